@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint broker bench
+
+demo: .venv/.product  ## A simulated stream with drift, and its dashboard
+	$(BIN)/stream-logit demo
+
+test: .venv/.test
+	$(BIN)/pytest
+
+lint: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+broker: .venv/.product  ## Apache Kafka on 127.0.0.1:9092; needs Java 17 and Maven
+	$(BIN)/python -m tests.support.broker
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.test .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

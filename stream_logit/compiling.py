@@ -1,0 +1,42 @@
+"""Numba's settings, made once for every kernel."""
+
+import functools
+import inspect
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {
+    "error_model": "numpy",
+    # Fused multiply-add only: NaN, infinity and the order of sums keep their meaning.
+    "fastmath": {"contract"},
+    # Kernels allocate nothing. Without reference counts, passing an array costs next to nothing.
+    "_nrt": False,
+}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and cache the machine code on disk."""
+    # Numba notices edits to a kernel's own file, but not to the files that it calls into.
+    function.__qualname__ += f"_{_folder_checksum(Path(inspect.getfile(function)).parent):08x}"
+    try:
+        return numba.njit(function, cache=True, **_OPTIONS)
+    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
+        return numba.njit(function, **_OPTIONS)
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a function that only kernels in the same folder call."""
+    return numba.njit(
+        function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
+    )
+
+
+@functools.cache
+def _folder_checksum(folder: Path) -> int:
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))

@@ -1,0 +1,9 @@
+"""Failures that a user can fix, which the command line reports in one line."""
+
+
+class StreamLogitError(Exception):
+    """The message names the cause and, where there is one, the fix."""
+
+
+class StateError(StreamLogitError, ValueError):
+    """Saved state is missing, damaged, or belongs to something else."""

@@ -1,0 +1,1 @@
+"""The learners: features to columns, compiled kernels, and saving."""

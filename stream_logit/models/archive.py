@@ -1,0 +1,131 @@
+"""The file format of saved models and checkpoints.
+
+A file is a header (signature, format version, SHA-256 of the rest, length of the JSON), a JSON
+tree, and the arrays that the tree refers to, in NumPy's own format. Reading runs no code from it.
+"""
+
+import hashlib
+import io
+import json
+import logging
+import os
+import struct
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stream_logit.errors import StateError
+
+State = dict[str, Any]
+"""Dicts with string keys, lists, JSON's scalars and NumPy arrays, nested freely."""
+
+FORMAT_VERSION = 1
+CHECKPOINT = "checkpoint"
+PREVIOUS_CHECKPOINT = "checkpoint.previous"
+
+_SIGNATURE = b"stream_logit"
+_HEADER = struct.Struct(f"<{len(_SIGNATURE)}sI32sQ")
+_ARRAY = "\0array"
+
+log = logging.getLogger(__name__)
+
+
+def to_bytes(state: State) -> bytes:
+    arrays = io.BytesIO()
+
+    def set_aside(value: object) -> object:
+        if isinstance(value, np.generic):
+            return value.item()
+        if not isinstance(value, np.ndarray):
+            raise TypeError(f"cannot save a {type(value).__name__}")
+        reference = {_ARRAY: arrays.tell()}
+        np.save(arrays, value, allow_pickle=False)
+        return reference
+
+    tree = json.dumps(state, default=set_aside).encode()
+    digest = hashlib.sha256(tree)
+    digest.update(arrays.getbuffer())
+    header = _HEADER.pack(_SIGNATURE, FORMAT_VERSION, digest.digest(), len(tree))
+    return b"".join([header, tree, arrays.getbuffer()])
+
+
+def from_bytes(data: bytes, origin: object) -> State:
+    """Decode `data`, which came from the file or topic that `origin` names."""
+    if len(data) < _HEADER.size or not data.startswith(_SIGNATURE):
+        raise StateError(f"{origin} is damaged, or is not a stream_logit file")
+    _, version, digest, tree_size = _HEADER.unpack_from(data)
+    if hashlib.sha256(memoryview(data)[_HEADER.size :]).digest() != digest:
+        raise StateError(f"{origin} is damaged: its checksum does not match")
+    if version != FORMAT_VERSION:
+        raise StateError(
+            f"{origin} has format version {version}, and this release reads {FORMAT_VERSION}: "
+            "it is damaged, or needs a newer stream_logit"
+        )
+    arrays = io.BytesIO(data)
+    arrays_start = _HEADER.size + tree_size
+
+    def fetch(node: State) -> object:
+        if _ARRAY not in node:
+            return node
+        arrays.seek(arrays_start + node[_ARRAY])
+        return np.load(arrays, allow_pickle=False)
+
+    try:
+        return json.loads(data[_HEADER.size : arrays_start], object_hook=fetch)
+    except (ValueError, EOFError) as error:
+        raise StateError(f"{origin} is damaged: {error}") from error
+
+
+def write(path: Path, state: State, *, keep_old_as: Path | None = None) -> None:
+    """Replace the file in one step: a crash or a full disk leaves what was there before."""
+    data = to_bytes(state)
+    handle, partial = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".partial")
+    try:
+        with open(handle, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if keep_old_as and path.exists():
+            path.replace(keep_old_as)
+        os.replace(partial, path)
+    finally:
+        Path(partial).unlink(missing_ok=True)
+    _sync_folder(path.parent)
+
+
+def read(path: Path) -> State:
+    return from_bytes(path.read_bytes(), path)
+
+
+def write_checkpoint(folder: Path, state: State) -> None:
+    write(folder / CHECKPOINT, state, keep_old_as=folder / PREVIOUS_CHECKPOINT)
+
+
+def read_checkpoint(folder: Path) -> State | None:
+    """The newest whole checkpoint in a state folder, or None if it never had one."""
+    damage = []
+    for name in (CHECKPOINT, PREVIOUS_CHECKPOINT):
+        try:
+            state = read(folder / name)
+        except FileNotFoundError:
+            continue
+        except StateError as error:
+            damage.append(str(error))
+            continue
+        if damage:
+            log.warning("%s; using the previous checkpoint", damage[0])
+        return state
+    if damage:
+        raise StateError("; ".join(damage))
+    return None
+
+
+def _sync_folder(folder: Path) -> None:
+    if os.name == "posix":
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)

@@ -1,0 +1,69 @@
+"""What a learner hands to the monitor and the service."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Label = bool | int | str
+
+
+class Rows(NamedTuple):
+    """Events as sparse rows: event i owns the entries from `starts[i]` up to `starts[i + 1]`.
+
+    A column of 1 or more is a place in the learner's vocabulary. A negative one stands for a name
+    that the learner has not learned from: see `Vocabulary.fields`. Values are raw, NaN where
+    missing and 1 for a category. Within a row, columns may repeat and come in any order.
+    """
+
+    starts: NDArray[np.int64]
+    columns: NDArray[np.int32]
+    values: Floats
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Each event of a batch as the learner saw it just before learning from it."""
+
+    classes: list[Label]
+    probabilities: Floats
+    """One column per class. A class that had not appeared by then has probability 0."""
+    logits: Floats | None
+    """Mean and standard deviation of each logit; only the binary Bayesian learner has them."""
+    versions: NDArray[np.int64]
+    """How many events the learner had learned from."""
+    targets: NDArray[np.int32]
+    """Each label's place in `classes`, or -1 if the event was not learned from."""
+    weights: Floats
+    rows: Rows
+    rejected: dict[int, Exception]
+    """Events that the learner refused, by place. Their rows are empty, their scores meaningless."""
+
+    def intervals(self, level: float = 0.95) -> Floats | None:
+        """Low and high ends of the credible interval on each positive probability."""
+        from stream_logit.models.intervals import probability_interval
+
+        if self.logits is None:
+            return None
+        return np.column_stack(probability_interval(self.logits[:, 0], self.logits[:, 1], level))
+
+
+@dataclass(frozen=True)
+class WeightTable:
+    """Every weight in the user's units. Row 0 is the intercept.
+
+    There is one column for a binary learner, and otherwise one per class.
+    """
+
+    names: list[Hashable]
+    columns: NDArray[np.int32]
+    """Each weight's place in the vocabulary, as `Rows` has it."""
+    mean: Floats
+    std: Floats | None
+    scale: Floats
+    """A typical change in the feature, so that `mean * scale` compares across features."""
+    counts: NDArray[np.int64]
+    """How many learned events had the feature."""

@@ -1,0 +1,1 @@
+"""Running quality, drift tests, and the snapshot that other threads read."""

@@ -1,0 +1,1 @@
+"""Sources and sinks, and the decoding of their records into events."""

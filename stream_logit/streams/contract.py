@@ -1,0 +1,89 @@
+"""What the service asks of a source or a sink, whether it is a file or a topic."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from stream_logit.models.archive import State
+
+
+@dataclass(frozen=True)
+class Fields:
+    """The role of each field. Those not named here are features."""
+
+    label: str = "label"
+    id: str = "id"
+    weight: str | None = None
+    time: str | None = None
+    positive: str | None = None
+    ignore: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    multiclass: bool = False
+
+
+@dataclass(frozen=True)
+class Reject:
+    """A record that could not become an event."""
+
+    partition: str
+    offset: int
+    reason: str
+    """One of a few fixed words, fit for a metric's label."""
+    detail: str
+    record: bytes
+
+
+@dataclass
+class Batch:
+    """Consecutive events of one partition. Every sequence has one entry per event."""
+
+    partition: str
+    """`topic/3`, or a file's name."""
+    offsets: NDArray[np.int64]
+    """Kafka offsets, or line numbers."""
+    events: list[dict[str, Any]] | pl.DataFrame
+    """Features only."""
+    labels: NDArray[np.float64] | list[str | None]
+    """Binary: 1, 0, or NaN for none. Multiclass: the class as text, or None."""
+    ids: pl.Series | None = None
+    """As text, null where an event has none."""
+    weights: NDArray[np.float64] | None = None
+    times: NDArray[np.float64] | None = None
+    """Unix seconds from the time field; NaN where a record has none."""
+    rejects: list[Reject] = field(default_factory=list)
+
+
+class Source(Protocol):
+    def poll(self) -> Batch | None:
+        """The next records, or None after a short wait without any."""
+
+    @property
+    def finished(self) -> bool:
+        """Whether the end of a file was returned, or that of a topic read with `exit_at_end`."""
+
+    def state(self) -> State:
+        """What a new source needs to go on after the last batch returned."""
+
+    def lag(self) -> dict[str, int]:
+        """Records not yet returned, by partition, where known. It never blocks."""
+
+    def fraction_done(self) -> float | None:
+        """For a progress display; None where there is no known end."""
+
+    def problem(self) -> str | None:
+        """Why the source cannot be read just now, such as a broker outage."""
+
+    def close(self) -> None: ...
+
+
+class Sink(Protocol):
+    def write(self, records: pl.DataFrame) -> None:
+        """Send one record per row. It blocks rather than buffer without bound."""
+
+    def commit(self) -> State:
+        """Make all that was written durable, or raise. A new sink goes on from the result."""
+
+    def close(self) -> None: ...
