@@ -1,0 +1,63 @@
+"""What a drift test reports."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from stream_logit.models.scores import Label
+from stream_logit.models.vocabulary import Name
+from stream_logit.monitoring.names import printable
+
+Kind = Literal["weight", "base_rate", "input_mean", "missing", "vanished", "new_categories"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+"""The first two are changes in how labels depend on events, the rest in the events alone."""
+
+_RATES = {
+    "missing": "is missing from",
+    "vanished": "is absent from",
+    "new_categories": "has a new category in",
+}
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """One change in the stream.
+
+    >>> Alarm(event=5248, kind="weight", feature="amount", shift=-0.93).message
+    'The weight of amount fell, by about 0.9 logits per typical change in it.'
+    """
+
+    event: int
+    """How many events the monitor had seen when it raised the alarm."""
+    kind: Kind
+    feature: Name | None
+    """None for a change of base rate."""
+    shift: float
+    """Signed size: logits for a weight or base rate, standard deviations for an input's mean,
+    and otherwise a share of events."""
+    label: Label | None = None
+    """The class whose weight or base rate moved, if the model is multinomial."""
+    before: float | None = None
+    after: float | None = None
+    """The input's mean or share of events, before and after the change."""
+    column: int = field(default=0, repr=False)
+    """The feature's place in the vocabulary, or that of one of the field's categories."""
+    time: float = field(default_factory=time.time, compare=False, repr=False)
+
+    @property
+    def direction(self) -> Literal["up", "down"]:
+        return "up" if self.shift > 0 else "down"
+
+    @property
+    def message(self) -> str:
+        name = printable(self.feature)
+        moved = "rose" if self.shift > 0 else "fell"
+        for_class = "" if self.label is None else f" for class {printable(self.label)}"
+        size = f"{moved}, by about {abs(self.shift):.1f} logits"
+        if self.kind == "base_rate":
+            return f"The base rate{for_class} {size}."
+        if self.kind == "weight":
+            return f"The weight of {name}{for_class} {size} per typical change in it."
+        if self.kind == "input_mean":
+            return f"The mean of {name} {moved} from {self.before:.6g} to about {self.after:.6g}."
+        return f"{name} {_RATES[self.kind]} {self.after:.0%} of events, up from {self.before:.0%}."

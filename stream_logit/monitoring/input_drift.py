@@ -1,0 +1,109 @@
+"""Changes in the events themselves: a mean, missing values, a lost field, new categories."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_logit.models.archive import State
+from stream_logit.models.learner import Learner
+from stream_logit.models.scores import Scores
+from stream_logit.models.vocabulary import missing_name
+from stream_logit.monitoring.alarm import Alarm, Kind
+from stream_logit.monitoring.kernels import inputs
+from stream_logit.monitoring.names import field_name
+from stream_logit.monitoring.tables import grown, room_for
+
+_KINDS: dict[int, Kind] = {
+    inputs.MISSING: "missing",
+    inputs.ABSENT: "missing",
+    inputs.NOVEL: "new_categories",
+    inputs.MEAN: "input_mean",
+}
+_MAX_WARM_UP = 2**20
+
+
+class InputDrift:
+    """Keeps a profile of each field: a number, or all the categories of one name."""
+
+    def __init__(self, model: Learner) -> None:
+        self._model = model
+        self._profiles = np.zeros(0, inputs.PROFILE)
+        self._clock = np.zeros(1, inputs.CLOCK)
+        self._clock["newest_column"] = len(model.vocabulary) - 1
+        # These follow from the vocabulary, so they are not saved.
+        self._profile_of = np.zeros(1, np.int32)
+        self._column_of: dict[int, int] = {}
+        self._columns, self._numbers = 1, 0
+
+    def make_room(self) -> None:
+        vocabulary = self._model.vocabulary
+        new = slice(self._columns, len(vocabulary))
+        self._profile_of = grown(self._profile_of, room_for(new.stop))
+        self._profile_of[new] = [self._assign(column) for column in range(new.start, new.stop)]
+        self._columns = new.stop
+        needed = room_for(2 * max(self._numbers, len(vocabulary.fields)))
+        self._profiles = grown(self._profiles, min(needed, inputs.PROFILES))
+
+    def scan(self, scores: Scores, arrived: NDArray[np.bool_], start: int) -> int:
+        """Test events from `start` on. Returns the place of a pause to `judge`, or -1."""
+        return inputs.scan_inputs(
+            self._profiles, self._clock, self._profile_of, self._columns - 1,
+            arrived, scores.targets, *scores.rows, start,
+        )  # fmt: skip
+
+    def judge(self, event: int) -> list[Alarm]:
+        """An alarm for each field that has changed. Its baseline then starts afresh."""
+        alarms = []
+        for place in np.flatnonzero(self._profiles["found"]).tolist():
+            profile = self._profiles[place]
+            # A clock or a counter fails its first tests. It never had a mean to shift from.
+            if profile["found"] - 1 != inputs.MEAN or profile["mean_tests"] > 2:
+                alarms.append(self._alarm(event, place))
+            self._restart(place)
+        return alarms
+
+    def to_state(self) -> State:
+        return {"profiles": self._profiles.copy(), "clock": self._clock.copy()}
+
+    def restore(self, state: State) -> None:
+        self._profiles = state["profiles"].astype(inputs.PROFILE)
+        self._clock = state["clock"].astype(inputs.CLOCK)
+
+    def _assign(self, column: int) -> int:
+        vocabulary = self._model.vocabulary
+        field = vocabulary.field_of[column]
+        if vocabulary.is_numeric[column]:
+            self._numbers += 1
+            place = 2 * self._numbers - 1
+        elif not field:
+            return inputs.SHARED
+        elif vocabulary.names[column] == missing_name(vocabulary.fields[field]):
+            return inputs.UNWATCHED  # The number's own profile counts its missing values.
+        else:
+            place = 2 * field
+        if place >= inputs.PROFILES:
+            return inputs.UNWATCHED
+        self._column_of.setdefault(place, column)
+        return place
+
+    def _alarm(self, event: int, place: int) -> Alarm:
+        profile, column = self._profiles[place], self._column_of[place]
+        test = profile["found"] - 1
+        before, after = float(profile["before"]), float(profile["after"])
+        unit = float(profile["inverse_scale"]) if test == inputs.MEAN else 1.0
+        return Alarm(
+            event=event,
+            kind="vanished" if test == inputs.ABSENT and after == 1 else _KINDS[test],
+            feature=field_name(self._model.vocabulary, column),
+            shift=(after - before) * unit,
+            before=before,
+            after=after,
+            column=column,
+        )
+
+    def _restart(self, place: int) -> None:
+        """A field that keeps changing gets ever longer to show what is normal for it."""
+        profile = self._profiles[place]
+        warm_up = max(int(profile["warm_up"]), inputs.WARM_UP)
+        restless = self._clock["events"][0] - profile["started_at"] < 8 * warm_up
+        self._profiles[place] = np.zeros((), inputs.PROFILE)
+        profile["warm_up"] = min(2 * warm_up, _MAX_WARM_UP) if restless else inputs.WARM_UP

@@ -1,0 +1,211 @@
+"""CUSUM tests for "this weight moved", one per feature and output.
+
+With residual r = y − p and standardised feature z, the score r·z has mean zero while the weight is
+right, and about δ·p(1 − p)·z² once it is off by δ. An event only adds to sums; the tests run on
+blocks of events. A model that is young or misspecified has biased, overdispersed scores, so each
+test also remembers its score's usual mean and variance, and looks for a departure from those.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_logit.compiling import kernel, subroutine
+from stream_logit.models.scores import Floats
+from stream_logit.monitoring.kernels import record
+from stream_logit.monitoring.kernels.statistics import (
+    MEMORY,
+    RULER,
+    Record,
+    evidence_of_shift,
+    fading,
+    measure,
+    refit,
+)
+
+SHIFTS = (0.3, -0.3, 0.9, -0.9)
+"""The changes that each test is tuned to, in logits per standard deviation."""
+SLOTS = 8192
+"""A column is tested in slot `column % SLOTS`. Slot 0 is the intercept's."""
+
+BASELINE = "age past_count past_score past_squares past_information"
+TEST = record(
+    floats=RULER + "score squares information presence " + BASELINE,
+    integers="column count opened_at next_due",
+    evidence=len(SHIFTS),
+    information_since_onset=len(SHIFTS),
+)
+CLOCK = record(
+    floats="mean_weight entries threshold",
+    integers="events quiet_until suspected_at",
+)
+DENSE = 0.9
+"""A feature that this share of events have is centred, which sets it apart from the intercept."""
+
+_BLOCK = 32
+_MIN_COUNT = 8
+_MIN_INFORMATION = 5.0
+_REMEMBERED_INFORMATION = 600.0
+_THRESHOLD = 11.5
+"""Nats, for one test per event. Each tenfold of tests adds log 10."""
+_STALE = 50_000
+"""Events after which a column that has not filled a block gives up its slot to another."""
+
+
+@kernel
+def scan_residuals(
+    tests: NDArray,
+    clocks: NDArray,
+    first_class: int,
+    probabilities: Floats,
+    targets: NDArray[np.int32],
+    weights: Floats,
+    starts: NDArray[np.int64],
+    columns: NDArray[np.int32],
+    values: Floats,
+    start: int,
+    stop: int,
+) -> int:
+    """Feed events to `tests[output, slot]`. Pause after a block that ends under suspicion.
+
+    Returns the place to go on from, or -1 on reaching `stop` with no pause.
+    """
+    clock = clocks[0]
+    for event in range(start, stop):
+        if targets[event] < 0 or weights[event] <= 0:
+            continue
+        clock.events += 1
+        weight = _relative_weight(clock, weights[event])
+        first, last = np.uint64(starts[event]), np.uint64(starts[event + 1])
+        for output in range(len(tests)):
+            p = probabilities[event, first_class + output]
+            if p == 0 and first_class == 0:
+                continue  # The class has not appeared yet.
+            residual = weight * ((targets[event] == first_class + output) - p)
+            curvature = weight * p * (1 - p)
+            row = tests[output]
+            _add(row[0], 1.0, residual, curvature)
+            clock.entries += 1 + last - first
+            for entry in range(first, last):
+                _add_entry(row, clock, columns[entry], values[entry], residual, curvature)
+        if clock.events % _BLOCK == 0:
+            _close_block(tests, clock)
+            if clock.suspected_at:
+                return event + 1
+    return -1
+
+
+@subroutine
+def _relative_weight(clock: Record, weight: float) -> float:
+    """A sample weight as a multiple of the usual one, so that their unit does not matter."""
+    if weight == clock.mean_weight:
+        return 1.0
+    if clock.events > 1:
+        weight = min(weight, 30 * clock.mean_weight)
+    clock.mean_weight += (weight - clock.mean_weight) / min(clock.events, 1000)
+    return weight / clock.mean_weight
+
+
+@subroutine
+def _add_entry(
+    row: NDArray, clock: Record, column: int, value: float, residual: float, curvature: float
+) -> None:
+    if column < 0 or math.isnan(value):
+        return
+    slot = np.uint64(column & (SLOTS - 1))
+    test = row[slot]
+    if test.column != column:
+        vacant = test.column == 0 or clock.events - test.opened_at > _STALE
+        if slot == 0 or not vacant or test.count >= _MIN_COUNT:
+            return
+        _reassign(test, column, clock.events - 1)
+    _add(test, measure(test, value, curvature), residual, curvature)
+    if test.count == _MIN_COUNT:
+        # The tests to run when the block ends form a list that hangs from the intercept's.
+        test.next_due = row[0].next_due
+        row[0].next_due = slot
+
+
+@subroutine
+def _add(test: Record, z: float, residual: float, curvature: float) -> None:
+    score = residual * z
+    test.count += 1
+    test.score += score
+    test.squares += score * score
+    test.information += curvature * z * z
+
+
+@subroutine
+def _reassign(test: Record, column: int, now: int) -> None:
+    test.column = column
+    test.inverse_scale = test.glimpses = test.past_mass = 0.0
+    test.mass = test.sum = test.sum_of_squares = 0.0
+    test.age = 0.0  # The next block then replaces the baseline.
+    test.past_information = 0.0
+    for i in range(len(SHIFTS)):
+        test.evidence[i] = 0.0
+    _open(test, now)
+
+
+@subroutine
+def _open(test: Record, now: int) -> None:
+    test.opened_at = now
+    test.count = 0
+    test.score = test.squares = test.information = 0.0
+
+
+@subroutine
+def _close_block(tests: NDArray, clock: Record) -> None:
+    if clock.events % (8 * _BLOCK) == 0:
+        clock.threshold = _THRESHOLD + math.log(max(clock.entries / (8 * _BLOCK), 1.0))
+        clock.entries = 0.0
+    for output in range(len(tests)):
+        row = tests[output]
+        slot = 0
+        while row[slot].count:
+            test = row[slot]
+            _close(test, clock)
+            slot, test.next_due = test.next_due, 0
+
+
+@subroutine
+def _close(test: Record, clock: Record) -> None:
+    evidence = 0.0
+    if clock.events > clock.quiet_until and test.past_information >= _MIN_INFORMATION:
+        evidence = _weigh(test)
+        if evidence > clock.threshold and not clock.suspected_at:
+            clock.suspected_at = clock.events
+    # Where positives are rare, the same information takes more events.
+    memory = _REMEMBERED_INFORMATION * test.past_count / max(test.past_information, 1e-9)
+    keep = fading(test.count, test.age, max(memory, MEMORY))
+    presence = test.count / (clock.events - test.opened_at)
+    test.presence = presence + (test.presence - presence) * test.age / (test.age + test.count)
+    refit(test, keep, test.presence > DENSE)
+    # A change under way must not pass into the baseline that it is measured against.
+    if evidence <= clock.threshold / 2:
+        test.age += test.count
+        test.past_count = keep * test.past_count + test.count
+        test.past_score = keep * test.past_score + test.score
+        test.past_squares = keep * test.past_squares + test.squares
+        test.past_information = keep * test.past_information + test.information
+    _open(test, clock.events)
+
+
+@subroutine
+def _weigh(test: Record) -> float:
+    """Add the block to each CUSUM, and return the highest."""
+    share = test.count / test.past_count
+    usual = share * test.past_score
+    variance = test.information + share * max(test.past_squares - test.past_information, 0.0)
+    highest = 0.0
+    for i in range(len(SHIFTS)):
+        shift = SHIFTS[i]
+        # Learning shrinks a bias, so only a score beyond both it and zero is news.
+        excess = test.score - (max(usual, 0.0) if shift > 0 else min(usual, 0.0))
+        so_far = test.information_since_onset[i] if test.evidence[i] > 0 else 0.0
+        test.information_since_onset[i] = so_far + test.information
+        step = evidence_of_shift(shift, excess, test.squares, variance)
+        test.evidence[i] = max(test.evidence[i] + step, 0.0)
+        highest = max(highest, test.evidence[i])
+    return highest

@@ -1,0 +1,194 @@
+"""Quality and drift of one learner, from the scores that it hands over."""
+
+import collections
+import dataclasses
+import time
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_logit.models.archive import State
+from stream_logit.models.learner import Learner
+from stream_logit.models.scores import Floats, Scores
+from stream_logit.monitoring import health, history
+from stream_logit.monitoring.alarm import KINDS, Alarm
+from stream_logit.monitoring.input_drift import InputDrift
+from stream_logit.monitoring.latency import Latency
+from stream_logit.monitoring.names import printable
+from stream_logit.monitoring.posterior_drift import PosteriorDrift, ReferenceMode
+from stream_logit.monitoring.progress import Progress
+from stream_logit.monitoring.quality import Scorecard
+from stream_logit.monitoring.shortlist import Shortlist
+from stream_logit.monitoring.snapshot import Snapshot
+from stream_logit.monitoring.weight_drift import WeightDrift
+
+KEPT_ALARMS = 100
+
+_ONE_ARRIVAL = np.ones(1, np.bool_)
+
+
+class Monitor:
+    """Hand `observe` every `Scores` that the model returns, in order, and from one thread.
+
+    Alarms and totals depend on the events alone, not on how they were cut into batches.
+    """
+
+    def __init__(self, model: Learner, reference: ReferenceMode = "rolling") -> None:
+        self.model = model
+        self.events = 0
+        self.alarms: collections.deque[Alarm] = collections.deque(maxlen=KEPT_ALARMS)
+        self.alarm_counts = dict.fromkeys(KINDS, 0)
+        self.posterior_drift = PosteriorDrift(model, reference)
+        self._scorecard = Scorecard(model)
+        self._inputs = InputDrift(model)
+        self._weights = WeightDrift(model)
+        self._shortlist = Shortlist(model)
+        self._history: history.History = ()
+        self._latency = Latency()
+        self._last_snapshot: Snapshot | None = None
+        self._model_size = (-1, -1)
+
+    @property
+    def log_loss(self) -> float | None:
+        return self._scorecard.lifetime().log_loss
+
+    @property
+    def accuracy(self) -> float | None:
+        return self._scorecard.lifetime().accuracy
+
+    def observe(
+        self,
+        scores: Scores,
+        *,
+        arrived: NDArray[np.bool_] | None = None,
+        served: Floats | None = None,
+    ) -> list[Alarm]:
+        """Take in a batch, and return the alarms that it raised.
+
+        With late labels an event passes the learner twice. `arrived` marks the first passes, and
+        `served` has the probabilities that each event got on its first.
+        """
+        arrived = _arrivals(scores, arrived)
+        self._scorecard.add(scores, _served(scores, served))
+        self._make_room()
+        alarms = self._test(scores, arrived)
+        self.events += int(np.count_nonzero(arrived))
+        self.posterior_drift.roll()
+        for alarm in alarms:
+            self.alarms.append(alarm)
+            self.alarm_counts[alarm.kind] += 1
+        return alarms
+
+    def time_batch(self, seconds: float) -> None:
+        self._latency = self._latency.including(seconds)
+
+    def snapshot(self, progress: Progress) -> Snapshot:
+        """The present state of things, which also joins the history."""
+        now = time.time()
+        recent = self._scorecard.recent()
+        latest = self.alarms[-1] if self.alarms else None
+        news = latest if latest and health.is_news(latest, self.events, now) else None
+        worse = self._scorecard.recently_worse_than_baseline()
+        drift = self.posterior_drift
+        snapshot = Snapshot(
+            time=now,
+            model=type(self.model).__name__,
+            classes=tuple(map(printable, self.model.classes)),
+            features=len(self.model.vocabulary) - 1,
+            events=self.events,
+            progress=progress,
+            health=health.assess(progress, recent, worse, news),
+            events_per_second=self._pace(now),
+            latency=self._latency,
+            lifetime=self._scorecard.lifetime(),
+            recent=recent,
+            auc=self._scorecard.recent_auc(),
+            weights=self._shortlist.weights(self.alarms, drift),
+            kl=drift.kl(),
+            uncertainty=drift.uncertainty(),
+            reference_age=drift.reference_age,
+            forgetting_rate=getattr(self.model, "forgetting_rate", None),
+            alarms=tuple(self.alarms),
+            alarm_counts=dict(self.alarm_counts),
+            history=(),
+        )
+        self._history = history.extended(self._history, snapshot.as_point())
+        self._last_snapshot = dataclasses.replace(snapshot, history=self._history)
+        return self._last_snapshot
+
+    def to_state(self) -> State:
+        return {
+            "events": self.events,
+            "alarms": [dataclasses.asdict(alarm) for alarm in self.alarms],
+            "alarm_counts": dict(self.alarm_counts),
+            "history": list(self._history),
+            "posterior_drift": self.posterior_drift.to_state(),
+            "scorecard": self._scorecard.to_state(),
+            "inputs": self._inputs.to_state(),
+            "weights": self._weights.to_state(),
+        }
+
+    @classmethod
+    def from_state(cls, model: Learner, state: State) -> "Monitor":
+        """Continue with the model that was saved along with this state."""
+        monitor = cls(model)
+        monitor.events = state["events"]
+        monitor.alarms.extend(Alarm(**alarm) for alarm in state["alarms"])
+        monitor.alarm_counts.update(state["alarm_counts"])
+        monitor._history = history.from_lists(state["history"])
+        monitor.posterior_drift.restore(state["posterior_drift"])
+        monitor._scorecard.restore(state["scorecard"])
+        monitor._inputs.restore(state["inputs"])
+        monitor._weights.restore(state["weights"])
+        return monitor
+
+    def _make_room(self) -> None:
+        size = len(self.model.vocabulary), len(self.model.classes)
+        if size != self._model_size:
+            self._model_size = size
+            self._inputs.make_room()
+            self._weights.make_room()
+
+    def _test(self, scores: Scores, arrived: NDArray[np.bool_]) -> list[Alarm]:
+        """Run both kinds of test, and judge their pauses in the order of the events."""
+
+        def event_at(place: int) -> int:
+            return self.events + int(np.count_nonzero(arrived[:place]))
+
+        probabilities = self._weights.probabilities(scores)
+        alarms, start = [], 0
+        while True:
+            input_pause = self._inputs.scan(scores, arrived, start)
+            stop = input_pause if input_pause >= 0 else len(arrived)
+            while (start := self._weights.scan(scores, probabilities, start, stop)) >= 0:
+                alarms += self._weights.judge(event_at(start))
+            if input_pause < 0:
+                return alarms
+            for alarm in self._inputs.judge(event_at(stop)):
+                self._weights.expect_errors_from(alarm.column)
+                alarms.append(alarm)
+            start = stop
+
+    def _pace(self, now: float) -> float:
+        last = self._last_snapshot
+        return (self.events - last.events) / (now - last.time) if last and now > last.time else 0.0
+
+
+def _arrivals(scores: Scores, arrived: NDArray[np.bool_] | None) -> NDArray[np.bool_]:
+    size = len(scores.targets)
+    if arrived is None and size == 1 and not scores.rejected:
+        return _ONE_ARRIVAL
+    mask = np.ones(size, np.bool_) if arrived is None else np.array(arrived, np.bool_)
+    if mask.shape != (size,):
+        raise ValueError(f"arrived has shape {mask.shape}, but there are {size} events")
+    if scores.rejected:
+        mask[list(scores.rejected)] = False
+    return mask
+
+
+def _served(scores: Scores, served: Floats | None) -> Floats:
+    if served is None:
+        return scores.probabilities
+    if served.shape != scores.probabilities.shape:
+        raise ValueError(f"served has shape {served.shape}, not {scores.probabilities.shape}")
+    return np.ascontiguousarray(served, np.float64)

@@ -1,0 +1,146 @@
+"""A snapshot in Prometheus's text format."""
+
+import itertools
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from stream_logit.monitoring.latency import BOUNDS
+from stream_logit.monitoring.names import printable
+from stream_logit.monitoring.snapshot import Snapshot
+
+CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
+
+_PREFIX = "stream_logit_"
+_NAMED_ALARMS = 20
+
+Values = float | Mapping[str, float | None] | Mapping[tuple, float | None] | None
+"""One value, or values by their label or labels. None leaves a series out."""
+
+
+def render(snapshot: Snapshot) -> bytes:
+    return generate_latest(_Collector(snapshot))
+
+
+@dataclass(frozen=True)
+class _Collector:
+    snapshot: Snapshot
+
+    def collect(self) -> Iterator[Metric]:
+        for group in (_flow, _latency, _recent_quality, _quality_sums, _model, _alarms):
+            yield from (family for family in group(self.snapshot) if family.samples)
+
+
+def _flow(snapshot: Snapshot) -> Iterator[Metric]:
+    progress = snapshot.progress
+    yield _gauge("ready", "1 while the service can do its work.", progress.problem is None)
+    yield _counter("events", "Events scored.", progress.events)
+    yield _counter("learned", "Events learned from.", progress.learned)
+    yield _counter("rejected", "Records refused, by reason.", progress.rejected, "reason")
+    yield _counter("skipped", "Records that left the topic unread.", progress.skipped)
+    yield _gauge("lag_records", "Records not yet read.", progress.lag, "partition")
+    yield _gauge("waiting_events", "Events that wait for a label.", progress.waiting)
+    outcomes = progress.label_outcomes
+    yield _counter("label_outcomes", "What became of late labels.", outcomes, "outcome")
+    if progress.checkpointed_at is not None:
+        # Read from the clock, so that it keeps growing if the loop is stuck.
+        age = max(time.time() - progress.checkpointed_at, 0.0)
+        yield _gauge("checkpoint_age_seconds", "Time since the last checkpoint.", age)
+
+
+def _latency(snapshot: Snapshot) -> Iterator[Metric]:
+    bounds = [*map(str, BOUNDS), "+Inf"]
+    yield HistogramMetricFamily(
+        _PREFIX + "batch_duration_seconds",
+        "Time to process a batch.",
+        buckets=list(zip(bounds, itertools.accumulate(snapshot.latency.counts), strict=True)),
+        sum_value=snapshot.latency.seconds,
+    )
+
+
+def _recent_quality(snapshot: Snapshot) -> Iterator[Metric]:
+    recent = snapshot.recent
+    yield _gauge("log_loss", "Recent log loss of the served scores.", recent.log_loss)
+    baseline = recent.baseline_log_loss
+    yield _gauge("baseline_log_loss", "Recent log loss of the base rate alone.", baseline)
+    yield _gauge("accuracy", "Recent share of correct predictions.", recent.accuracy)
+    yield _gauge("auc", "Recent area under the ROC curve.", snapshot.auc)
+    for part in ("predicted", "observed"):
+        rates = {f"{bin.low:.1f}-{bin.high:.1f}": getattr(bin, part) for bin in recent.calibration}
+        yield _gauge(f"calibration_{part}", f"Recent {part} rate, by probability.", rates, "bin")
+
+
+def _quality_sums(snapshot: Snapshot) -> Iterator[Metric]:
+    """Ratios of these counters' rates give quality over any period and any set of workers."""
+    sums = snapshot.lifetime
+    yield _counter("evaluated", "Labelled events evaluated, by sample weight.", sums.weight)
+    yield _counter("evaluated_loss", "Sum of their log loss.", sums.loss_sum)
+    yield _counter("evaluated_baseline_loss", "Sum of the base rate's.", sums.baseline_loss_sum)
+    yield _counter("evaluated_correct", "Those predicted correctly.", sums.correct_sum)
+    for name, part, meaning in (
+        ("bin_evaluated", "weight", "Labelled events evaluated"),
+        ("bin_predicted", "predicted_sum", "Sum of predicted probabilities"),
+        ("bin_observed", "observed_sum", "Sum of outcomes"),
+    ):
+        by_bin = {f"{bin.low:.1f}-{bin.high:.1f}": getattr(bin, part) for bin in sums.calibration}
+        yield _counter(name, f"{meaning}, by probability.", by_bin, "bin")
+
+
+def _model(snapshot: Snapshot) -> Iterator[Metric]:
+    yield _gauge("model_info", "The kind of learner.", {snapshot.model: 1}, "model")
+    yield _gauge("features", "Features that have a weight.", snapshot.features)
+    for part, meaning in (
+        ("mean", "A weight, in its feature's own units."),
+        ("std", "A weight's posterior standard deviation."),
+        ("scale", "A typical change in the feature. Times a weight, it gives logits."),
+        ("movement", "A weight's change since the reference."),
+    ):
+        values = {(w.feature, w.label): getattr(w, part) for w in snapshot.weights}
+        yield _gauge(f"weight_{part}", meaning, values, "feature", "class")
+    yield _gauge("posterior_kl_nats", "KL divergence from the reference posterior.", snapshot.kl)
+    yield _gauge("posterior_uncertainty", "Total uncertainty, in logits.", snapshot.uncertainty)
+    age = snapshot.reference_age
+    yield _gauge("reference_age_events", "Events learned since the reference.", age)
+    yield _gauge("forgetting_rate", "Forgetting per event.", snapshot.forgetting_rate)
+
+
+def _alarms(snapshot: Snapshot) -> Iterator[Metric]:
+    counts = {str(kind): count for kind, count in snapshot.alarm_counts.items()}
+    yield _counter("drift_alarms", "Drift alarms raised.", counts, "kind")
+    # A counter by feature would be born at 1, and `increase` would miss that first alarm.
+    times = {
+        (alarm.kind, alarm.feature, alarm.label, alarm.direction): alarm.time
+        for alarm in snapshot.alarms[-_NAMED_ALARMS:]
+    }
+    labels = ("kind", "feature", "class", "direction")
+    yield _gauge("drift_alarm_timestamp_seconds", "When a recent alarm rang.", times, *labels)
+
+
+def _gauge(name: str, meaning: str, values: Values, *labels: str) -> Metric:
+    return _filled(GaugeMetricFamily(_PREFIX + name, meaning, labels=labels), values)
+
+
+def _counter(name: str, meaning: str, values: Values, *labels: str) -> Metric:
+    return _filled(CounterMetricFamily(_PREFIX + name, meaning, labels=labels), values)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, values: Values) -> Metric:
+    by_key = values if isinstance(values, Mapping) else {(): values}
+    # Keyed by text, as names that print alike, such as 1 and "1", must not repeat a series.
+    series = {_label_values(key): value for key, value in by_key.items() if value is not None}
+    for label_values, value in series.items():
+        family.add_metric(label_values, float(value))
+    return family
+
+
+def _label_values(key: str | tuple) -> tuple[str, ...]:
+    parts = key if isinstance(key, tuple) else (key,)
+    return tuple("" if part is None else printable(part) for part in parts)
