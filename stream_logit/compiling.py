@@ -11,7 +11,7 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {
+OPTIONS = {
     "error_model": "numpy",
     # Fused multiply-add only: NaN, infinity and the order of sums keep their meaning.
     "fastmath": {"contract"},
@@ -20,20 +20,30 @@ _OPTIONS = {
 }
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, *, nogil: bool = False) -> Function:
     """Compile a function that Python calls, and cache the machine code on disk."""
     # Numba notices edits to a kernel's own file, but not to the files that it calls into.
     function.__qualname__ += f"_{_folder_checksum(Path(inspect.getfile(function)).parent):08x}"
     try:
-        return numba.njit(function, cache=True, **_OPTIONS)
+        return numba.njit(function, cache=True, nogil=nogil, **OPTIONS)
     except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
-        return numba.njit(function, **_OPTIONS)
+        return numba.njit(function, nogil=nogil, **OPTIONS)
+
+
+def batch_kernel(function: Function) -> Function:
+    """A kernel that runs long enough to let other threads go on meanwhile."""
+    return kernel(function, nogil=True)
+
+
+def entry_point(compiled: Any, *like: object) -> Callable[..., Any]:
+    """A kernel without the type checks of each call. Its arguments must have the types of `like`."""
+    return compiled.compile(tuple(map(numba.typeof, like)))
 
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels in the same folder call."""
     return numba.njit(
-        function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
+        function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS
     )
 
 

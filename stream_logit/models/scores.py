@@ -1,11 +1,12 @@
 """What a learner hands to the monitor and the service."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from stream_logit.models.intervals import probability_interval
 
 Floats = NDArray[np.float64]
 Label = bool | int | str
@@ -16,7 +17,7 @@ class Rows(NamedTuple):
 
     A column of 1 or more is a place in the learner's vocabulary. A negative one stands for a name
     that the learner has not learned from: see `Vocabulary.fields`. Values are raw, NaN where
-    missing and 1 for a category. Within a row, columns may repeat and come in any order.
+    missing and 1 for a category. Within a row, columns come in any order.
     """
 
     starts: NDArray[np.int64]
@@ -44,8 +45,6 @@ class Scores:
 
     def intervals(self, level: float = 0.95) -> Floats | None:
         """Low and high ends of the credible interval on each positive probability."""
-        from stream_logit.models.intervals import probability_interval
-
         if self.logits is None:
             return None
         return np.column_stack(probability_interval(self.logits[:, 0], self.logits[:, 1], level))
@@ -58,7 +57,7 @@ class WeightTable:
     There is one column for a binary learner, and otherwise one per class.
     """
 
-    names: list[Hashable]
+    names: list[str | int]
     columns: NDArray[np.int32]
     """Each weight's place in the vocabulary, as `Rows` has it."""
     mean: Floats

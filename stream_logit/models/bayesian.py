@@ -1,0 +1,250 @@
+"""The Bayesian learners."""
+
+import math
+import random
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_logit.models import intervals, storage
+from stream_logit.models.archive import State
+from stream_logit.models.heads import Binary, Softmax
+from stream_logit.models.kernels import calls
+from stream_logit.models.kernels.links import LARGEST_LOGIT
+from stream_logit.models.kernels.state import INTERCEPT, Bayes
+from stream_logit.models.labels import UNLABELLED
+from stream_logit.models.learner import NO_SCORE, Learner
+from stream_logit.models.options import check_choice, check_count, check_number
+from stream_logit.models.posterior import Posterior
+from stream_logit.models.scores import Floats, Label
+from stream_logit.models.tables import Batch
+from stream_logit.models.values import Features
+
+Forgetting = Literal["auto"] | float | None
+
+# Prior variances of the weights on standard values. The data soon adjusts the second.
+INTERCEPT_PRIOR = 9.0
+WEIGHT_PRIOR = 1.0
+
+
+class BayesianLearner(Learner[Bayes]):
+    """A Gaussian belief over the weights of each logit."""
+
+    def __init__(
+        self,
+        prior_variance: float | None = None,
+        fit_intercept: bool = True,
+        forgetting: Forgetting = "auto",
+        seed: int | None = None,
+        block_size: int = 128,
+    ) -> None:
+        if prior_variance is not None:
+            check_number("prior_variance", prior_variance, above=0)
+        if isinstance(forgetting, str):
+            check_choice("forgetting", forgetting, ["auto"])
+        elif forgetting is not None:
+            check_number("forgetting", forgetting, at_least=0, below=1)
+        check_count("block_size", block_size)
+        self.prior_variance = prior_variance
+        self.forgetting = forgetting
+        self.seed = seed
+        self.block_size = block_size
+        self._random = random.Random(seed if seed is None else int(seed))
+        super().__init__(raw=prior_variance is not None, fit_intercept=fit_intercept)
+
+        intercept_prior = prior_variance or INTERCEPT_PRIOR
+        self._state.groups[["prior", "proposal"]][INTERCEPT] = intercept_prior, intercept_prior
+        belief = self._state.belief
+        belief["block_size"], belief["raw"] = block_size + fit_intercept, self._raw
+        belief["first_guess"] = WEIGHT_PRIOR
+        belief["adaptive"] = forgetting == "auto"
+        belief["rate"] = 0.0 if isinstance(forgetting, str) else -math.log1p(-(forgetting or 0.0))
+        if fit_intercept:
+            belief["members"], self._state.core.columns["slot"][INTERCEPT] = 1, 0
+            self._state.covariance[0, 0, 0] = intercept_prior
+
+    def fit(self, X: Batch, y: Any, w: Any = None) -> Self:
+        """Start afresh from history, with a posterior that does not depend on the order of rows."""
+        from stream_logit.models.history import fit_bayesian
+
+        fitted = self.clone()
+        fit_bayesian(fitted, X, y, w)
+        vars(self).update(vars(fitted))
+        return self
+
+    @property
+    def weights_std(self) -> Any:
+        """The posterior standard deviation of each of `weights`."""
+        table = self.weight_table()
+        assert table.std is not None
+        return self._by_name(table.names[1:], table.std[1:])
+
+    @property
+    def forgetting_rate(self) -> float:
+        """The share of the way back to the prior that variances now go with each event."""
+        return -math.expm1(-self._state.belief["rate"][0])
+
+    @property
+    def posteriors(self) -> list[Posterior]:
+        """The belief for each output, in the user's units."""
+        columns = self._block()
+        per_unit = self._per_unit(columns)
+        return self._posteriors(per_unit, -self._state.core.columns["origin"][columns] * per_unit)
+
+    def standardized_posteriors(self, like: Learner[Any] | None = None) -> list[Posterior]:
+        """The belief for each output in standard units: its own, or those of another learner."""
+        other, columns, core = like or self, self._block(), self._state.core
+        names = [self.vocabulary.names[j] for j in columns.tolist()]
+        theirs = np.array([other.vocabulary.columns.get(name, 0) for name in names], np.int32)
+        per_unit, origin = self._per_unit(columns), core.columns["origin"][columns]
+        scale = np.where(theirs, per_unit / other._per_unit(theirs), 1.0)
+        shift = np.where(theirs, other._state.core.columns["origin"][theirs] - origin, 0.0)
+        return self._posteriors(scale, shift * per_unit)
+
+    def _posteriors(self, scale: Floats, shift: Floats) -> list[Posterior]:
+        columns, state = self._block(), self._state
+        names = [self.vocabulary.names[j] for j in columns.tolist()]
+        block = slice(len(columns))
+        return [
+            Posterior(
+                names,
+                state.core.mean[k, columns],
+                state.covariance[k, block, block].copy(),
+                scale,
+                shift,
+            )
+            for k in range(self._outputs)
+        ]
+
+    def _block(self) -> NDArray[np.int32]:
+        return self._state.members[: self._state.belief["members"][0]].astype(np.int32)
+
+    def _standard_weights(self, columns: NDArray[np.int32]) -> tuple[Floats, Floats]:
+        variances = np.empty((len(columns), self._outputs))
+        calls.variances(self._state, columns, variances)
+        return self._state.core.mean[: self._outputs, columns].T, variances
+
+    def _intercept(self) -> tuple[Floats, Floats]:
+        columns, z = self._raw_zero()
+        mean, variances = self._standard_weights(columns)
+        slots = self._state.core.columns["slot"][columns]
+        inside, seats = slots >= 0, slots[slots >= 0]
+        block = self._state.covariance[: self._outputs, seats[:, None], seats]
+        variance = block @ z[inside] @ z[inside] + z[~inside] ** 2 @ variances[~inside]
+        return z @ mean, np.maximum(variance, 0.0)
+
+    def _draw_logits(self, x: Features) -> Floats:
+        state = self._private_state()
+        self._step_one(state, *self._encoder.pack(x, False), UNLABELLED, 0.0, NO_SCORE)
+        noise = [self._random.gauss() for _ in range(self._outputs)]
+        outputs = slice(self._outputs)
+        return state.event.logits[outputs] + np.sqrt(state.event.variances[outputs]) * noise
+
+    def _allocate(self, capacity: storage.Capacity) -> Bayes:
+        prior = self.prior_variance or WEIGHT_PRIOR
+        return storage.new_bayes(capacity, self.block_size + self.fit_intercept, prior, self._raw)
+
+    def to_state(self) -> State:
+        version, words, gaussian = self._random.getstate()
+        return super().to_state() | {"random": [version, np.array(words, np.uint32), gaussian]}
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state)
+        version, words, gaussian = state["random"]
+        self._random.setstate((version, tuple(words.tolist()), gaussian))
+
+
+class BayesianLogisticRegression(BayesianLearner, Binary[Bayes]):
+    """Logistic regression with a Gaussian posterior, updated by one Sherman–Morrison step an event.
+
+    An event costs time in proportion to the square of the block's size, plus its own features.
+
+    Parameters
+    ----------
+    prior_variance
+        None suits values in any unit. A number is that isotropic prior on the raw values.
+    fit_intercept
+        Whether the logit has a constant term.
+    forgetting
+        "auto" forgets only while the weights keep moving. A number is the share of the way back
+        to the prior that variances go with each event. None never forgets.
+    update
+        "rvga" (Lambert, Bonnabel and Bach, 2022), or the "jaakkola" bound, which grows certain
+        too early when positives are rare or the signal is strong.
+    seed
+        For `sample_proba_one`.
+    block_size
+        How many features have a full covariance. The rest have a variance each.
+
+    Examples
+    --------
+    >>> model = BayesianLogisticRegression()
+    >>> for _ in range(50):
+    ...     model.learn_one({"amount": 950.0, "country": "NO"}, True)
+    ...     model.learn_one({"amount": 12.5, "country": "NO"}, False)
+    >>> model.predict_one({"amount": 800.0, "country": "SE"})
+    True
+    >>> sorted(model.weights)
+    ['amount', 'country=NO']
+    """
+
+    name = "bayes"
+
+    def __init__(
+        self,
+        prior_variance: float | None = None,
+        fit_intercept: bool = True,
+        forgetting: Forgetting = "auto",
+        update: Literal["rvga", "jaakkola"] = "rvga",
+        seed: int | None = None,
+        block_size: int = 128,
+    ) -> None:
+        check_choice("update", update, ["rvga", "jaakkola"])
+        self.update = update
+        super().__init__(prior_variance, fit_intercept, forgetting, seed, block_size)
+        self._state.belief["jaakkola"] = update == "jaakkola"
+
+    @property
+    def posterior(self) -> Posterior:
+        return self.posteriors[0]
+
+    def predict_interval_one(self, x: Features, level: float = 0.95) -> tuple[float, float]:
+        """The central credible interval on the probability of the positive class."""
+        out = np.empty(3)
+        self._step_one(self._state, *self._encoder.pack(x, False), UNLABELLED, 0.0, out)
+        low, high = intervals.probability_interval(out[1], math.sqrt(out[2]), level)
+        return float(low), float(high)
+
+    def sample_proba_one(self, x: Features) -> dict[bool, float]:
+        """The probabilities under one draw from the posterior, for Thompson sampling."""
+        p = float(intervals.sigmoid(self._draw_logits(x)[0]))
+        return {False: 1 - p, True: p}
+
+    def _read_scores(self, out: Floats) -> tuple[Floats, Floats]:
+        return super()._read_scores(out)[0], np.column_stack([out[:, 1], np.sqrt(out[:, 2])])
+
+
+class BayesianSoftmaxRegression(BayesianLearner, Softmax[Bayes]):
+    """Multinomial regression with a Gaussian posterior for each class, updated by moment matching.
+
+    Classes are strings or integers, and join as they appear. The parameters, and the cost for each
+    class, are those of `BayesianLogisticRegression`.
+
+    Examples
+    --------
+    >>> model = BayesianSoftmaxRegression()
+    >>> for _ in range(50):
+    ...     for celsius, weather in [(-5, "snow"), (9, "rain"), (24, "sun")]:
+    ...         model.learn_one({"celsius": celsius}, weather)
+    >>> model.predict_one({"celsius": 27})
+    'sun'
+    """
+
+    name = "bayes-softmax"
+
+    def sample_proba_one(self, x: Features) -> dict[Label, float]:
+        """The probabilities under one draw from the posterior, for Thompson sampling."""
+        logits = self._draw_logits(x)
+        odds = np.exp(np.maximum(logits - logits.max(initial=-math.inf), -LARGEST_LOGIT))
+        return self._by_class((odds / odds.sum()).tolist())

@@ -1,0 +1,69 @@
+"""One event at a time, for two classes or for many. These are the hottest lines of the library."""
+
+from typing import Any
+
+import numpy as np
+
+from stream_logit.models.labels import UNLABELLED, binary_target, check_weight, class_target
+from stream_logit.models.learner import NO_SCORE, Family, Learner
+from stream_logit.models.scores import Label
+from stream_logit.models.values import Features
+
+_SPARE_SCORE = np.empty(3)  # Written by every binary learner, and read by none.
+
+
+class Binary(Learner[Family]):
+    _softmax = False
+
+    def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
+        """Learn from an event. A call that raises leaves the model as it was."""
+        target = binary_target(y)
+        if w != 1.0 and not check_weight(w):
+            self._encoder.pack(x, False)
+            return
+        encoder = self._encoder
+        columns, values = encoder.pack(x, True)
+        if len(encoder.vocabulary.names) > self._columns:
+            self._make_room()
+        self._step_one(self._state, columns, values, target, w, NO_SCORE)
+
+    def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
+        columns, values = self._encoder.pack(x, False)
+        p = self._step_one(self._state, columns, values, UNLABELLED, 0.0, _SPARE_SCORE)
+        return {False: 1 - p, True: p}
+
+    def _by_class(self, results: list[Any]) -> Any:
+        return results[0]
+
+
+class Softmax(Learner[Family]):
+    _softmax = True
+
+    def learn_one(self, x: Features, y: Label, w: float = 1.0) -> None:
+        """Learn from an event. A call that raises leaves the model as it was."""
+        targets = self._targets
+        if type(y) not in (str, int) or y not in targets:
+            targets = dict(targets)
+        target = class_target(y, targets)
+        if w != 1.0 and not check_weight(w):
+            self._encoder.pack(x, False)
+            return
+        columns, values = self._encoder.pack(x, True)
+        if targets is not self._targets or len(self.vocabulary.names) > self._columns:
+            self._targets = targets
+            self._make_room()
+        self._step_one(self._state, columns, values, target, w, NO_SCORE)
+
+    def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
+        """The probability of each class so far, which is none before the first label."""
+        columns, values = self._encoder.pack(x, False)
+        out = np.empty(len(self._targets))
+        self._step_one(self._state, columns, values, UNLABELLED, 0.0, out)
+        return dict(zip(self._targets, out.tolist(), strict=False))
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    def _by_class(self, results: list[Any]) -> Any:
+        return dict(zip(self._targets, results, strict=False))

@@ -1,0 +1,152 @@
+"""One event through a Bayesian learner."""
+
+import math
+
+import numpy as np
+
+from stream_logit.compiling import subroutine
+from stream_logit.models.kernels import block, gaussian, links, priors, rules
+from stream_logit.models.kernels.forgetting import follow_trend, forget, outside_variance, prior
+from stream_logit.models.kernels.state import UNSEEN_NUMBER, Bayes, Floats
+from stream_logit.models.kernels.units import LIMIT, gather, observe, review
+
+
+@subroutine
+def step(
+    state: Bayes, columns: np.ndarray, values: Floats, target: int, weight: float, out: Floats
+) -> None:
+    """Score a row into `out`, unless that is empty. Then learn from it, unless `target` is -1."""
+    core, event, totals = state.core, state.event, state.core.totals[0]
+    count = gather(core, event, columns, values)
+    in_block = _moments(state, count, _unseen_variance(state, columns, values))
+    if len(out):
+        _predict(state, out)
+    if target < 0:
+        return
+
+    if _make_room(state, count, target):
+        in_block = _moments(state, count, 0.0)
+    _solve(state, target, weight)
+    if state.belief[0].adaptive:
+        follow_trend(state, in_block)
+    _update(state, count, in_block)
+
+    totals.learned += 1
+    for i in range(count):
+        if observe(core, event.columns[i], event.values[i], event.z[i]):
+            shift, ratio = review(core, event.columns[i])
+            block.restate(state, event.columns[i], shift, ratio)
+    forget(state)
+    priors.tune_if_due(state)
+
+
+@subroutine
+def _unseen_variance(state: Bayes, columns: np.ndarray, values: Floats) -> float:
+    """What the weights of new names, still at their prior, add to the logit's variance."""
+    variance = 0.0
+    for i in range(len(columns)):
+        if -len(state.groups) < columns[i] < 0:
+            z = abs(values[i])
+            if not state.belief[0].raw:
+                z = np.sign(z) if columns[i] == UNSEEN_NUMBER else min(z, LIMIT)
+            variance += state.groups[-columns[i]].prior * z * z
+    return variance
+
+
+@subroutine
+def _width(state: Bayes) -> int:
+    return (state.belief[0].members + gaussian.LANES - 1) & -gaussian.LANES
+
+
+@subroutine
+def _moments(state: Bayes, count: int, unseen_variance: float) -> int:
+    """Set each logit's mean and variance, and u. Return how many columns are in the block."""
+    core, event = state.core, state.event
+    in_block, outside = 0, False
+    for i in range(count):
+        slot = core.columns[event.columns[i]].slot
+        outside |= slot < 0
+        if slot >= 0 and event.z[i]:
+            event.slots[in_block], event.block_z[in_block] = slot, event.z[i]
+            in_block += 1
+
+    for k in range(core.totals[0].outputs):
+        logit, u = 0.0, event.u[k, : _width(state)]
+        for i in range(count):
+            logit += core.mean[k, event.columns[i]] * event.z[i]
+        variance = gaussian.project(state.covariance[k], event.slots[:in_block], event.block_z, u)
+        for i in range(count if outside else 0):
+            if core.columns[event.columns[i]].slot < 0:
+                variance += outside_variance(state, k, event.columns[i]) * event.z[i] ** 2
+        event.logits[k], event.variances[k] = logit, variance + unseen_variance
+    return in_block
+
+
+@subroutine
+def _predict(state: Bayes, out: Floats) -> None:
+    """Fill `out` with the probabilities, or for one logit with p, the mean and the variance."""
+    event, totals = state.event, state.core.totals[0]
+    if totals.softmax:
+        top = 0
+        for k in range(totals.outputs):
+            top = k if event.logits[k] > event.logits[top] else top
+        links.moderated_softmax(event.logits, event.variances, top, out[: totals.outputs])
+    else:
+        out[0] = links.probability(event.logits[0] * links.moderation(event.variances[0]))
+        out[1], out[2] = event.logits[0], event.variances[0]
+
+
+@subroutine
+def _make_room(state: Bayes, count: int, target: int) -> bool:
+    """Take in a new class and new columns, and tell whether there were any."""
+    totals, changed = state.core.totals[0], False
+    if totals.softmax and target == totals.outputs:
+        block.add_output(state)
+        changed = True
+    for j in state.event.columns[:count]:
+        if state.core.columns[j].slot < 0:
+            changed |= block.seat(state, j)
+    return changed
+
+
+@subroutine
+def _solve(state: Bayes, target: int, weight: float) -> None:
+    """Set each logit's gradient and shrink."""
+    event, totals = state.event, state.core.totals[0]
+    if totals.softmax:
+        rules.match_softmax(event, totals.outputs, target, weight)
+        return
+    m, c = event.logits[0], event.variances[0]
+    if state.belief[0].jaakkola:
+        g, h = rules.jaakkola(m, c, target, weight, math.nan)
+    else:
+        g, h = rules.rvga(m, c, target, weight)
+    event.gradients[0], event.shrinks[0] = g, h / (1 + h * c)
+
+
+@subroutine
+def _update(state: Bayes, count: int, in_block: int) -> None:
+    """μ ← μ + g·u and V ← V − shrink·u uᵀ. Outside the block only V's diagonal is kept."""
+    core, event, totals = state.core, state.event, state.core.totals[0]
+    size = state.belief[0].members
+    for k in range(totals.outputs):
+        g, shrink, u = event.gradients[k], event.shrinks[k], event.u[k, : _width(state)]
+        for slot in range(size):
+            core.mean[k, state.members[slot]] += g * u[slot]
+        if state.belief[0].raw:
+            after = event.variances[k] * (1 - shrink * event.variances[k])
+            gaussian.keep_definite(
+                state.covariance[k], event.slots[:in_block], event.block_z, after
+            )
+        gaussian.downdate(state.covariance[k], size, u, shrink)
+
+    for i in range(count if in_block < count else 0):
+        j, z = event.columns[i], event.z[i]
+        column = core.columns[j]
+        if column.slot < 0:
+            for k in range(totals.outputs):
+                variance = outside_variance(state, k, j)
+                core.mean[k, j] += event.gradients[k] * variance * z
+                kept = max(1 - event.shrinks[k] * variance * z * z, 1e-12)
+                state.doubt[k, j] = kept * variance / prior(state, j)
+            column.clock = totals.clock

@@ -1,0 +1,99 @@
+"""Which columns have a full covariance, and how a posterior is restated in new units."""
+
+from stream_logit.compiling import subroutine
+from stream_logit.models.kernels.forgetting import outside_variance, prior
+from stream_logit.models.kernels.priors import add_precision
+from stream_logit.models.kernels.state import INTERCEPT, Bayes
+
+_FIRST_CHALLENGE = 8
+_LARGEST_RATIO = 1e6
+
+
+@subroutine
+def seat(state: Bayes, j: int) -> bool:
+    """Give a column outside the block a slot, if one is free or its holder is far rarer."""
+    belief, column = state.belief[0], state.core.columns[j]
+    if not column.count:
+        column.born = state.core.totals[0].learned
+    if belief.members < belief.block_size:
+        belief.members += 1
+        admit(state, j, belief.members - 1)
+        return True
+    if column.count < _FIRST_CHALLENGE or column.count & (column.count - 1):
+        return False  # It tries again each time that its count doubles.
+
+    rarest, bar = -1, _frequency(state, j) / 2
+    for slot in range(state.core.totals[0].intercept, belief.members):
+        frequency = _frequency(state, state.members[slot])
+        if frequency < bar:
+            rarest, bar = slot, frequency
+    if rarest >= 0:
+        _evict(state, rarest)
+        admit(state, j, rarest)
+    return rarest >= 0
+
+
+@subroutine
+def _frequency(state: Bayes, j: int) -> float:
+    column = state.core.columns[j]
+    return column.count / (state.core.totals[0].learned - column.born + 100)
+
+
+@subroutine
+def admit(state: Bayes, j: int, slot: int) -> None:
+    state.members[slot], state.core.columns[j].slot = j, slot
+    for k in range(state.core.totals[0].outputs):
+        state.covariance[k, slot, slot] = outside_variance(state, k, j)
+        state.waypoints[0, k, slot] = state.waypoints[1, k, slot] = state.core.mean[k, j]
+        state.trend[k, slot] = 0.0
+
+
+@subroutine
+def _evict(state: Bayes, slot: int) -> None:
+    """The column keeps its mean and variance, and loses its covariances."""
+    j, totals = state.members[slot], state.core.totals[0]
+    column = state.core.columns[j]
+    column.slot, column.clock = -1, totals.clock
+    for k in range(totals.outputs):
+        state.doubt[k, j] = state.covariance[k, slot, slot] / prior(state, j)
+        for a in range(state.belief[0].members):
+            state.covariance[k, slot, a] = state.covariance[k, a, slot] = 0.0
+
+
+@subroutine
+def add_output(state: Bayes) -> None:
+    """A new class starts at the prior."""
+    totals = state.core.totals[0]
+    for slot in range(state.belief[0].members):
+        state.covariance[totals.outputs, slot, slot] = prior(state, state.members[slot])
+    totals.outputs += 1
+
+
+@subroutine
+def restate(state: Bayes, j: int, shift: float, ratio: float) -> None:
+    """Follow a column whose origin moved by `shift` old units and whose unit grew by `ratio`.
+
+    A new origin only changes coordinates. A larger unit also tightens the prior on the raw weight,
+    which is one Sherman–Morrison step. After a smaller one the weight is as unsure in the new unit
+    as it was in the old, so that an outlier cannot freeze it.
+    """
+    column, mean = state.core.columns[j], state.core.mean
+    ratio = min(ratio, _LARGEST_RATIO)
+    precision = max(ratio * ratio - 1, 0.0) / prior(state, j)
+    for k in range(state.core.totals[0].outputs):
+        mean[k, INTERCEPT] += shift * mean[k, j]
+        if column.slot >= 0:
+            covariance, slot = state.covariance[k], column.slot
+            if shift:  # The intercept has the first slot.
+                for a in range(state.belief[0].members):
+                    covariance[0, a] += shift * covariance[slot, a]
+                for a in range(state.belief[0].members):
+                    covariance[a, 0] += shift * covariance[a, slot]
+            before = covariance[slot, slot]
+            add_precision(state, k, j, precision, ratio)
+            if ratio < 1:
+                covariance[slot, slot] = before
+        else:
+            d = 1 + precision * prior(state, j) * state.doubt[k, j]
+            mean[k, j] *= ratio / d
+            state.doubt[k, j] *= max(ratio * ratio, 1.0) / d

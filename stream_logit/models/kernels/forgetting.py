@@ -1,0 +1,96 @@
+"""Forgetting: variances relax towards the prior's, and so can never pass them.
+
+An adaptive rate asks whether the weights keep moving the way that they moved a while ago. At the
+right rate their moves are unrelated. Too little forgetting leaves them trailing the truth in one
+direction, and too much has them undo their own noise. Comparing periods that lie apart ignores
+swings that are over before a late label could arrive.
+"""
+
+import math
+
+from stream_logit.compiling import subroutine
+from stream_logit.models.kernels.state import Bayes
+
+_PERIOD = 256
+_FASTEST = 5e-5
+_CALM = 4.0  # Unrest up to here is chance, and nothing is forgotten.
+_DOUBLINGS = 10.0  # From the slowest rate to the fastest, one for each unit of unrest.
+_SETTLING = 0.3  # Unrest lost in each period.
+_RECOIL = -1.5  # A score below this counts double, so that overshooting ends soon.
+
+
+@subroutine
+def prior(state: Bayes, j: int) -> float:
+    return state.groups[state.core.columns[j].group].prior
+
+
+@subroutine
+def outside_variance(state: Bayes, k: int, j: int) -> float:
+    """The variance of a weight outside the block, with the forgetting that it has missed."""
+    column, doubt = state.core.columns[j], state.doubt[k, j]
+    missed = state.core.totals[0].clock - column.clock
+    if missed:
+        doubt -= (1 - doubt) * math.expm1(-missed)
+    return prior(state, j) * doubt
+
+
+@subroutine
+def forget(state: Bayes) -> None:
+    """Let one event's time pass."""
+    totals, belief = state.core.totals[0], state.belief[0]
+    totals.clock += belief.rate
+    owed = totals.clock - belief.block_clock
+    if owed and (totals.learned % 32 == 0 or owed > 1e-3):
+        relax_block(state)
+    if belief.adaptive and totals.learned % _PERIOD == 0:
+        _adapt(state)
+
+
+@subroutine
+def relax_block(state: Bayes) -> None:
+    """V ← (1 − ε)·V + ε·prior, for all the forgetting that the block has missed."""
+    totals, belief = state.core.totals[0], state.belief[0]
+    share = -math.expm1(belief.block_clock - totals.clock)
+    belief.block_clock = totals.clock
+    size = belief.members
+    for k in range(totals.outputs):
+        for a in range(size):
+            for b in range(size):
+                state.covariance[k, a, b] *= 1 - share
+            state.covariance[k, a, a] += share * prior(state, state.members[a])
+
+
+@subroutine
+def follow_trend(state: Bayes, in_block: int) -> None:
+    """Add the event's gradient along the direction in which the weights moved earlier."""
+    event, belief = state.event, state.belief[0]
+    pull = 0.0
+    for k in range(state.core.totals[0].outputs):
+        along = 0.0
+        for i in range(in_block):
+            along += event.block_z[i] * state.trend[k, event.slots[i]]
+        pull += event.gradients[k] * along
+        belief.pull_variance += event.shrinks[k] * along * along
+    belief.pull += pull
+    belief.pull_squares += pull * pull
+
+
+@subroutine
+def _adapt(state: Bayes) -> None:
+    belief = state.belief[0]
+    variance = max(belief.pull_variance, belief.pull_squares)
+    score = belief.pull / math.sqrt(variance) if variance else 0.0
+    belief.pull = belief.pull_squares = belief.pull_variance = 0.0
+    score = min(score, _CALM)  # One period alone never starts the forgetting.
+    if score < _RECOIL and belief.rate:
+        score *= 2
+    belief.unrest = min(max(belief.unrest + score - _SETTLING, 0.0), _CALM + _DOUBLINGS)
+    restless = belief.unrest > _CALM
+    belief.rate = _FASTEST * 2 ** (belief.unrest - _CALM - _DOUBLINGS) if restless else 0.0
+
+    last, before = state.waypoints[0], state.waypoints[1]
+    for k in range(state.core.totals[0].outputs):
+        for a in range(belief.members):
+            state.trend[k, a] = last[k, a] - before[k, a]
+            before[k, a] = last[k, a]
+            last[k, a] = state.core.mean[k, state.members[a]]

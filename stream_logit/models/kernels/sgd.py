@@ -1,0 +1,143 @@
+"""One event through an SGD learner."""
+
+import math
+
+import numpy as np
+
+from stream_logit.compiling import subroutine
+from stream_logit.models.kernels import links
+from stream_logit.models.kernels.state import ADAGRAD, INTERCEPT, INVERSE_SQRT, Floats, Sgd
+from stream_logit.models.kernels.units import gather, observe, review
+
+_ADAGRAD_START = 0.25  # About one event's worth, so that a first step is not a full stride.
+_LARGEST_GROWTH = 2.0  # A unit that grows more had values past the limit, which the weight fitted.
+
+
+@subroutine
+def step(
+    state: Sgd, columns: np.ndarray, values: Floats, target: int, weight: float, out: Floats
+) -> None:
+    """Score a row into `out`, unless that is empty. Then learn from it, unless `target` is -1."""
+    core, event, totals = state.core, state.event, state.core.totals[0]
+    count = gather(core, event, columns, values)
+    is_new_class = totals.softmax and target == totals.outputs
+    for k in range(totals.outputs + is_new_class):
+        event.logits[k] = _logit(state, k, count)
+    _predict(state, event.probabilities)
+    for k in range(totals.outputs if len(out) else 0):
+        out[k] = event.probabilities[k]
+    if target < 0:
+        return
+
+    if is_new_class:
+        totals.outputs += 1
+        _predict(state, event.probabilities)
+    for k in range(totals.outputs):
+        label = target == k if totals.softmax else target == 1
+        event.gradients[k] = weight * (label - event.probabilities[k])
+    if state.descent[0].batch_size == 1:
+        _descend_at_once(state, count)
+    else:
+        _descend_in_batches(state, count)
+
+    totals.learned += 1
+    for i in range(count):
+        j = event.columns[i]
+        if observe(core, j, event.values[i], event.z[i]):
+            shift, ratio = review(core, j)
+            for k in range(totals.outputs):
+                core.mean[k, INTERCEPT] += shift * decayed(state, k, j)
+                core.mean[k, j] *= min(ratio, _LARGEST_GROWTH)
+
+
+@subroutine
+def _logit(state: Sgd, k: int, count: int) -> float:
+    event, logit = state.event, 0.0
+    if state.descent[0].l2:
+        for i in range(count):
+            logit += decayed(state, k, event.columns[i]) * event.z[i]
+    else:
+        for i in range(count):
+            logit += state.core.mean[k, event.columns[i]] * event.z[i]
+    return logit
+
+
+@subroutine
+def _predict(state: Sgd, out: Floats) -> None:
+    totals = state.core.totals[0]
+    if totals.softmax:
+        for k in range(totals.outputs):
+            out[k] = state.event.logits[k]
+        links.softmax(out[: totals.outputs])
+    else:
+        out[0] = links.probability(state.event.logits[0])
+
+
+@subroutine
+def decayed(state: Sgd, k: int, j: int) -> float:
+    """A weight with the L2 decay that it has missed. The intercept has none."""
+    missed = state.core.totals[0].clock - state.core.columns[j].clock
+    if not missed or j == INTERCEPT:
+        return state.core.mean[k, j]
+    if state.descent[0].schedule == ADAGRAD:
+        missed /= math.sqrt(_ADAGRAD_START + state.squares[k, j])
+    return state.core.mean[k, j] * math.exp(-missed)
+
+
+@subroutine
+def _start_step(state: Sgd, columns: np.ndarray) -> float:
+    """Apply this step's L2 decay to the columns that will move, and return its rate."""
+    descent, totals = state.descent[0], state.core.totals[0]
+    descent.steps += 1
+    rate = descent.learning_rate
+    if descent.schedule == INVERSE_SQRT:
+        rate /= math.sqrt(descent.steps)
+    if descent.l2:
+        totals.clock -= math.log1p(-min(rate * descent.l2, 1 - 1e-9))
+        for j in columns:
+            for k in range(totals.outputs):
+                state.core.mean[k, j] = decayed(state, k, j)
+            state.core.columns[j].clock = totals.clock
+    return rate
+
+
+@subroutine
+def _move(state: Sgd, k: int, j: int, gradient: float, rate: float, adagrad: bool) -> None:
+    if adagrad:
+        state.squares[k, j] += gradient * gradient
+        rate /= math.sqrt(_ADAGRAD_START + state.squares[k, j])
+    state.core.mean[k, j] += rate * gradient
+
+
+@subroutine
+def _descend_at_once(state: Sgd, count: int) -> None:
+    event, adagrad = state.event, state.descent[0].schedule == ADAGRAD
+    rate = _start_step(state, event.columns[:count])
+    for k in range(state.core.totals[0].outputs):
+        gradient = event.gradients[k]
+        for i in range(count):
+            _move(state, k, event.columns[i], gradient * event.z[i], rate, adagrad)
+
+
+@subroutine
+def _descend_in_batches(state: Sgd, count: int) -> None:
+    event, descent, outputs = state.event, state.descent[0], state.core.totals[0].outputs
+    for i in range(count):
+        j = event.columns[i]
+        if not state.is_touched[j]:
+            state.is_touched[j], state.touched[descent.touched] = True, j
+            descent.touched += 1
+        for k in range(outputs):
+            state.pending[k, j] += event.gradients[k] * event.z[i] / descent.batch_size
+    descent.batched += 1
+    if descent.batched < descent.batch_size:
+        return
+
+    touched = state.touched[: descent.touched]
+    rate = _start_step(state, touched)
+    for j in touched:
+        state.is_touched[j] = False
+        for k in range(outputs):
+            _move(state, k, j, state.pending[k, j], rate, descent.schedule == ADAGRAD)
+            state.pending[k, j] = 0.0
+    descent.batched = descent.touched = 0

@@ -1,0 +1,96 @@
+"""Arrays and data frames, as the columns that go in and the results that come out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from stream_logit.models.scores import Floats, Label
+from stream_logit.models.values import Features, as_name
+from stream_logit.models.vocabulary import Name
+
+Batch = Any
+"""A 2-D array, a data frame, or a sequence of dicts. An array's features are named 0, 1, 2, ..."""
+
+
+@dataclass
+class Table:
+    """Events whose columns each hold numbers or strings."""
+
+    size: int
+    number_names: list[Name]
+    numbers: Floats | list[Floats]
+    """A matrix, or its columns."""
+    strings: dict[Name, list[Any]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def number_block(self, start: int, stop: int, order: list[int]) -> Floats:
+        """Some rows of the numeric columns, in the given order of columns."""
+        if not order:
+            return np.empty((stop - start, 0))
+        if isinstance(self.numbers, list):
+            return np.stack([self.numbers[i][start:stop] for i in order], axis=1)
+        block = self.numbers[start:stop]
+        if order != sorted(order):
+            block = block[:, order]
+        return np.require(block, np.float64, ["C_CONTIGUOUS", "ALIGNED", "WRITEABLE"])
+
+
+def read_batch(batch: Batch) -> Table | Sequence[Features]:
+    frame = _as_frame(batch)
+    if frame is not None:
+        return _read_frame(frame)
+    if isinstance(batch, Sequence) and not (batch and isinstance(batch[0], list | tuple)):
+        return batch
+    if isinstance(batch, Mapping) or not (isinstance(batch, Sequence) or np.ndim(batch)):
+        raise TypeError(
+            f"a batch is a 2-D array, a data frame or a list of dicts, not {type(batch).__name__}"
+        )
+    matrix = np.asarray(batch)
+    if matrix.ndim != 2:
+        raise ValueError(f"an array of events has 2 dimensions, not {matrix.ndim}")
+    if matrix.dtype.kind in "biuf":
+        return Table(len(matrix), list(range(matrix.shape[1])), matrix)
+    return [dict(enumerate(row)) for row in batch]
+
+
+def _read_frame(frame: nw.DataFrame[Any]) -> Table | list[Features]:
+    number_names, numbers, strings = [], [], {}
+    for series in frame.iter_columns():
+        if series.dtype.is_numeric() or series.dtype == nw.Boolean:
+            number_names.append(as_name(series.name))
+            numbers.append(series.cast(nw.Float64).to_numpy().astype(np.float64, copy=False))
+        elif series.dtype in (nw.String, nw.Categorical, nw.Enum):
+            strings[as_name(series.name)] = series.to_list()
+        else:
+            return list(frame.iter_rows(named=True))
+    return Table(len(frame), number_names, numbers, strings)
+
+
+def _as_frame(batch: Batch) -> nw.DataFrame[Any] | None:
+    frame = nw.from_native(batch, eager_only=True, pass_through=True)
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def probabilities_like(batch: Batch, probabilities: Floats, classes: list[Label]) -> Any:
+    """A frame of the caller's library with a column per class, or else the array."""
+    frame = _as_frame(batch)
+    if frame is None:
+        return probabilities
+    from river.utils.dataframe import to_native_frame
+
+    return to_native_frame(dict(zip(classes, probabilities.T, strict=True)), like=frame)
+
+
+def labels_like(batch: Batch, labels: list[Label | None]) -> Any:
+    """A series of the caller's library, or else an array."""
+    frame = _as_frame(batch)
+    if frame is None:
+        return np.array(labels, dtype=object if len(set(map(type, labels))) > 1 else None)
+    from river.utils.dataframe import to_native_series
+
+    return to_native_series(labels, name=None, like=frame)

@@ -1,0 +1,104 @@
+"""What the values of an event mean, and which are refused."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from stream_logit.models.vocabulary import Name, category_name
+
+Features = Mapping[Any, Any]
+
+DEEPEST_NESTING = 32
+MOST_FEATURES = 100_000
+LARGEST_RAW_VALUE = 1e15
+"""Without standardizing, nothing bounds a value's influence, so absurd ones are refused."""
+
+
+@dataclass(slots=True)
+class Flat:
+    """An event as named amounts."""
+
+    amounts: dict[Name, float]
+    fields: dict[Name, str]
+    """The field of each name that is a category."""
+    missing: list[Name]
+
+
+def flatten(x: Features, limit: float) -> Flat:
+    """Raises ValueError or TypeError naming the feature at fault."""
+    if not isinstance(x, dict | Mapping):
+        raise TypeError(f"an event is a dict of features, not {type(x).__name__}")
+    flat = Flat({}, {}, [])
+    _add_object(flat, x, "", limit, depth=1)
+    if len(flat.amounts) > MOST_FEATURES:
+        raise ValueError(f"an event may have {MOST_FEATURES:,} features, not {len(flat.amounts):,}")
+    return flat
+
+
+def as_name(key: object) -> Name:
+    return int(key) if isinstance(key, int | np.integer) else str(key)
+
+
+def _add_object(flat: Flat, x: Features, prefix: str, limit: float, depth: int) -> None:
+    if depth > DEEPEST_NESTING:
+        raise ValueError(f"feature {prefix[:-1]!r} is nested more than {DEEPEST_NESTING} deep")
+    amounts = flat.amounts
+    for key, value in x.items():
+        name = f"{prefix}{key}" if prefix else key if type(key) is str else as_name(key)
+        if type(value) in (float, int) and -limit < value < limit:
+            amounts[name] = amounts.get(name, 0.0) + value
+        elif isinstance(value, str):
+            _add_categories(flat, name, (value,))
+        elif isinstance(value, list | tuple | set | frozenset | np.ndarray):
+            _add_categories(flat, name, value)
+        elif _is_missing(value):
+            flat.missing.append(name)
+        elif isinstance(value, dict | Mapping):
+            _add_object(flat, value, f"{name}.", limit, depth + 1)
+        else:
+            amounts[name] = amounts.get(name, 0.0) + _as_number(name, value, limit)
+
+
+def _add_categories(flat: Flat, field: Name, values: Any) -> None:
+    amounts, fields, field = flat.amounts, flat.fields, str(field)
+    for value in values:
+        if isinstance(value, str):
+            name = category_name(field, value)
+            amounts[name] = amounts.get(name, 0.0) + 1.0
+            fields[name] = field
+        elif not _is_missing(value):
+            raise TypeError(
+                f"feature {field!r} is a list with a {type(value).__name__} in it; "
+                "a list must hold strings"
+            )
+
+
+def _is_missing(value: object) -> bool:
+    if isinstance(value, float | np.floating | Decimal):
+        return math.isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")  # pandas' own
+
+
+def _as_number(name: Name, value: object, limit: float) -> float:
+    if not isinstance(value, numbers.Real | Decimal | np.bool_):
+        raise TypeError(
+            f"feature {name!r} is a {type(value).__name__}; "
+            "use a number, a string, a list of strings, a dict or None"
+        )
+    try:
+        number = float(value)
+    except OverflowError:
+        number = math.inf
+    if math.isinf(number):
+        raise ValueError(f"feature {name!r} is infinite; use None for a missing value")
+    if abs(number) > LARGEST_RAW_VALUE >= limit:
+        raise ValueError(
+            f"feature {name!r} is {number:g}, and a learner that takes values unscaled "
+            f"accepts up to {LARGEST_RAW_VALUE:g}"
+        )
+    return number
