@@ -1,6 +1,8 @@
 """What the service asks of a source or a sink, whether it is a file or a topic."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,6 +10,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stream_logit.models.archive import State
+
+MAX_RECORD_BYTES = 1 << 20
+
+POLL_SECONDS = 0.1
+"""How long a source waits for records before it gives way."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,21 @@ class Fields:
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     multiclass: bool = False
+
+
+class Reason(StrEnum):
+    """Why a source rejects a record."""
+
+    MALFORMED = "malformed"
+    NOT_UTF8 = "not_utf8"
+    NOT_AN_OBJECT = "not_an_object"
+    TOO_LARGE = "too_large"
+    TOO_DEEP = "too_deep"
+    BAD_VALUE = "bad_value"
+    BAD_LABEL = "bad_label"
+    BAD_ID = "bad_id"
+    BAD_WEIGHT = "bad_weight"
+    BAD_TIME = "bad_time"
 
 
 @dataclass(frozen=True)
@@ -56,7 +78,32 @@ class Batch:
     rejects: list[Reject] = field(default_factory=list)
 
 
+class Decoder(Protocol):
+    """Turns JSON into events, by what it has learned of each field's type."""
+
+    def decode(
+        self, partition: str, offsets: Sequence[int], records: Sequence[bytes | None]
+    ) -> Batch: ...
+
+    def features(self, event: dict[str, Any]) -> dict[str, Any]:
+        """One event's features, or ValueError. It changes nothing, and any thread may call it."""
+
+    def state(self) -> State: ...
+
+
 class Source(Protocol):
+    @property
+    def decoder(self) -> Decoder:
+        """Reads a request just as this source's events are read."""
+
+    @property
+    def fields_seen(self) -> list[str]:
+        """Some of the field names in recent records."""
+
+    @property
+    def skipped(self) -> int:
+        """Offsets passed over by `skip_gaps`, over the life of the state."""
+
     def poll(self) -> Batch | None:
         """The next records, or None after a short wait without any."""
 

@@ -1,0 +1,1 @@
+"""From JSON records and table rows to events."""

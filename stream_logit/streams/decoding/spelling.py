@@ -1,0 +1,100 @@
+"""Numbers, missing values and codes as people spell them."""
+
+import re
+import reprlib
+
+NEVER_A_CATEGORY = frozenset({"", "n/a", "#n/a", "<na>", "nan", "nat", "null", r"\n"})
+MISSING = NEVER_A_CATEGORY | {
+    *("na", "n.a.", "none", "nil", "unknown", "missing", "+nan", "-nan"),
+    *("?", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"),
+}
+"""In lower case. Where a number belongs, any of these means that there is none."""
+
+WHOLE_NUMBER = r"^(-?[0-9]+)[.,]0+$"
+"""How a program that holds integers as floats writes them."""
+
+_WORDS = {"true": 1.0, "false": 0.0}
+_PLAIN = re.compile(r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)")
+_DRESSED = re.compile(
+    r"(?P<sign>[+(-]?)[$€£¥]? ?(?P<inner_sign>-?)"
+    r"(?P<digits>[0-9]{1,3}(?:[.,' ][0-9]{3})+(?:[.,][0-9]+)?|[0-9]*[.,]?[0-9]+)"
+    r"(?P<exponent>e[+-]?[0-9]+)? ?(?P<unit>[%$€£¥]?)(?P<bracket>\)?)"
+)
+_DIGITS = {
+    mark: re.compile(
+        rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:[{other}' ][0-9]{{3}})+)(?:[{mark}][0-9]+)?",
+    )
+    for mark, other in (".,", ",.")
+}
+_TYPOGRAPHY = str.maketrans("\u2212\u00a0\u202f\u2009\u2019", "-   '")
+_CODE = re.compile(r"0[0-9]+")
+_WHOLE_NUMBER = re.compile(WHOLE_NUMBER)
+
+
+def is_missing(text: str) -> bool:
+    return text.strip().lower() in MISSING
+
+
+def is_code(text: str) -> bool:
+    """Whether a leading zero marks these digits as a name, as in a postal code."""
+    return bool(_CODE.fullmatch(text.strip()))
+
+
+def decimal_marks(text: str) -> str:
+    """The decimal marks under which this is a number.
+
+    >>> [decimal_marks(text) for text in ("1.5", "1.234,5", "1,234", "12", "A1")]
+    ['.', ',', '.,', '.,', '']
+    """
+    return "".join(mark for mark in ".," if _number(text, mark) is not None)
+
+
+def read_number(text: str, decimal: str | None) -> float:
+    """Without a known decimal mark, a point is taken for one and a lone comma is in doubt.
+
+    >>> read_number("1.234,5 €", ","), read_number("12%", None), read_number("TRUE", None)
+    (1234.5, 0.12, 1.0)
+    """
+    number = _number(text, decimal or ".")
+    if number is not None and (decimal or "," not in text or _number(text, ",") is None):
+        return number
+    if decimal_marks(text):
+        raise ValueError(f"the decimal mark of {show(text)} is in doubt; name it with --decimal")
+    raise ValueError(f"{show(text)} is not a number")
+
+
+def as_text(value: object) -> str:
+    """One spelling for a class, an id or a category.
+
+    >>> [as_text(value) for value in (3, 3.0, "3.0", "007", True)]
+    ['3', '3', '3', '007', 'true']
+    """
+    if isinstance(value, str):
+        whole = value.endswith("0") and _WHOLE_NUMBER.fullmatch(value)
+        return whole[1] if whole else value
+    if isinstance(value, int):
+        return str(value).lower()
+    if isinstance(value, float):
+        return str(int(value) if value.is_integer() else value)
+    raise ValueError(f"{show(value)} is neither text nor a number")
+
+
+def show(value: object) -> str:
+    """A value for a message: quoted, on one line and short."""
+    return reprlib.repr(value)
+
+
+def _number(text: str, mark: str) -> float | None:
+    text = text.strip().lower()
+    if _PLAIN.fullmatch(text) and (mark == "." or "." not in text):
+        return float(text)
+    if text in _WORDS:
+        return _WORDS[text]
+    parts = len(text) < 64 and _DRESSED.fullmatch(text.translate(_TYPOGRAPHY))
+    if not parts or not _DIGITS[mark].fullmatch(parts["digits"]):
+        return None
+    if (parts["sign"] == "(") != bool(parts["bracket"]):
+        return None
+    digits = re.sub(f"[^0-9{mark}]", "", parts["digits"]).replace(mark, ".")
+    number = float(digits + (parts["exponent"] or ("e-2" if parts["unit"] == "%" else "")))
+    return -number if parts["sign"] in ("-", "(") or parts["inner_sign"] else number

@@ -1,0 +1,131 @@
+"""Works out a CSV file's separator, header and decimal mark from its first lines."""
+
+import contextlib
+import csv
+import io
+import logging
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+from stream_logit.errors import StreamLogitError
+from stream_logit.streams.decoding.roles import Role, Roles
+from stream_logit.streams.decoding.spelling import decimal_marks
+from stream_logit.streams.decoding.tables import PREVIEW_ROWS
+
+_SEPARATORS = "\t;|,"  # A tie goes to the first: a comma may be a decimal mark.
+_MAX_TITLE_ROWS = 50
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    header: list[str]
+
+
+class _Row(NamedTuple):
+    cells: list[str]
+    last_line: int
+
+
+def find_layout(
+    sample: bytes, origin: str, roles: Roles, separator: str | None
+) -> tuple[Layout, int] | None:
+    """The layout and the number of lines up to the header's last, or None without a header."""
+    readings = {mark: _rows(sample, mark, 2 * _MAX_TITLE_ROWS) for mark in separator or _SEPARATORS}
+    best = max(readings, key=lambda mark: _fit(readings[mark], roles))
+    if not (rows := readings[best]):
+        return None
+    if not any(_fit(rows, roles)):
+        best = separator or ","
+        rows = readings[best]
+    header = _labelled_row(rows, roles) or _first_full_row(rows)
+    if all(decimal_marks(cell) for cell in header.cells if cell):
+        raise StreamLogitError(
+            f"{origin} has no header: line {header.last_line} holds numbers, not column names"
+        )
+    try:
+        "".join(header.cells).encode()
+    except UnicodeEncodeError:
+        raise StreamLogitError(f"the header of {origin} is not UTF-8; save it as UTF-8") from None
+    if header is not rows[0]:
+        log.info("%s: the header is on line %d", origin, header.last_line)
+    return Layout(best, header.cells), header.last_line
+
+
+def find_decimal(body: bytes, layout: Layout, origin: str, roles: Roles) -> str | None:
+    """The mark that most numbers show, or None if none shows any."""
+    numeric = [roles.of(name) in (None, Role.WEIGHT, Role.TIME) for name in layout.header]
+    rows = _rows(body, layout.separator, PREVIEW_ROWS)
+    marks: Counter[str] = Counter()
+    doubtful = None
+    # A point in a file separated by commas or tabs needs no evidence.
+    suspect = ",." if layout.separator == ";" else ","
+    for index in (index for index, name in enumerate(layout.header) if name and numeric[index]):
+        cells = [row.cells[index] for row in rows if len(row.cells) == len(numeric)]
+        readings = {cell: decimal_marks(cell) for cell in cells if cell}
+        if 2 * sum(map(bool, readings.values())) > len(readings):
+            marks.update(found for found in readings.values() if len(found) == 1)
+            for cell, found in readings.items():
+                if len(found) == 2 and any(mark in cell for mark in suspect):
+                    doubtful = doubtful or (cell, layout.header[index])
+    if marks:
+        return "," if marks[","] > marks["."] else "."
+    if doubtful:
+        raise StreamLogitError(
+            f"{origin}: {doubtful[0]!r} in column {doubtful[1]!r} may have a decimal mark or a "
+            "thousands separator; name the decimal mark with --decimal"
+        )
+    return None
+
+
+def _rows(sample: bytes, separator: str, limit: int) -> list[_Row]:
+    """The first rows that are not blank."""
+    text = io.StringIO(sample.decode(errors="surrogateescape"), newline="\n")
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
+    rows: list[_Row] = []
+    while len(rows) < limit:
+        with contextlib.suppress(csv.Error):  # The row is reported when its turn comes.
+            if (cells := next(reader, None)) is None:
+                break
+            if any(cells := [cell.strip() for cell in cells]):
+                rows.append(_Row(cells, reader.line_num))
+    return rows
+
+
+def _fit(rows: list[_Row], roles: Roles) -> tuple[bool, int]:
+    """Whether a separator reveals the label's column, and how many rows it splits alike."""
+    widths = Counter(len(row.cells) for row in rows)
+    width, count = max(widths.items(), key=lambda pair: pair[::-1], default=(1, 0))
+    return _labelled_row(rows, roles) is not None, count if width > 1 else 0
+
+
+def _labelled_row(rows: list[_Row], roles: Roles) -> _Row | None:
+    """The widest early row that names the label, unless it comes after the header."""
+    named = [
+        row
+        for row in islice(rows, _MAX_TITLE_ROWS)
+        if len(row.cells) > 1 and Role.LABEL in map(roles.of, row.cells)
+    ]
+    widest = max(named, key=lambda row: len(row.cells), default=None)
+    if widest and widest is not rows[0]:
+        first = _first_full_row(rows)
+        if first.last_line < widest.last_line and any(map(decimal_marks, widest.cells)):
+            return None
+    return widest
+
+
+def _first_full_row(rows: list[_Row]) -> _Row:
+    """A title is narrower than the rows below it, or padded with empty cells."""
+    widths = Counter(len(row.cells) for row in rows)
+    width = max(widths, key=lambda width: (widths[width], width))
+    filled = [sum(map(bool, row.cells)) for row in rows]
+    full = (
+        row
+        for row, count in zip(rows, filled, strict=True)
+        if len(row.cells) >= width and 2 * count > max(filled[:_MAX_TITLE_ROWS])
+    )
+    return next(full, rows[0])

@@ -1,0 +1,53 @@
+"""Tells a file's format from its name and its first bytes."""
+
+import codecs
+import re
+from enum import StrEnum
+from pathlib import Path
+
+from stream_logit.errors import StreamLogitError
+
+STANDARD_STREAM = "-"
+
+
+class Format(StrEnum):
+    CSV = "CSV"
+    JSON_LINES = "JSON Lines"
+    PARQUET = "Parquet"
+
+
+_EXTENSIONS = {
+    **dict.fromkeys((".csv", ".tsv"), Format.CSV),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), Format.JSON_LINES),
+    **dict.fromkeys((".parquet", ".pq"), Format.PARQUET),
+}
+
+
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def extension(path: Path) -> str:
+    """In lower case, and without any `.gz`."""
+    return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
+
+
+def format_of(path: Path) -> Format | None:
+    return _EXTENSIONS.get(extension(path))
+
+
+def detect_format(head: bytes, name: str) -> Format:
+    """Go by the extension where there is one that we know, else by the first character."""
+    path, first_line = Path(name), head.partition(b"\n")[0]
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise StreamLogitError(f"{name} is UTF-16; save it as UTF-8")
+    if b"\0" in head[:16]:
+        raise StreamLogitError(f"{name} is not UTF-8 text; unpack it, or save it as UTF-8 CSV")
+    if b"\r" in first_line.strip() and b"\n" not in head.strip():
+        raise StreamLogitError(f"{name} ends its lines with CR alone; save it with LF or CRLF")
+    named = format_of(path)
+    if (named is None or extension(path) == ".json") and re.match(rb"\s*\[\s*\{", head):
+        raise StreamLogitError(
+            f"{name} is one JSON array; put one object on each line, as jq -c '.[]' does"
+        )
+    return named or (Format.JSON_LINES if head.lstrip().startswith(b"{") else Format.CSV)

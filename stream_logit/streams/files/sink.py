@@ -1,0 +1,190 @@
+"""Files and standard output as sinks. A file gets each row exactly once."""
+
+import contextlib
+import fcntl
+import gzip
+import logging
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from stream_logit.errors import StateError, StreamLogitError
+from stream_logit.models.archive import State
+from stream_logit.streams.contract import MAX_RECORD_BYTES, Sink
+from stream_logit.streams.files.formats import STANDARD_STREAM, is_gzipped
+from stream_logit.streams.files.writing import encoding_for
+
+_FINGERPRINT_BYTES = 64 << 10
+
+log = logging.getLogger(__name__)
+
+
+def open_file_sink(address: str, resume: State | None) -> Sink:
+    path = Path(address)
+    if address == STANDARD_STREAM or path.is_fifo() or path.is_char_device():
+        return StreamSink(path)
+    return FileSink(path, resume)
+
+
+class StreamSink:
+    """Writes straight through, to something that cannot be cut back."""
+
+    def __init__(self, path: Path, mode: str = "wb") -> None:
+        self._path = path
+        self._encoding = encoding_for(path)
+        self._columns: list[str] | None = None
+        self._failure: str | None = None
+        with self._writing():
+            target = os.dup(sys.stdout.fileno()) if str(path) == STANDARD_STREAM else path
+            self._file = open(target, mode, buffering=0)  # noqa: SIM115
+
+    def write(self, records: pl.DataFrame) -> None:
+        if records.height:
+            with self._writing():
+                self._write(records)
+
+    def commit(self) -> State:
+        with self._writing():
+            return self._commit()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _write(self, records: pl.DataFrame) -> None:
+        first = self._columns is None
+        self._columns = self._columns or records.columns
+        if self._encoding.has_header:
+            self._check_columns(self._columns, records)
+        self._append(self._encoding.encode(records, first=first))
+
+    def _commit(self) -> State:
+        return {}
+
+    def _append(self, data: bytes) -> None:
+        # A gzip file may be many whole ones in a row, so it too can be cut after any write.
+        rest = memoryview(gzip.compress(data, 1, mtime=0) if is_gzipped(self._path) else data)
+        while rest:
+            rest = rest[self._file.write(rest) :]
+
+    def _check_columns(self, columns: list[str], records: pl.DataFrame) -> None:
+        if columns != records.columns:
+            raise StreamLogitError(
+                f"{self._path} holds other columns than {', '.join(records.columns)}; "
+                "move it away, or write to another file"
+            )
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        """After one failure everything fails, so that no commit passes a lost row."""
+        if self._failure is None:
+            try:
+                yield
+                return
+            except (OSError, EOFError, zlib.error) as error:
+                cause = getattr(error, "strerror", None) or error
+                self._failure = f"cannot write {self._path}: {cause}"
+        raise StreamLogitError(self._failure)
+
+
+class FileSink(StreamSink):
+    """Appends, after cutting off what an earlier run wrote but did not commit."""
+
+    def __init__(self, path: Path, resume: State | None) -> None:
+        super().__init__(path, "a+b")
+        self._all_uncommitted = False
+        """The file was empty at the last commit. It is emptied once its rows prove to be ours."""
+        try:
+            self._lock()
+            with self._writing():
+                _sync_folder(path.resolve().parent)
+                if resume and "length" in resume:
+                    self._resume(resume)
+        except BaseException:
+            self.close()
+            raise
+
+    def _lock(self) -> None:
+        with contextlib.suppress(OSError):  # Not every file system has locks.
+            try:
+                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise StreamLogitError(
+                    f"{self._path} is already being written; give each output its own file"
+                ) from None
+
+    def _resume(self, state: State) -> None:
+        status = os.fstat(self._file.fileno())
+        same_path = state["path"] == str(self._path.resolve())
+        if state["length"] == 0:
+            self._all_uncommitted = same_path and state["inode"] == status.st_ino
+        elif self._fingerprint(state["length"]) == state["fingerprint"]:
+            self._file.truncate(state["length"])
+            self._columns = state["columns"]
+        elif same_path and status.st_size:
+            raise StateError(
+                f"{self._path} is not the file that this state has written: it was replaced or "
+                "edited. Restore it, move it away, or write to another file"
+            )
+        else:
+            log.warning("earlier rows went to %s; this run adds only new ones", state["path"])
+
+    def _write(self, records: pl.DataFrame) -> None:
+        if self._columns is None and self._size():
+            self._take_over(records)
+        self._all_uncommitted = False
+        super()._write(records)
+
+    def _take_over(self, records: pl.DataFrame) -> None:
+        """Prepare to write to a file that has rows already."""
+        if self._all_uncommitted and self._holds_start_of(records):
+            self._file.truncate(0)
+            return
+        with gzip.open(self._path) if is_gzipped(self._path) else self._path.open("rb") as file:
+            self._check_columns(self._encoding.columns(file.readline(MAX_RECORD_BYTES)), records)
+            if self._all_uncommitted:
+                self._file.truncate(0)
+                return
+            file.seek(file.seek(0, os.SEEK_END) - 1)
+            if file.read(1) != b"\n":
+                self._append(b"\n")
+        self._columns = records.columns
+
+    def _holds_start_of(self, records: pl.DataFrame) -> bool:
+        """Whether a crash tore off the file's first write before one line was whole."""
+        start = os.pread(self._file.fileno(), MAX_RECORD_BYTES, 0)
+        if is_gzipped(self._path):
+            start = zlib.decompressobj(wbits=31).decompress(start, MAX_RECORD_BYTES)
+        return self._encoding.encode(records.head(1), first=True).startswith(start)
+
+    def _commit(self) -> State:
+        os.fsync(self._file.fileno())
+        length = 0 if self._all_uncommitted else self._size()
+        return {
+            "path": str(self._path.resolve()),
+            "inode": os.fstat(self._file.fileno()).st_ino,
+            "length": length,
+            "fingerprint": self._fingerprint(length),
+            "columns": self._columns,
+        }
+
+    def _size(self) -> int:
+        return os.fstat(self._file.fileno()).st_size
+
+    def _fingerprint(self, length: int) -> int | None:
+        """Of both ends of the first `length` bytes."""
+        if length > self._size():
+            return None
+        size, file = min(length, _FINGERPRINT_BYTES), self._file.fileno()
+        return zlib.crc32(os.pread(file, size, 0) + os.pread(file, size, length - size))
+
+
+def _sync_folder(folder: Path) -> None:
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)

@@ -1,0 +1,135 @@
+"""A file or standard input as a source. A thread reads ahead while the model learns."""
+
+import contextlib
+import os
+import queue
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from stream_logit.errors import StateError, StreamLogitError
+from stream_logit.models.archive import State
+from stream_logit.streams.contract import POLL_SECONDS, Batch, Fields
+from stream_logit.streams.decoding.events import EventDecoder
+from stream_logit.streams.files.formats import STANDARD_STREAM, Format, format_of
+from stream_logit.streams.files.inputs import FileInput, Input, PipeInput
+from stream_logit.streams.files.label_order import LabelOrder
+from stream_logit.streams.files.parquet import ParquetReader
+from stream_logit.streams.files.steps import Reader, Step
+from stream_logit.streams.files.text import TextReader
+from stream_logit.streams.options import SourceOptions
+
+
+class FileSource:
+    skipped = 0
+
+    def __init__(
+        self, address: str, fields: Fields, resume: State | None, options: SourceOptions
+    ) -> None:
+        path = Path(address)
+        is_pipe = address == STANDARD_STREAM or path.is_fifo() or path.is_char_device()
+        is_parquet = format_of(path) is Format.PARQUET
+        self._kind = "pipe" if is_pipe else "Parquet file" if is_parquet else "text file"
+        if resume and resume["kind"] != self._kind:
+            raise StateError(
+                f"this state has read a {resume['kind']}, and {address} is a {self._kind}; "
+                "use another --state folder"
+            )
+        self.decoder = EventDecoder(fields, resume and resume["decoder"], decimal=options.decimal)
+        self.finished = False
+        self._fraction_done = None if is_pipe else 0.0
+        self._label_order = LabelOrder()
+        self._ahead: queue.Queue[Step | BaseException | None] = queue.Queue(maxsize=1)
+        self._closing = threading.Event()
+        with contextlib.ExitStack() as on_failure:
+            try:
+                self._reader = self._open(path, resume, options, on_failure)
+            except OSError as error:
+                raise StreamLogitError(f"cannot read {address}: {error.strerror}") from None
+            self._state = self._reader.state()
+            steps = self._reader.steps()
+            # What is wrong with a file's header is said here and now.
+            if not is_pipe and (first := next(filter(None, steps), None)):
+                self._ahead.put(first)
+            on_failure.pop_all()
+        self._thread = threading.Thread(target=self._read_ahead, args=[steps], daemon=True)
+        self._thread.start()
+
+    @property
+    def fields_seen(self) -> list[str]:
+        return self.decoder.fields_seen
+
+    def poll(self) -> Batch | None:
+        if self.finished:
+            return None
+        try:
+            step = self._ahead.get(timeout=POLL_SECONDS)
+        except queue.Empty:
+            return None
+        if isinstance(step, BaseException):
+            self._ahead.put(step)
+            raise step
+        if step is None:
+            self.finished, self._fraction_done = True, 1.0
+            self._label_order.finish()
+            return None
+        batch, self._state, self._fraction_done = step
+        self._label_order.add(batch)
+        return batch
+
+    def state(self) -> State:
+        return {"kind": self._kind, **self._state}
+
+    def lag(self) -> dict[str, int]:
+        return {}
+
+    def fraction_done(self) -> float | None:
+        return self._fraction_done
+
+    def problem(self) -> str | None:
+        return None
+
+    def close(self) -> None:
+        if not self._closing.is_set():
+            self._closing.set()
+            self._thread.join()
+            self._reader.close()
+
+    def _open(
+        self,
+        path: Path,
+        resume: State | None,
+        options: SourceOptions,
+        on_failure: contextlib.ExitStack,
+    ) -> Reader:
+        if self._kind == "Parquet file":
+            reader = ParquetReader(path, self.decoder, resume)
+            on_failure.callback(reader.close)
+            return reader
+        source: Input
+        if str(path) == STANDARD_STREAM:
+            source = PipeInput("stdin", os.dup(sys.stdin.fileno()))
+        elif self._kind == "pipe":
+            source = PipeInput(path.name, os.open(path, os.O_RDONLY))
+        else:
+            source = FileInput(path)
+        on_failure.callback(source.close)
+        return TextReader(source, self.decoder, resume, options.separator)
+
+    def _read_ahead(self, steps: Iterator[Step | None]) -> None:
+        try:
+            for step in steps:
+                if step:
+                    self._hand_over(step)
+                if self._closing.is_set():
+                    return
+            self._hand_over(None)
+        except BaseException as error:  # A panic in Polars is no Exception.
+            self._hand_over(error)
+
+    def _hand_over(self, item: Step | BaseException | None) -> None:
+        while not self._closing.is_set():
+            with contextlib.suppress(queue.Full):
+                return self._ahead.put(item, timeout=POLL_SECONDS)
+        return None

@@ -1,0 +1,202 @@
+"""Reads CSV or JSON Lines from a file or a pipe."""
+
+import codecs
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import asdict
+
+import numpy as np
+
+from stream_logit.errors import StateError
+from stream_logit.models.archive import State
+from stream_logit.streams.contract import MAX_RECORD_BYTES, Batch, Reason, Reject
+from stream_logit.streams.decoding.draft import NOT_UTF8, TOO_LARGE
+from stream_logit.streams.decoding.events import EventDecoder
+from stream_logit.streams.decoding.tables import PREVIEW_ROWS
+from stream_logit.streams.files import splitting
+from stream_logit.streams.files.csv_layout import Layout, find_decimal, find_layout
+from stream_logit.streams.files.csv_rows import CsvRows
+from stream_logit.streams.files.formats import Format, detect_format
+from stream_logit.streams.files.inputs import FileInput, Input, replaced
+from stream_logit.streams.files.splitting import Records, split
+from stream_logit.streams.files.steps import Step
+
+CSV_BYTES, CSV_ROWS = 8 << 20, 200_000
+JSON_BYTES, JSON_ROWS = 1 << 20, 10_000
+SAMPLE_BYTES = 1 << 20
+_SAMPLE_SECONDS = 0.1
+
+_FLAWS = {
+    splitting.WRONG_WIDTH: (Reason.MALFORMED, "the row does not have as many cells as the header"),
+    splitting.BAD_QUOTES: (Reason.MALFORMED, "a quote is not closed at the end of its cell"),
+    splitting.TOO_LARGE: (Reason.TOO_LARGE, TOO_LARGE),
+    splitting.NOT_UTF8: (Reason.NOT_UTF8, NOT_UTF8),
+}
+_EXTENDED = (Reason.MALFORMED, "this was added to a line that an earlier run had already used")
+
+
+class TextReader:
+    def __init__(
+        self, source: Input, decoder: EventDecoder, resume: State | None, separator: str | None
+    ) -> None:
+        self._input = source
+        self._decoder = decoder
+        self._separator = separator
+        self._csv: CsvRows | None = None
+        self._line = 1
+        self._open_line: State | None = None
+        """The last record read, if no line ending followed it: the file may still add to it."""
+        if resume and isinstance(source, FileInput):
+            self._resume(source, resume)
+        elif resume:
+            self._line = resume["line"] + bool(resume["open_line"])
+
+    def state(self) -> State:
+        return {
+            "position": self._input.position,
+            "checksum": self._input.checksum,
+            "line": self._line,
+            "open_line": self._open_line,
+            "layout": asdict(self._csv.layout) if self._csv else None,
+            "decoder": self._decoder.state(),
+        }
+
+    def steps(self) -> Iterator[Step | None]:
+        source = self._input
+        preview = source.position == 0
+        if preview:
+            yield from self._await_sample()
+            if not self._read_head():
+                return
+        elif self._open_line:
+            yield from self._settle_open_line(self._open_line)
+        while source.buffer or not source.at_end:
+            records = self._next_records(preview)
+            if len(records):
+                yield self._decode(records, preview)
+            elif len(source.buffer) > MAX_RECORD_BYTES:
+                yield from self._reject_line(*_FLAWS[splitting.TOO_LARGE], used=False)
+            else:
+                yield None
+                continue
+            preview = False
+
+    def close(self) -> None:
+        self._input.close()
+
+    def _resume(self, source: FileInput, state: State) -> None:
+        source.seek(state["position"])
+        if (source.position, source.checksum) != (state["position"], state["checksum"]):
+            raise replaced(source.name)
+        self._line, self._open_line = state["line"], state["open_line"]
+        if state["layout"]:
+            self._csv = CsvRows(Layout(**state["layout"]), source.name, self._decoder)
+            if self._separator not in (None, self._csv.layout.separator):
+                raise StateError(
+                    f"this state has read {source.name} with another --separator; "
+                    "start afresh with another --state folder"
+                )
+
+    def _await_sample(self) -> Iterator[None]:
+        """Buffer the start of the input. A slow pipe is not kept waiting for all of it."""
+        source, deadline = self._input, None
+        while len(source.buffer) < SAMPLE_BYTES and not source.at_end:
+            source.fill(SAMPLE_BYTES - len(source.buffer))
+            if re.match(rb"\s*(\{|\S.*\n\s*\S.*\n)", source.buffer):
+                deadline = deadline or time.monotonic() + _SAMPLE_SECONDS
+                if time.monotonic() > deadline:
+                    return
+            yield None
+
+    def _read_head(self) -> bool:
+        """Consume what comes before the first record. False if there is nothing else."""
+        source, roles = self._input, self._decoder.roles
+        if source.buffer.startswith(codecs.BOM_UTF8):
+            source.consume(len(codecs.BOM_UTF8))
+        if detect_format(source.buffer, source.name) is Format.JSON_LINES:
+            return True
+        if not (found := find_layout(source.buffer, source.name, roles, self._separator)):
+            return False
+        layout, lines = found
+        self._csv = CsvRows(layout, source.name, self._decoder)
+        *_, body = source.buffer.split(b"\n", lines)
+        if source.buffer.count(b"\n") < lines:
+            return False
+        source.consume(len(source.buffer) - len(body))
+        self._line += lines
+        types = self._decoder.types
+        types.decimal = types.decimal or find_decimal(body, layout, source.name, roles)
+        return True
+
+    def _settle_open_line(self, line: State) -> Iterator[Step | None]:
+        """If the last line has grown, read it again, unless it already became an event."""
+        source = self._input
+        source.fill(SAMPLE_BYTES)
+        if not source.buffer.partition(b"\n")[0].strip():
+            return
+        if line["used"]:
+            yield from self._reject_line(*_EXTENDED, used=True)
+        elif isinstance(source, FileInput):
+            source.seek(line["position"])
+            self._line, self._open_line = line["line"], None
+
+    def _next_records(self, preview: bool) -> Records:
+        source, csv = self._input, self._csv
+        size, limit = (CSV_BYTES, CSV_ROWS) if csv else (JSON_BYTES, JSON_ROWS)
+        separator, width = (csv.layout.separator, len(csv.layout.header)) if csv else (None, 1)
+        if preview:
+            limit = PREVIEW_ROWS
+        elif len(source.buffer) < size and not source.at_end:
+            source.fill(size)
+        while True:
+            final = source.at_end
+            records = split(source.buffer, self._line, separator, width, limit=limit, final=final)
+            buffered = len(source.buffer)
+            if len(records) or final or buffered > MAX_RECORD_BYTES:
+                return records
+            source.fill(size)
+            if len(source.buffer) == buffered:
+                return records
+
+    def _decode(self, records: Records, preview: bool) -> Step:
+        source = self._input
+        if self._csv:
+            batch = self._csv.decode(records, preview=preview)
+        else:
+            rows = np.flatnonzero(records.flaws == splitting.GOOD)
+            batch = self._decoder.decode(source.name, records.lines[rows], records.select(rows))
+        batch.rejects += [
+            Reject(source.name, int(records.lines[row]), reason.value, detail, records[row])
+            for row in np.flatnonzero(records.flaws > splitting.BLANK)
+            for reason, detail in [_FLAWS[records.flaws[row]]]
+        ]
+        batch.rejects.sort(key=lambda reject: reject.offset)
+        start, end = records.bounds[-2:].tolist()
+        last_line, self._line = records.lines[-2:].tolist()
+        if records.data[end - 1 : end] == b"\n":
+            self._open_line = None
+        elif not (self._open_line and start == 0):
+            used = bool(last_line in batch.offsets[-1:])
+            self._open_line = {"position": source.position + start, "line": last_line, "used": used}
+        source.consume(end)
+        return self._step(batch)
+
+    def _reject_line(self, reason: Reason, detail: str, *, used: bool) -> Iterator[Step | None]:
+        """Reject the rest of the current line, without holding all of it in memory."""
+        source = self._input
+        batch = self._decoder.decode(source.name, [], [])
+        record = source.buffer[: MAX_RECORD_BYTES + 1].partition(b"\n")[0]
+        batch.rejects.append(Reject(source.name, self._line, reason.value, detail, record))
+        self._open_line = {"position": source.position, "line": self._line, "used": used}
+        while (end := source.buffer.find(b"\n")) < 0 and not source.at_end:
+            source.consume(len(source.buffer))
+            source.fill(JSON_BYTES)
+            yield None
+        source.consume(len(source.buffer) if end < 0 else end + 1)
+        if end >= 0:
+            self._line, self._open_line = self._line + 1, None
+        yield self._step(batch)
+
+    def _step(self, batch: Batch) -> Step:
+        return Step(batch, self.state(), self._input.fraction_done())

@@ -1,0 +1,68 @@
+"""Picks the client library, and words its failures."""
+
+import re
+import ssl
+from collections.abc import Sequence
+
+from stream_logit.errors import StreamLogitError
+from stream_logit.streams.options import ClientSettings
+from stream_logit.streams.topics.client import Client, KafkaError
+
+_SECRET_NAME = re.compile(r"pass|secret|key|token|jaas|proxy|oauth", re.IGNORECASE)
+_OURS_ALONE = {"auto.offset.reset": "--start and --skip-gaps", "enable.auto.commit": "--state"}
+
+
+def connect(servers: Sequence[str], settings: ClientSettings) -> Client:
+    for name in settings.extra:
+        if instead := _OURS_ALONE.get(name.replace("_", ".")):
+            raise StreamLogitError(f"--kafka-setting cannot change {name}; use {instead}")
+    _check_tls_files(settings)
+    if settings.library == "kafka-python":
+        from stream_logit.streams.topics.kafka_python import KafkaPythonClient
+
+        return KafkaPythonClient(servers, settings)
+    try:
+        from stream_logit.streams.topics.confluent import ConfluentClient
+    except ImportError:
+        raise StreamLogitError(
+            "--kafka-client confluent needs its extra: pip install 'stream-logit[confluent]'"
+        ) from None
+    return ConfluentClient(servers, settings)
+
+
+def redact(message: object, settings: ClientSettings) -> str:
+    """One line without any secret of the settings."""
+    secrets = [value for name, value in settings.extra.items() if _SECRET_NAME.search(name)]
+    text = str(message)
+    for secret in sorted(filter(None, [settings.sasl_password, *secrets]), key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return " ".join(text.split())
+
+
+def cannot_connect(servers: Sequence[str], settings: ClientSettings, cause: object) -> KafkaError:
+    said = redact(cause, settings)
+    if re.search("certificate.verify", said, re.IGNORECASE):
+        fix = "check --tls-ca, and that the certificate names this host"
+    elif re.search("certificate.required|bad.certificate|alert", said, re.IGNORECASE):
+        fix = "check --tls-cert and --tls-key"
+    elif re.search("authentication.?failed|sasl.?authentication|mechanism", said, re.IGNORECASE):
+        fix = "check --sasl-mechanism, --sasl-username and the password"
+    elif re.search("refused|resolve|dns", said, re.IGNORECASE):
+        fix = "check the address, and that the broker is running"
+    else:
+        fix = "check the address, and whether the broker expects --tls or SASL"
+    return KafkaError(f"cannot connect to Kafka at {','.join(servers)} ({said[:300]}); {fix}")
+
+
+def _check_tls_files(settings: ClientSettings) -> None:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    option = f"--tls-ca {settings.tls_ca}"
+    try:
+        if settings.tls_ca:
+            context.load_verify_locations(settings.tls_ca)
+        for option, path in [("--tls-cert", settings.tls_cert), ("--tls-key", settings.tls_key)]:
+            if path:
+                option += f" {path}"
+                open(path, "rb").close()
+    except OSError as error:
+        raise StreamLogitError(f"cannot read {option} as PEM: {error.strerror}") from None

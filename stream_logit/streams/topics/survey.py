@@ -1,0 +1,97 @@
+"""What the cluster says about some topics, asked once or kept fresh by a thread."""
+
+import difflib
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from stream_logit.errors import StreamLogitError
+from stream_logit.streams.topics.client import Admin, KafkaError, Partition, Topic
+
+REFRESH_SECONDS = 1.0
+OUTAGE_SECONDS = 4.0
+"""A cluster that has not answered for this long is out."""
+
+_PATIENCE_SECONDS = 3.0
+
+Result = TypeVar("Result")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Survey:
+    topics: dict[str, Topic]
+    starts: dict[Partition, int]
+    ends: dict[Partition, int]
+    asked_at: float
+
+
+def survey(admin: Admin, names: Sequence[str]) -> Survey:
+    asked_at, topics = time.monotonic(), admin.describe(names)
+    for name in names:
+        if name not in topics:
+            raise KafkaError(f"the topic {name!r} does not exist")
+    partitions = [Partition(name, n) for name in names for n in range(topics[name].partitions)]
+    starts, ends = (admin.offsets(partitions, end=end) for end in (False, True))
+    return Survey(topics, starts, ends, asked_at)
+
+
+def patiently(request: Callable[[], Result]) -> Result:
+    """Retry for a moment: a topic that was just created may have no leaders yet."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            return request()
+        except KafkaError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+
+
+def require_topics(admin: Admin, names: Sequence[str]) -> None:
+    found = patiently(lambda: admin.describe(names))
+    for name in names:
+        if name not in found:
+            near = difflib.get_close_matches(name, admin.topic_names())
+            hint = f"did you mean {' or '.join(map(repr, near))}?" if near else "create it first"
+            raise StreamLogitError(f"the topic {name!r} does not exist; {hint}")
+
+
+class Watcher:
+    """A consumer's poll returns nothing both when idle and in an outage. This tells them apart."""
+
+    def __init__(self, admin: Admin, names: Sequence[str], first: Survey) -> None:
+        self.latest = first
+        self._admin = admin
+        self._names = names
+        self._asking_since: float | None = None
+        self._failure: str | None = None
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._watch, name="kafka-watcher", daemon=True)
+        self._thread.start()
+
+    def problem(self) -> str | None:
+        since = self._asking_since
+        if since is None or time.monotonic() - since < OUTAGE_SECONDS:
+            return None
+        return f"Kafka cannot be read: {self._failure or 'it does not answer'}"
+
+    def close(self) -> None:
+        """The admin client is closed by the thread, once any request has ended."""
+        self._closing.set()
+        self._thread.join(REFRESH_SECONDS)
+
+    def _watch(self) -> None:
+        while not self._closing.wait(REFRESH_SECONDS):
+            self._asking_since = self._asking_since or time.monotonic()
+            try:
+                self.latest = survey(self._admin, self._names)
+                self._asking_since = self._failure = None
+            except Exception as error:  # Whatever went wrong, the next round may go right.
+                self._failure = str(error)
+                log.debug("Kafka did not describe %s: %s", self._names, error)
+        self._admin.close()

@@ -1,0 +1,94 @@
+"""Reads sources into plain rows that tests can compare."""
+
+import contextlib
+import time
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import polars as pl
+
+from stream_logit.models import archive
+from stream_logit.streams.contract import Fields
+from stream_logit.streams.opening import SourceOptions, open_source
+
+
+class Row(NamedTuple):
+    offset: int
+    features: dict
+    label: float | str | None
+    id: str | None
+    weight: float | None
+    time: float | None
+
+
+@dataclass
+class Reading:
+    rows: list = field(default_factory=list)
+    rejects: list = field(default_factory=list)
+    stops: list = field(default_factory=list)
+    """After each batch: the state as a checkpoint restores it, and the numbers of rows so far."""
+    state: dict | None = None
+
+    def add(self, batch):
+        events = batch.events
+        count = len(batch.offsets)
+        columns = [
+            batch.offsets,
+            events.to_dicts() if isinstance(events, pl.DataFrame) else events,
+            *(batch.labels, batch.ids, batch.weights, batch.times),
+        ]
+        columns = [[None] * count if column is None else list(column) for column in columns]
+        for values in zip(*columns, strict=True):
+            self.rows.append(Row(*(None if value != value else value for value in values)))
+        self.rejects += batch.rejects
+        return self
+
+    @property
+    def features(self):
+        return [row.features for row in self.rows]
+
+    @property
+    def labels(self):
+        return [row.label for row in self.rows]
+
+    @property
+    def offsets(self):
+        return [row.offset for row in self.rows]
+
+    @property
+    def faults(self):
+        return [(reject.offset, reject.reason) for reject in self.rejects]
+
+    @property
+    def exactly(self):
+        """Tells 1 from 1.0 and one key order from another. Offsets are left out."""
+        return [repr(row[1:]) for row in self.rows]
+
+    def column(self, name):
+        return [row.features[name] for row in self.rows]
+
+
+def drain(source, until=None):
+    reading, deadline = Reading(), time.monotonic() + 60
+    while not (until(reading) if until else source.finished):
+        assert time.monotonic() < deadline, "the source is stuck"
+        if batch := source.poll():
+            reading.add(batch)
+            reading.stops.append((saved(source), len(reading.rows), len(reading.rejects)))
+    reading.state = saved(source)
+    return reading
+
+
+def opened(address, fields=None, resume=None, **options):
+    options = SourceOptions(**options)
+    source = open_source(str(address), fields or Fields(), resume=resume, options=options)
+    return contextlib.closing(source)
+
+
+def read(address, fields=None, resume=None, **options):
+    with opened(address, fields, resume, exit_at_end=True, **options) as source:
+        return drain(source)
+
+
+def saved(source):
+    return archive.from_bytes(archive.to_bytes(source.state()), "a test")
