@@ -8,8 +8,9 @@ from stream_logit.models.archive import State
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Label
 from stream_logit.models.tables import Batch
-from stream_logit.models.values import Features
 from stream_logit.monitoring.alarm import Alarm
+from stream_logit.monitoring.backlog import Backlog
+from stream_logit.monitoring.kernels.statistics import BLOCK
 from stream_logit.monitoring.monitor import Monitor
 from stream_logit.monitoring.posterior_drift import ReferenceMode
 
@@ -51,13 +52,16 @@ class DriftMonitor(base.Wrapper[Learner], base.Classifier):
         self.reference = reference
         self._start()
 
-    def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
-        self.drift_detected = bool(self._monitor.observe(self.model.score_and_learn_one(x, y, w)))
+    def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0, **kwargs: Any) -> None:
+        self._backlog.learn(x, y, w, **kwargs)
+        block_ends = (self._monitor.events + len(self._backlog.events)) % BLOCK == 0
+        self.drift_detected = block_ends and self._catch_up()
 
-    def learn_many(self, X: Batch, y: Any, w: Any = None) -> None:
+    def learn_many(self, X: Batch, y: Any, w: Any = None, **kwargs: Any) -> None:
         """The same as `learn_one` on each row. `drift_detected` then covers the whole batch."""
-        scores = self.model._score(*self.model._prepare(X, y, w, strict=True))
-        self.drift_detected = bool(self._monitor.observe(scores))
+        self._catch_up()
+        scores = self.model._score(*self.model._prepare(X, y, w, strict=True, **kwargs))
+        self.drift_detected = bool(self._monitor.observe(scores, arrived=scores.targets >= 0))
 
     def fit(self, X: Batch, y: Any, *arguments: Any, **options: Any) -> Self:
         """Fit the model afresh to history, and start watching it from there."""
@@ -66,13 +70,13 @@ class DriftMonitor(base.Wrapper[Learner], base.Classifier):
         return self
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
-        return self.model.predict_proba_one(x)
+        return self.model.predict_proba_one(x, **kwargs)
 
-    def predict_proba_many(self, X: Batch) -> Any:
-        return self.model.predict_proba_many(X)
+    def predict_proba_many(self, X: Batch, **kwargs: Any) -> Any:
+        return self.model.predict_proba_many(X, **kwargs)
 
-    def predict_many(self, X: Batch) -> Any:
-        return self.model.predict_many(X)
+    def predict_many(self, X: Batch, **kwargs: Any) -> Any:
+        return self.model.predict_many(X, **kwargs)
 
     @property
     def alarms(self) -> list[Alarm]:
@@ -112,9 +116,15 @@ class DriftMonitor(base.Wrapper[Learner], base.Classifier):
 
     def _start(self) -> None:
         self._monitor = Monitor(self.model, self.reference)
+        self._backlog = Backlog(self.model)
         self.drift_detected = False
 
+    def _catch_up(self) -> bool:
+        """Test the backlog, and tell whether that raised an alarm."""
+        return bool(self._backlog.events and self._monitor.observe(self._backlog.drain()))
+
     def __getstate__(self) -> State:
+        self._catch_up()
         return vars(self) | {"_monitor": self._monitor.to_state()}
 
     def __setstate__(self, state: State) -> None:

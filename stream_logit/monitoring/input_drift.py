@@ -74,16 +74,16 @@ class InputDrift:
         if vocabulary.is_numeric[column]:
             self._numbers += 1
             place = 2 * self._numbers - 1
-        elif not field:
-            return inputs.SHARED
-        elif vocabulary.names[column] == missing_name(vocabulary.fields[field]):
-            return inputs.UNWATCHED  # The number's own profile counts its missing values.
-        else:
+        elif field:
             place = 2 * field
+        else:
+            return inputs.SHARED
         if place >= inputs.PROFILES:
             return inputs.UNWATCHED
         self._column_of.setdefault(place, column)
-        return place
+        # A number's own profile counts its missing values, so their flag needs none.
+        is_flag = vocabulary.names[column] == missing_name(vocabulary.fields[field])
+        return inputs.UNWATCHED if is_flag else place
 
     def _alarm(self, event: int, place: int) -> Alarm:
         profile, column = self._profiles[place], self._column_of[place]

@@ -24,8 +24,6 @@ from stream_logit.monitoring.weight_drift import WeightDrift
 
 KEPT_ALARMS = 100
 
-_ONE_ARRIVAL = np.ones(1, np.bool_)
-
 
 class Monitor:
     """Hand `observe` every `Scores` that the model returns, in order, and from one thread.
@@ -176,8 +174,6 @@ class Monitor:
 
 def _arrivals(scores: Scores, arrived: NDArray[np.bool_] | None) -> NDArray[np.bool_]:
     size = len(scores.targets)
-    if arrived is None and size == 1 and not scores.rejected:
-        return _ONE_ARRIVAL
     mask = np.ones(size, np.bool_) if arrived is None else np.array(arrived, np.bool_)
     if mask.shape != (size,):
         raise ValueError(f"arrived has shape {mask.shape}, but there are {size} events")

@@ -7,16 +7,19 @@ from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Floats, Scores
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.kernels import residuals
+from stream_logit.monitoring.kernels.statistics import Record
 from stream_logit.monitoring.names import field_name
-from stream_logit.monitoring.tables import grown, room_for, watched_outputs
+from stream_logit.monitoring.tables import WATCHED_CLASSES, grown, room_for, watched_outputs
 from stream_logit.monitoring.witness import Witness, needs_witness
 
 _QUIET = 512
 """Labelled events for the baselines to form, at the start and after each change."""
 _AFTERMATH = 3000
 """Labelled events for which a change in an input may still explain the model's errors."""
-_MIN_WAIT, _MAX_WAIT = 128, 512
+_MIN_WAIT, _MAX_WAIT = 128, 8192
 _CLEAR_LEAD = 4.0
+_DECISIVE_INFORMATION = 60.0
+"""The sum of p(1 - p) in which a weight that moved by 1 all but surely shows itself."""
 
 
 class WeightDrift:
@@ -29,6 +32,7 @@ class WeightDrift:
     def __init__(self, model: Learner) -> None:
         self._model = model
         self._tests = np.zeros((0, 0), residuals.TEST)
+        self._offsets = np.zeros(WATCHED_CLASSES, residuals.OFFSET)
         self._clock = np.zeros(1, residuals.CLOCK)
         self._clock["quiet_until"] = _QUIET
         self._witness = Witness(model) if needs_witness(model) else None
@@ -47,8 +51,8 @@ class WeightDrift:
         """Test events in this range. Returns the place of a pause to `judge`, or -1."""
         first_class = 0 if self._model._multiclass else 1
         return residuals.scan_residuals(
-            self._tests[: len(scores.classes)], self._clock, first_class, probabilities,
-            scores.targets, scores.weights, *scores.rows, start, stop,
+            self._tests[: len(scores.classes)], self._offsets, self._clock, first_class,
+            probabilities, scores.targets, scores.weights, *scores.rows, start, stop,
         )  # fmt: skip
 
     def judge(self, event: int) -> list[Alarm]:
@@ -57,8 +61,11 @@ class WeightDrift:
         evidence = self._tests["evidence"].max(axis=2)
         support = _support(evidence, self._tests["presence"] > residuals.DENSE)
         output, slot = map(int, np.unravel_index(support.argmax(), support.shape))
+        outputs = np.flatnonzero(self._tests["past_count"][:, 0]).tolist()
+        if len(outputs) == 2:  # Two classes mirror each other. Report True, 1 or "yes".
+            output = max(outputs, key=lambda k: str(self._model.classes[k]))
         base_rate_moved = evidence[:, 0].max() > clock["threshold"]
-        if not self._is_settled(support.max(axis=0), base_rate_moved):
+        if not self._is_settled(support.max(axis=0), self._tests[output, slot], base_rate_moved):
             return []
         alarm = self._alarm(event, output, slot)
         self._restart()
@@ -74,6 +81,7 @@ class WeightDrift:
     def to_state(self) -> State:
         return {
             "tests": self._tests.copy(),
+            "offsets": self._offsets.copy(),
             "clock": self._clock.copy(),
             "witness": self._witness and self._witness.to_state(),
             "peak": self._peak,
@@ -82,33 +90,40 @@ class WeightDrift:
 
     def restore(self, state: State) -> None:
         self._tests = state["tests"].astype(residuals.TEST)
+        self._offsets = state["offsets"].astype(residuals.OFFSET)
         self._clock = state["clock"].astype(residuals.CLOCK)
         if self._witness:
             self._witness.restore(state["witness"])
         self._peak = state["peak"]
         self._disturbed = dict(state["disturbed"])
 
-    def _is_settled(self, support: Floats, base_rate_moved: bool) -> bool:
+    def _is_settled(self, support: Floats, leader: Record, base_rate_moved: bool) -> bool:
         clock = self._clock[0]
         runner_up, best = np.sort(support)[-2:]
         self._peak = max(self._peak, float(best))
         waited = clock["events"] - clock["suspected_at"]
         if base_rate_moved and waited < _MIN_WAIT:
-            return False  # Time for an input's test, or a feature's, to explain it.
-        caution = 2 if best == support[0] else 1
-        return bool(
-            best - runner_up >= caution * _CLEAR_LEAD
-            or best >= (1 + caution) * clock["threshold"]
-            or best < self._peak - _CLEAR_LEAD
-            or waited >= _MAX_WAIT
-        )
+            return False  # Time for an input's test to explain it.
+        if waited >= self._patience() or best < self._peak - _CLEAR_LEAD:
+            return True
+        clear = best - runner_up >= _CLEAR_LEAD
+        if leader["column"] == 0:
+            # A feature with an offset moves the base rate first, and shows itself only later.
+            return clear and _since_onset(leader) >= _DECISIVE_INFORMATION
+        return clear or leader["evidence"].max() >= 2 * clock["threshold"]
+
+    def _patience(self) -> float:
+        """The most events to wait for a clear lead. Rare positives need more to tell as much."""
+        intercepts = self._tests[:, 0]
+        per_event = intercepts["past_information"].max() / max(intercepts["past_count"].max(), 1)
+        return min(2 * _DECISIVE_INFORMATION / max(per_event, 1e-9), _MAX_WAIT)
 
     def _alarm(self, event: int, output: int, slot: int) -> Alarm:
         test = self._tests[output, slot]
         best = test["evidence"].argmax()
         tuned_to = residuals.SHIFTS[best]
         # Evidence is tuned_to * (score - tuned_to * information / 2); the shift is their ratio.
-        information = max(test["information_since_onset"][best], 1.0)
+        information = max(_since_onset(test), 1.0)
         shift = tuned_to / 2 + test["evidence"][best] / (tuned_to * information)
         column = int(test["column"])
         return Alarm(
@@ -136,6 +151,11 @@ class WeightDrift:
         self._disturbed = {field: end for field, end in self._disturbed.items() if end > now}
 
 
+def _since_onset(test: Record) -> float:
+    """The information behind the test's strongest evidence."""
+    return test["information_since_onset"][test["evidence"].argmax()]
+
+
 def _support(evidence: Floats, centred: np.ndarray) -> Floats:
     """How well "this weight alone moved" explains the residuals, by output and slot.
 
@@ -143,6 +163,6 @@ def _support(evidence: Floats, centred: np.ndarray) -> Floats:
     less a charge for that freedom. Ties go to the intercept, the simpler explanation.
     """
     base_rate = evidence[:, :1]
-    support = evidence + centred * np.maximum(base_rate * 5 / 6 - 6, 0)
+    support = evidence + centred * np.maximum(0.975 * base_rate - 6.5, 0)
     support[:, :1] = base_rate + 1.5
     return support

@@ -9,6 +9,7 @@ from stream_logit.compiling import kernel, subroutine
 from stream_logit.models.scores import Floats
 from stream_logit.monitoring.kernels import record
 from stream_logit.monitoring.kernels.statistics import (
+    BLOCK,
     RULER,
     Record,
     evidence_of_shift,
@@ -37,7 +38,7 @@ CLOCK = record(integers="events entries newest_column last_shared last_place nex
 WARM_UP = 256
 """Events that a field's baseline gets before it is tested, unless `warm_up` asks for more."""
 
-_BLOCK = 64
+_BLOCK = 2 * BLOCK
 _THRESHOLD = 20.0
 _MAX_STEP = 12.0
 """One block cannot raise an alarm alone, so the last one shows what a change has led to."""

@@ -15,9 +15,11 @@ from stream_logit.compiling import kernel, subroutine
 from stream_logit.models.scores import Floats
 from stream_logit.monitoring.kernels import record
 from stream_logit.monitoring.kernels.statistics import (
+    BLOCK,
     MEMORY,
     RULER,
     Record,
+    clip,
     evidence_of_shift,
     fading,
     measure,
@@ -36,6 +38,8 @@ TEST = record(
     evidence=len(SHIFTS),
     information_since_onset=len(SHIFTS),
 )
+OFFSET = record(floats="logits extra_odds score information")
+"""A change of base rate that is under way, which centred features' residuals are cleared of."""
 CLOCK = record(
     floats="mean_weight entries threshold",
     integers="events quiet_until suspected_at",
@@ -43,11 +47,14 @@ CLOCK = record(
 DENSE = 0.9
 """A feature that this share of events have is centred, which sets it apart from the intercept."""
 
-_BLOCK = 32
+Error = tuple[float, float]
+"""An event's residual and curvature."""
+
 _MIN_COUNT = 8
 _MIN_INFORMATION = 5.0
+_JUMP = 3.0
 _REMEMBERED_INFORMATION = 600.0
-_THRESHOLD = 11.5
+_THRESHOLD = 10.5
 """Nats, for one test per event. Each tenfold of tests adds log 10."""
 _STALE = 50_000
 """Events after which a column that has not filled a block gives up its slot to another."""
@@ -56,6 +63,7 @@ _STALE = 50_000
 @kernel
 def scan_residuals(
     tests: NDArray,
+    offsets: NDArray,
     clocks: NDArray,
     first_class: int,
     probabilities: Floats,
@@ -82,18 +90,31 @@ def scan_residuals(
             p = probabilities[event, first_class + output]
             if p == 0 and first_class == 0:
                 continue  # The class has not appeared yet.
-            residual = weight * ((targets[event] == first_class + output) - p)
-            curvature = weight * p * (1 - p)
-            row = tests[output]
-            _add(row[0], 1.0, residual, curvature)
+            y = targets[event] == first_class + output
+            row, offset = tests[output], offsets[output]
+            plain = _error(y, p, weight)
+            cleared = _error(y, _offset(p, offset), weight) if offset.logits else plain
+            offset.score += cleared[0]
+            offset.information += cleared[1]
+            _add(row[0], 1.0, plain)
             clock.entries += 1 + last - first
             for entry in range(first, last):
-                _add_entry(row, clock, columns[entry], values[entry], residual, curvature)
-        if clock.events % _BLOCK == 0:
-            _close_block(tests, clock)
+                _add_entry(row, clock, columns[entry], values[entry], plain, cleared)
+        if clock.events % BLOCK == 0:
+            _close_block(tests, offsets, clock)
             if clock.suspected_at:
                 return event + 1
     return -1
+
+
+@subroutine
+def _error(y: bool, p: float, weight: float) -> Error:
+    return weight * (y - p), weight * p * (1 - p)
+
+
+@subroutine
+def _offset(p: float, offset: Record) -> float:
+    return p * (1 + offset.extra_odds) / (1 + p * offset.extra_odds)
 
 
 @subroutine
@@ -109,7 +130,7 @@ def _relative_weight(clock: Record, weight: float) -> float:
 
 @subroutine
 def _add_entry(
-    row: NDArray, clock: Record, column: int, value: float, residual: float, curvature: float
+    row: NDArray, clock: Record, column: int, value: float, plain: Error, cleared: Error
 ) -> None:
     if column < 0 or math.isnan(value):
         return
@@ -120,7 +141,8 @@ def _add_entry(
         if slot == 0 or not vacant or test.count >= _MIN_COUNT:
             return
         _reassign(test, column, clock.events - 1)
-    _add(test, measure(test, value, curvature), residual, curvature)
+    error = cleared if cleared[0] != plain[0] and test.presence > DENSE else plain
+    _add(test, measure(test, value, error[1]), error)
     if test.count == _MIN_COUNT:
         # The tests to run when the block ends form a list that hangs from the intercept's.
         test.next_due = row[0].next_due
@@ -128,7 +150,8 @@ def _add_entry(
 
 
 @subroutine
-def _add(test: Record, z: float, residual: float, curvature: float) -> None:
+def _add(test: Record, z: float, error: Error) -> None:
+    residual, curvature = error
     score = residual * z
     test.count += 1
     test.score += score
@@ -156,9 +179,9 @@ def _open(test: Record, now: int) -> None:
 
 
 @subroutine
-def _close_block(tests: NDArray, clock: Record) -> None:
-    if clock.events % (8 * _BLOCK) == 0:
-        clock.threshold = _THRESHOLD + math.log(max(clock.entries / (8 * _BLOCK), 1.0))
+def _close_block(tests: NDArray, offsets: NDArray, clock: Record) -> None:
+    if clock.events % (8 * BLOCK) == 0:
+        clock.threshold = _THRESHOLD + math.log(max(clock.entries / (8 * BLOCK), 1.0))
         clock.entries = 0.0
     for output in range(len(tests)):
         row = tests[output]
@@ -167,12 +190,31 @@ def _close_block(tests: NDArray, clock: Record) -> None:
             test = row[slot]
             _close(test, clock)
             slot, test.next_due = test.next_due, 0
+        _follow_base_rate(offsets[output], row[0], clock)
+
+
+@subroutine
+def _follow_base_rate(offset: Record, intercept: Record, clock: Record) -> None:
+    """A damped Newton step. Left in, a large offset would look like a change in strong weights."""
+    evidence = 0.0
+    for i in range(len(SHIFTS)):
+        evidence = max(evidence, intercept.evidence[i])
+    if evidence > clock.threshold / 2:
+        step = offset.score / (offset.information + 1)
+        offset.logits = clip(offset.logits + clip(step, 2.0), 20.0)
+        offset.extra_odds = math.expm1(offset.logits)
+        offset.information *= 0.5
+    else:
+        offset.logits = offset.information = 0.0
+    offset.score = 0.0
 
 
 @subroutine
 def _close(test: Record, clock: Record) -> None:
     evidence = 0.0
-    if clock.events > clock.quiet_until and test.past_information >= _MIN_INFORMATION:
+    ready = clock.events > clock.quiet_until and test.past_information >= _MIN_INFORMATION
+    # A feature that has jumped far from its centre is a matter for the input tests.
+    if ready and not (test.presence > DENSE and abs(test.sum) > _JUMP * test.mass):
         evidence = _weigh(test)
         if evidence > clock.threshold and not clock.suspected_at:
             clock.suspected_at = clock.events
@@ -202,10 +244,10 @@ def _weigh(test: Record) -> float:
     for i in range(len(SHIFTS)):
         shift = SHIFTS[i]
         # Learning shrinks a bias, so only a score beyond both it and zero is news.
-        excess = test.score - (max(usual, 0.0) if shift > 0 else min(usual, 0.0))
+        bias = max(usual, 0.0) if shift > 0 else min(usual, 0.0)
         so_far = test.information_since_onset[i] if test.evidence[i] > 0 else 0.0
         test.information_since_onset[i] = so_far + test.information
-        step = evidence_of_shift(shift, excess, test.squares, variance)
+        step = evidence_of_shift(shift, test.score - bias, test.squares, variance)
         test.evidence[i] = max(test.evidence[i] + step, 0.0)
         highest = max(highest, test.evidence[i])
     return highest

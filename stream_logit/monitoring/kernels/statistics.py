@@ -11,10 +11,13 @@ Record = Any
 RULER = "centre inverse_scale mass sum sum_of_squares past_mass glimpses glimpse "
 """The fields that `measure` and `refit` need of a record."""
 
+BLOCK = 32
+"""Tests run, and alarms ring, only when a count of events reaches a multiple of this."""
 MEMORY = 4000.0
 
 _TEST_CLIP = 3.0
 _MOMENT_CLIP = 30.0
+_FAR_OFF = 15.0
 
 
 @subroutine
@@ -23,11 +26,11 @@ def measure(ruler: Record, value: float, mass: float) -> float:
     if ruler.inverse_scale == 0:
         _glimpse(ruler, value)
         return 0.0
-    z = _clip((value - ruler.centre) * ruler.inverse_scale, _MOMENT_CLIP)
+    z = clip((value - ruler.centre) * ruler.inverse_scale, _MOMENT_CLIP)
     ruler.mass += mass
     ruler.sum += mass * z
     ruler.sum_of_squares += mass * z * z
-    return _clip(z, _TEST_CLIP)
+    return clip(z, _TEST_CLIP)
 
 
 @subroutine
@@ -48,6 +51,8 @@ def refit(ruler: Record, keep: float, centred: bool) -> None:
     # The floors keep a constant feature's scale above its rounding error.
     variance = max(variance, 1e-4, 1e-26 * centre * centre)
     ruler.inverse_scale = min(ruler.inverse_scale / math.sqrt(variance), 1e100)
+    if ruler.sum_of_squares > _FAR_OFF**2 * ruler.mass:
+        ruler.past_mass = 0.0  # Clipping has hidden where these values lie, so start again.
     ruler.mass = ruler.sum = ruler.sum_of_squares = 0.0
 
 
@@ -91,6 +96,6 @@ def _glimpse(ruler: Record, value: float) -> None:
 
 
 @subroutine
-def _clip(value: float, limit: float) -> float:
+def clip(value: float, limit: float) -> float:
     value = value if value < limit else limit
     return value if value > -limit else -limit

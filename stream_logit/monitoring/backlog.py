@@ -1,0 +1,45 @@
+"""Single events, learned at once and handed to the monitor in batches."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from stream_logit.models.batches import join
+from stream_logit.models.labels import binary_target, class_target
+from stream_logit.models.learner import Learner
+from stream_logit.models.scores import Scores
+
+
+class Backlog:
+    """Building `Scores` costs far more than learning one event, so many events share the cost."""
+
+    def __init__(self, model: Learner) -> None:
+        self._model = model
+        self.events: list[tuple] = []
+
+    def learn(self, x: dict[Any, Any], y: Any, w: float, **kwargs: Any) -> None:
+        model = self._model
+        probabilities = model.predict_proba_one(x)
+        model.learn_one(x, y, w, **kwargs)  # type: ignore[call-arg]
+        if w:
+            target = class_target(y, model._targets) if model._softmax else binary_target(y)
+            self.events.append((model._encoder.pack(x, False), probabilities.values(), target, w))
+
+    def drain(self) -> Scores:
+        rows, probabilities, targets, weights = zip(*self.events, strict=True)
+        self.events = []
+        classes, learned = self._model.classes, self._model.n_learned
+        padded = np.zeros((len(rows), len(classes)))
+        by_class = list(itertools.zip_longest(*probabilities, fillvalue=0.0))
+        padded[:, : len(by_class)] = np.transpose(by_class)
+        return Scores(
+            classes=classes,
+            probabilities=padded,
+            logits=None,
+            versions=np.arange(learned - len(rows), learned),
+            targets=np.array(targets, np.int32),
+            weights=np.array(weights, np.float64),
+            rows=join(list(rows)),
+            rejected={},
+        )

@@ -1,0 +1,147 @@
+import dataclasses
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stream_logit import BayesianLogisticRegression, BayesianSoftmaxRegression
+from stream_logit.models import archive
+from stream_logit.models.saving import learner_from_state
+from stream_logit.monitoring import history, shortlist
+from stream_logit.monitoring.monitor import Monitor
+from stream_logit.monitoring.progress import Progress
+from tests.monitoring.streams import CHANGE, LEARNERS, Stream, findings, watch
+
+RUNNING = Progress("test", events=1)
+
+
+def eventful_stream(learner):
+    """A weight moves, then an input. Labels are sparse, and a third class comes late."""
+    stream = Stream(0, length=7000, change=3000)
+    stream.x[5500:, 5] += 2
+    labels = stream.labels_after_moving(3, 2).astype(int).tolist()
+    labels[::7] = [None] * 1000
+    if learner()._multiclass:
+        labels[6900] = 2
+    shop = stream.random.zipf(2, stream.length).astype(str)
+    return stream.frame(shop=shop), labels, stream.random.uniform(1, 2, stream.length)
+
+
+def restored(monitor):
+    saved = archive.to_bytes({"model": monitor.model.to_state(), "monitor": monitor.to_state()})
+    state = archive.from_bytes(saved, "memory")
+    return Monitor.from_state(learner_from_state(state["model"]), state["monitor"])
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+@settings(derandomize=True, max_examples=5, deadline=None, database=None)
+@given(cuts=st.lists(st.integers(0, 7000) | st.integers(3000, 3300), max_size=8))
+def test_batches_and_restarts_change_nothing(learner, cuts):
+    events, labels, weights = eventful_stream(learner)
+    whole, pieces = watch(events, labels, weights, learner()), Monitor(learner())
+    for start, stop in itertools.pairwise([0, *sorted(cuts), 7000]):
+        part = slice(start, stop)
+        pieces.observe(pieces.model.score_and_learn(events[part], labels[part], weights[part]))
+        pieces = restored(pieces)
+    assert findings(whole) == [("weight", "x3", "up"), ("input_mean", "x5", "up")]
+    assert pieces.alarms == whole.alarms
+    ours, theirs = pieces.snapshot(RUNNING), whole.snapshot(RUNNING)
+    assert (ours.lifetime, ours.recent, ours.auc) == (theirs.lifetime, theirs.recent, theirs.auc)
+
+
+def test_a_restart_keeps_the_history_the_reference_and_the_times_of_alarms():
+    monitor = watch(*eventful_stream(BayesianLogisticRegression))
+    monitor.observe(monitor.model.score_and_learn([{"x1": 2.0}], [True]))
+    before, after = monitor.snapshot(RUNNING), restored(monitor).snapshot(RUNNING)
+    assert after.history[:-1] == before.history
+    assert (after.kl, after.weights) == (before.kl, before.weights)
+    assert [alarm.time for alarm in after.alarms] == [alarm.time for alarm in before.alarms]
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_it_can_start_on_a_trained_model(learner):
+    stream, model = Stream(2), learner()
+    labels = stream.labels_after_moving(3, 1)
+    first = 1000 + int(np.argmax(labels[1000:] != labels[0]))  # Classes come in another order.
+    model.learn_many(stream.x[:first], labels[:first])
+    assert findings(watch(stream.x[first:], labels[first:], model=model)) == [("weight", 3, "up")]
+
+
+def test_masks_of_the_wrong_shape_are_refused():
+    monitor = Monitor(BayesianLogisticRegression())
+    scores = monitor.model.score_and_learn([{"a": 1}], [True])
+    with pytest.raises(ValueError, match="arrived"):
+        monitor.observe(scores, arrived=np.ones(2, bool))
+    with pytest.raises(ValueError, match="served"):
+        monitor.observe(scores, served=np.ones((1, 3)))
+
+
+def test_a_snapshot_does_not_change_as_the_monitor_goes_on():
+    stream = Stream(0)
+    labels = stream.labels_after_moving(3, 1)
+    monitor = watch(stream.x[:CHANGE], labels[:CHANGE])
+    snapshot = monitor.snapshot(RUNNING)
+    copy = dataclasses.asdict(snapshot)
+    monitor.observe(monitor.model.score_and_learn(stream.x[CHANGE:], labels[CHANGE:]))
+    monitor.time_batch(0.1)
+    assert monitor.snapshot(RUNNING).alarms
+    assert dataclasses.asdict(snapshot) == copy
+
+
+def test_the_shortlist_keeps_strong_weights_and_alarmed_ones():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(8000, 120))
+    logit = 0.4 * x[:, 60:].sum(axis=1)
+    x[6000:, 7] += 3
+    monitor = watch(x, random.logistic(size=8000) < logit)
+    weights = monitor.snapshot(RUNNING).weights
+    assert weights[0].is_intercept
+    assert [w.feature for w in weights if w.alarmed] == ["7"]
+    strong = [int(w.feature) for w in weights[1:] if not w.alarmed]
+    assert len(strong) == shortlist.MOST_FEATURES
+    assert min(strong) >= 60
+
+
+def test_many_classes_give_a_bounded_snapshot():
+    random = np.random.default_rng(0)
+    labels = random.integers(50, size=600)
+    monitor = watch(random.normal(size=(600, 20)), labels, model=BayesianSoftmaxRegression())
+    assert len(monitor.snapshot(RUNNING).weights) < 1.2 * shortlist.MOST_WEIGHTS
+
+
+def test_history_is_bounded_spans_the_whole_life_and_is_dense_of_late():
+    points = ()
+    for i in range(5000):
+        points = history.extended(points, history.Point(i, i, 0, *[None] * 5, ()))
+    events = [point.events for point in points]
+    gaps = np.diff(events)
+    assert (len(events), events[0], events[-1]) == (history.CAPACITY, 0, 4999)
+    assert gaps.max() < 100
+    assert gaps[-10:].mean() < gaps[:10].mean() / 4
+
+
+def test_an_idle_spell_does_not_crowd_out_the_history():
+    monitor = watch([{"a": 1}], [True])
+    assert [len(monitor.snapshot(RUNNING).history) for _ in range(4)] == [1, 2, 2, 2]
+
+
+def test_health_follows_the_story(monkeypatch):
+    monkeypatch.setattr("stream_logit.monitoring.health._NEWS_SECONDS", 0)
+    stream, monitor = Stream(0), Monitor(BayesianLogisticRegression())
+    labels, verdicts = stream.labels_after_moving(3, 1), []
+    for start, stop in itertools.pairwise([0, 100, CHANGE, CHANGE + 1500, stream.length]):
+        monitor.observe(monitor.model.score_and_learn(stream.x[start:stop], labels[start:stop]))
+        verdicts.append(monitor.snapshot(RUNNING).health)
+    assert [v.status for v in verdicts] == ["starting", "healthy", "drifting", "healthy"]
+    assert "weight of 3 rose" in verdicts[2].reason
+
+    scores = monitor.model.score_and_learn(stream.x[CHANGE:], labels[CHANGE:])
+    monitor.observe(scores, served=scores.probabilities[:, ::-1])
+    assert monitor.snapshot(RUNNING).health.status == "degraded"
+    assert monitor.snapshot(Progress("test", problem="No broker")).health == (
+        "failing",
+        "No broker",
+    )
+    assert monitor.snapshot(Progress("test", rejected={"json": 9})).health.status == "failing"
