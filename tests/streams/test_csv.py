@@ -159,6 +159,7 @@ def test_a_file_without_rows(write, content):
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], {}, "cut short"),
         ("a.csv", CLEAN.replace("\n", "\r"), {}, "CR alone"),
         ("a.json", '[{"a": 1}]', {}, "JSON array"),
+        ("a.jsonl", '[\n{"a": 1},\n{"a": 2}\n]', {}, "JSON array"),
         ("a.parquet", CLEAN, {}, "as Parquet"),
         ("a.csv", "1,2\n3,4\n", {}, "no header"),
         ("a.csv", CLEAN, {"weight": "w"}, "--weight names 'w'.*'amount'"),

@@ -12,8 +12,8 @@ from stream_logit.errors import StateError, StreamLogitError
 from stream_logit.streams.contract import Fields, Reject
 from stream_logit.streams.opening import ClientSettings, dead_letters, open_sink, send
 from stream_logit.streams.options import LIBRARIES
+from tests.streams.messy import messy_table, save
 from tests.streams.reading import drain, opened, read
-from tests.streams.test_resuming import messy_table, save
 
 
 def produce(broker, topic, numbers, partition=0):

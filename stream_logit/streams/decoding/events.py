@@ -3,6 +3,7 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -16,7 +17,7 @@ from stream_logit.streams.decoding.draft import BadRecordError, Draft, about
 from stream_logit.streams.decoding.field_types import FieldTypes
 from stream_logit.streams.decoding.json_records import MAX_DEPTH, TOO_DEEP, parse_records
 from stream_logit.streams.decoding.roles import Role, Roles, label_reader
-from stream_logit.streams.decoding.spelling import as_text, show
+from stream_logit.streams.decoding.spelling import ZERO_DECIMALS, as_text, show
 from stream_logit.streams.decoding.tally import Kind
 
 DECLARATIONS = "$types"
@@ -94,13 +95,13 @@ class EventDecoder:
             return names
         settled = self.types.settled
         unready = {name for name in names if self.roles.of(name) or self.types.takes_votes(name)}
-        values = chain.from_iterable(map(dict.values, events))
-        if Kind.TEXT not in map(settled.get, names) and _NUMERIC.issuperset(map(type, values)):
+        types = list(map(type, chain.from_iterable(map(dict.values, events))))
+        if Kind.TEXT not in map(settled.get, names) and _NUMERIC.issuperset(types):
             return unready
-        values = chain.from_iterable(map(dict.values, events))
-        pairs = set(zip(chain.from_iterable(events), map(type, values), strict=True))
         return unready | {
-            name for name, held in pairs if held not in _READY[settled.get(name, Kind.NUMBER)]
+            name
+            for name, held in _types_by_field(events, types)
+            if held not in _READY[settled.get(name, Kind.NUMBER)]
         }
 
     def _read_in_place(self, event: Event, names: Container[str], found: dict[Role, Any]) -> None:
@@ -156,14 +157,13 @@ class EventDecoder:
         fields, types = self.fields, self.types
         labels = self._read_labels(columns[Role.LABEL], draft)
         if Role.ID in columns:
-            ids = draft.read_each(_read_id, enumerate(columns[Role.ID]), Reason.BAD_ID, fields.id)
-            draft.ids = pl.Series("id", ids, pl.String)
+            draft.ids = pl.Series("id", _ids(columns[Role.ID], draft, fields.id), pl.String)
         if weight := fields.weight:
             draft.set_weights(
                 _numbers(columns[Role.WEIGHT], types.read_number, draft, Reason.BAD_WEIGHT, weight)
             )
         if time := fields.time:
-            read = lambda text: types.read_moment(time, text, vote=True)  # noqa: E731
+            read = partial(types.read_moment, time, vote=True)
             draft.set_times(_numbers(columns[Role.TIME], read, draft, Reason.BAD_TIME, time))
         return labels if fields.multiclass else np.array(labels, np.float64)
 
@@ -177,14 +177,32 @@ class EventDecoder:
         return draft.read_each(read, enumerate(values), Reason.BAD_LABEL, self.fields.label)
 
 
+def _types_by_field(events: list[Event], types: list[type]) -> set[tuple[str, type]]:
+    """The distinct (name, type) pairs, given the type of every value in turn."""
+    names, shape = list(chain.from_iterable(events)), list(events[0])
+    if names != shape * len(events):
+        return set(zip(names, types, strict=True))
+    return {(name, held) for at, name in enumerate(shape) for held in set(types[at :: len(shape)])}
+
+
 def _read_list(items: list[Any], categorical: bool) -> list[Any]:
     if not {list, dict}.isdisjoint(map(type, items)):
         raise ValueError("a list cannot hold lists or objects")
     return list(map(as_text, items)) if categorical else items
 
 
-def _read_id(value: object) -> str | None:
-    return None if value is None else as_text(value) or None
+def _ids(values: list[Any], draft: Draft, name: str) -> list[str | None]:
+    def read(value: object) -> str | None:
+        return None if value is None else as_text(value) or None
+
+    types = set(map(type, values))
+    if types == {int}:
+        return list(map(str, values))
+    if types == {str} and all(values):
+        joined = "".join(values)
+        if not any(ending in joined for ending in ZERO_DECIMALS):
+            return values
+    return draft.read_each(read, enumerate(values), Reason.BAD_ID, name)
 
 
 def _numbers(

@@ -12,6 +12,8 @@ MISSING = NEVER_A_CATEGORY | {
 
 WHOLE_NUMBER = r"^(-?[0-9]+)[.,]0+$"
 """How a program that holds integers as floats writes them."""
+ZERO_DECIMALS = [".0", ",0"]
+"""Text without either of these cannot match WHOLE_NUMBER."""
 
 _WORDS = {"true": 1.0, "false": 0.0}
 _PLAIN = re.compile(r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)")

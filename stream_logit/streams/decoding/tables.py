@@ -5,6 +5,7 @@ Polars reads the plain numbers. Any other cell goes through the same code as a J
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,13 @@ from stream_logit.streams.decoding.draft import Draft, about
 from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.decoding.field_types import NOT_FINITE, ORDER_IN_DOUBT
 from stream_logit.streams.decoding.roles import Role
-from stream_logit.streams.decoding.spelling import MISSING, NEVER_A_CATEGORY, WHOLE_NUMBER, as_text
+from stream_logit.streams.decoding.spelling import (
+    MISSING,
+    NEVER_A_CATEGORY,
+    WHOLE_NUMBER,
+    ZERO_DECIMALS,
+    as_text,
+)
 from stream_logit.streams.decoding.tally import Kind, Look, look_of
 
 PREVIEW_ROWS = 1000
@@ -68,7 +75,7 @@ class TableDecoder:
             return column
         column = _without(column, NEVER_A_CATEGORY)
         votes = self._needs_votes(column)
-        read = lambda text: types.read(name, text, vote=votes)  # noqa: E731
+        read = partial(types.read, name, vote=votes)
         if votes or not any(types.tally(name)):
             return self._one_by_one(column, read, Reason.BAD_VALUE)
         if types.tally(name).kind is Kind.TEXT:
@@ -77,7 +84,7 @@ class TableDecoder:
 
     def _times(self, column: pl.Series) -> pl.Series:
         votes = column.dtype == pl.String and self._needs_votes(column)
-        read = lambda text: self._types.read_moment(column.name, text, vote=votes)  # noqa: E731
+        read = partial(self._types.read_moment, column.name, vote=votes)
         read_column = self._one_by_one if votes else self._numbers
         return read_column(column, read, Reason.BAD_TIME)
 
@@ -161,7 +168,7 @@ def _as_text(column: pl.Series) -> pl.Series:
         texts = [None if value is None else as_text(value) for value in column.fill_nan(None)]
         return pl.Series(column.name, texts, pl.String)
     column = _without(column.cast(pl.String), NEVER_A_CATEGORY)
-    if column.str.contains_any([".0", ",0"]).any():
+    if column.str.contains_any(ZERO_DECIMALS).any():
         return column.str.replace(WHOLE_NUMBER, "${1}")
     return column
 

@@ -124,8 +124,10 @@ def _first_full_row(rows: list[_Row]) -> _Row:
     width = max(widths, key=lambda width: (widths[width], width))
     filled = [sum(map(bool, row.cells)) for row in rows]
     full = (
-        row
-        for row, count in zip(rows, filled, strict=True)
-        if len(row.cells) >= width and 2 * count > max(filled[:_MAX_TITLE_ROWS])
+        index
+        for index, row in enumerate(rows)
+        if len(row.cells) >= width and 2 * filled[index] > max(filled)
     )
-    return next(full, rows[0])
+    index = next(full, 0)
+    is_data = any(map(decimal_marks, rows[index].cells))  # Then the header has another width.
+    return rows[index - 1 if index and is_data else index]

@@ -16,6 +16,7 @@ class Format(StrEnum):
     PARQUET = "Parquet"
 
 
+_JSON_ARRAY = re.compile(rb"\s*\[\s*\{(?!.*\]\r?\n\{)")  # Not one bad line before good ones.
 _EXTENSIONS = {
     **dict.fromkeys((".csv", ".tsv"), Format.CSV),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), Format.JSON_LINES),
@@ -41,12 +42,12 @@ def detect_format(head: bytes, name: str) -> Format:
     path, first_line = Path(name), head.partition(b"\n")[0]
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise StreamLogitError(f"{name} is UTF-16; save it as UTF-8")
-    if b"\0" in head[:16]:
+    if b"\0" in first_line or head.startswith(b"\x1f\x8b"):
         raise StreamLogitError(f"{name} is not UTF-8 text; unpack it, or save it as UTF-8 CSV")
     if b"\r" in first_line.strip() and b"\n" not in head.strip():
         raise StreamLogitError(f"{name} ends its lines with CR alone; save it with LF or CRLF")
     named = format_of(path)
-    if (named is None or extension(path) == ".json") and re.match(rb"\s*\[\s*\{", head):
+    if named is not Format.CSV and _JSON_ARRAY.match(head):
         raise StreamLogitError(
             f"{name} is one JSON array; put one object on each line, as jq -c '.[]' does"
         )

@@ -8,6 +8,8 @@ from stream_logit.errors import StreamLogitError
 CONNECT_SECONDS = 6
 REQUEST_SECONDS = 3
 DELIVERY_SECONDS = 300
+FETCH_WAIT_MS = 50
+"""Short, because a fetch that waits on idle partitions holds up a busy one on the same broker."""
 
 
 class KafkaError(StreamLogitError):

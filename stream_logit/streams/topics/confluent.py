@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
@@ -18,6 +19,7 @@ from stream_logit.streams.options import ClientSettings
 from stream_logit.streams.topics.client import (
     CONNECT_SECONDS,
     DELIVERY_SECONDS,
+    FETCH_WAIT_MS,
     REQUEST_SECONDS,
     Fetched,
     KafkaError,
@@ -41,15 +43,18 @@ class ConfluentClient:
         self._settings = settings
 
     def admin(self) -> "ConfluentAdmin":
-        heard: dict[bool, Any] = {}
-        timeouts = (Code._ALL_BROKERS_DOWN, Code._TIMED_OUT)
-        note = lambda error: heard.update({error.code() not in timeouts: error.str()})  # noqa: E731
+        causes: deque[str] = deque(maxlen=1)
+
+        def note(error: Code) -> None:
+            if error.code() not in (Code._ALL_BROKERS_DOWN, Code._TIMED_OUT):
+                causes.append(error.str())
+
         admin = self.build(AdminClient, {"error_cb": note})
         try:
             admin.describe_cluster(request_timeout=CONNECT_SECONDS).result()
         except KafkaException as error:
             admin.poll(0)
-            cause = heard.get(True, error.args[0].str())
+            cause = causes[0] if causes else _text(error)
             raise cannot_connect(self._servers, self._settings, cause) from None
         return ConfluentAdmin(admin, self)
 
@@ -61,6 +66,7 @@ class ConfluentClient:
             "isolation.level": "read_committed",
             "queued.max.messages.kbytes": 16 << 10,
             "fetch.queue.backoff.ms": 10,
+            "fetch.wait.max.ms": FETCH_WAIT_MS,
             "check.crcs": True,
         }
         return ConfluentConsumer(self.build(kafka.Consumer, {**config, **(overrides or {})}), self)
@@ -183,6 +189,8 @@ class ConfluentConsumer:
         return list(_by_partition(messages))
 
     def positions(self) -> dict[Partition, int]:
+        if self._error:  # The library may have stepped over what it could not read.
+            return {}
         with self._translating():
             found = self.native.position(self.native.assignment())
         return {_ours(part): part.offset for part in found if part.offset >= 0}
@@ -228,12 +236,13 @@ class ConfluentProducer:
         self._error = self._error or error
 
 
-def _by_partition(messages: list[Any]) -> Iterator[Fetched]:
-    for topic, of_topic in groupby(sorted(messages, key=Message.topic), Message.topic):  # type: ignore[arg-type]
-        for number, run in groupby(sorted(of_topic, key=Message.partition), Message.partition):  # type: ignore[arg-type]
+def _by_partition(messages: list[Message]) -> Iterator[Fetched]:
+    get: Any = Message  # Its getters are typed as optional, for messages that are errors.
+    for topic, of_topic in groupby(sorted(messages, key=get.topic), get.topic):
+        for number, run in groupby(sorted(of_topic, key=get.partition), get.partition):
             records = list(run)
-            offsets, values = map(Message.offset, records), map(Message.value, records)
-            yield Fetched(Partition(topic, number), list(offsets), list(values))  # type: ignore[arg-type]
+            offsets, values = list(map(get.offset, records)), list(map(get.value, records))
+            yield Fetched(Partition(topic, number), offsets, values)
 
 
 def _ours(partition: TopicPartition) -> Partition:

@@ -1,8 +1,8 @@
 """Picks the client library, and words its failures."""
 
 import re
-import ssl
 from collections.abc import Sequence
+from pathlib import Path
 
 from stream_logit.errors import StreamLogitError
 from stream_logit.streams.options import ClientSettings
@@ -25,7 +25,7 @@ def connect(servers: Sequence[str], settings: ClientSettings) -> Client:
         from stream_logit.streams.topics.confluent import ConfluentClient
     except ImportError:
         raise StreamLogitError(
-            "--kafka-client confluent needs its extra: pip install 'stream-logit[confluent]'"
+            "--kafka-client confluent needs its library: pip install confluent-kafka"
         ) from None
     return ConfluentClient(servers, settings)
 
@@ -43,26 +43,27 @@ def cannot_connect(servers: Sequence[str], settings: ClientSettings, cause: obje
     said = redact(cause, settings)
     if re.search("certificate.verify", said, re.IGNORECASE):
         fix = "check --tls-ca, and that the certificate names this host"
-    elif re.search("certificate.required|bad.certificate|alert", said, re.IGNORECASE):
+    elif re.search(
+        "certificate.required|bad.certificate|alert|PEM|key.values", said, re.IGNORECASE
+    ):
         fix = "check --tls-cert and --tls-key"
     elif re.search("authentication.?failed|sasl.?authentication|mechanism", said, re.IGNORECASE):
         fix = "check --sasl-mechanism, --sasl-username and the password"
     elif re.search("refused|resolve|dns", said, re.IGNORECASE):
         fix = "check the address, and that the broker is running"
+    elif settings.mechanism:
+        fix = "check whether the broker expects --tls, then the user name and password"
     else:
         fix = "check the address, and whether the broker expects --tls or SASL"
     return KafkaError(f"cannot connect to Kafka at {','.join(servers)} ({said[:300]}); {fix}")
 
 
 def _check_tls_files(settings: ClientSettings) -> None:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    option = f"--tls-ca {settings.tls_ca}"
-    try:
-        if settings.tls_ca:
-            context.load_verify_locations(settings.tls_ca)
-        for option, path in [("--tls-cert", settings.tls_cert), ("--tls-key", settings.tls_key)]:
-            if path:
-                option += f" {path}"
-                open(path, "rb").close()
-    except OSError as error:
-        raise StreamLogitError(f"cannot read {option} as PEM: {error.strerror}") from None
+    """The libraries would report a missing file late, and as a failure to connect."""
+    paths = {"ca": settings.tls_ca, "cert": settings.tls_cert, "key": settings.tls_key}
+    for name, path in paths.items():
+        try:
+            if path and b"-----BEGIN" not in Path(path).read_bytes():
+                raise StreamLogitError(f"--tls-{name} {path} is not a PEM file")
+        except OSError as error:
+            raise StreamLogitError(f"cannot read --tls-{name} {path}: {error.strerror}") from None

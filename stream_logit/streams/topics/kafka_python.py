@@ -16,6 +16,7 @@ from stream_logit.streams.options import ClientSettings
 from stream_logit.streams.topics.client import (
     CONNECT_SECONDS,
     DELIVERY_SECONDS,
+    FETCH_WAIT_MS,
     REQUEST_SECONDS,
     Fetched,
     KafkaError,
@@ -46,6 +47,8 @@ class KafkaPythonClient:
             "isolation_level": "read_committed",
             "max_poll_records": 2000,
             "fetch_max_bytes": 16 << 20,
+            "max_partition_fetch_bytes": 2 << 20,
+            "fetch_max_wait_ms": FETCH_WAIT_MS,
         }
         return KafkaPythonConsumer(self.build(KafkaConsumer, **config | overrides), self)
 
@@ -69,8 +72,7 @@ class KafkaPythonClient:
                 said = redact(error, self._settings)
                 raise StreamLogitError(f"kafka-python refuses its settings: {said}") from None
             except (errors.KafkaError, OSError) as error:
-                telling = [cause for cause in causes if not isinstance(cause, _TIMEOUTS)]
-                cause = telling[-1] if telling else error
+                cause = min([*causes, error], key=_vagueness)
                 raise cannot_connect(self._servers, self._settings, cause) from None
 
     @contextlib.contextmanager
@@ -228,7 +230,12 @@ class _LibraryLog(logging.Handler):
 
 
 _LIBRARY_LOG = _LibraryLog()
-_TIMEOUTS = (errors.KafkaTimeoutError, errors.RequestTimedOutError)
+
+
+def _vagueness(cause: BaseException) -> tuple[bool, bool]:
+    """Attempts fail differently: a refused password may show as no more than a disconnection."""
+    timed_out = isinstance(cause, errors.KafkaTimeoutError | errors.RequestTimedOutError)
+    return timed_out, "disconnected" in str(cause)
 
 
 def _typed_setting(name: str, text: str) -> tuple[str, Any]:

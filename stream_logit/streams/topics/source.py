@@ -115,8 +115,7 @@ class TopicSource:
             return
         try:
             self._fetched.extend(self._consumer.poll(POLL_SECONDS))
-            if not self._fetched:
-                self._pass_markers()
+            self._pass_markers()
         except OutOfRangeError:
             self._out_of_range_at = time.monotonic()  # The next survey says why.
         except KafkaError as error:
@@ -124,8 +123,10 @@ class TopicSource:
 
     def _pass_markers(self) -> None:
         """Transaction markers and aborted records take up offsets, but are never returned."""
+        waiting = {fetched.partition for fetched in self._fetched}
         for partition, offset in self._consumer.positions().items():
-            self._positions[partition] = max(offset, self._positions[partition])
+            if partition not in waiting and offset > self._positions[partition]:
+                self._positions[partition] = offset
 
     def _align(self, found: Survey) -> None:
         """Check the positions against the cluster, and point the consumer at them."""
