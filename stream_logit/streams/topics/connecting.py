@@ -43,9 +43,7 @@ def cannot_connect(servers: Sequence[str], settings: ClientSettings, cause: obje
     said = redact(cause, settings)
     if re.search("certificate.verify", said, re.IGNORECASE):
         fix = "check --tls-ca, and that the certificate names this host"
-    elif re.search(
-        "certificate.required|bad.certificate|alert|PEM|key.values", said, re.IGNORECASE
-    ):
+    elif re.search("certificate|alert|PEM lib|key.values", said, re.IGNORECASE):
         fix = "check --tls-cert and --tls-key"
     elif re.search("authentication.?failed|sasl.?authentication|mechanism", said, re.IGNORECASE):
         fix = "check --sasl-mechanism, --sasl-username and the password"

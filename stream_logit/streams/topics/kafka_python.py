@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -25,6 +24,7 @@ from stream_logit.streams.topics.client import (
     Topic,
 )
 from stream_logit.streams.topics.connecting import cannot_connect, redact
+from stream_logit.streams.topics.kafka_python_log import connection_failures, most_telling
 
 _DEFAULTS = KafkaAdminClient.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
 _DEFAULTS |= KafkaProducer.DEFAULT_CONFIG
@@ -65,14 +65,14 @@ class KafkaPythonClient:
     def build(self, kind: Any, **config: Any) -> Any:
         """Connect one of the library's three clients, with the settings that it knows."""
         config = self._common_config() | config | self._extra
-        with _LIBRARY_LOG.listening() as causes:
+        with connection_failures() as causes:
             try:
                 return kind(**{key: config[key] for key in config if key in kind.DEFAULT_CONFIG})
             except (errors.KafkaConfigurationError, ValueError, TypeError) as error:
                 said = redact(error, self._settings)
                 raise StreamLogitError(f"kafka-python refuses its settings: {said}") from None
             except (errors.KafkaError, OSError) as error:
-                cause = min([*causes, error], key=_vagueness)
+                cause = most_telling([*causes, error])
                 raise cannot_connect(self._servers, self._settings, cause) from None
 
     @contextlib.contextmanager
@@ -201,41 +201,6 @@ class KafkaPythonProducer:
     def close(self) -> None:
         with contextlib.suppress(errors.KafkaError):
             self.native.close(timeout=1)
-
-
-class _LibraryLog(logging.Handler):
-    """Keeps the library's log to itself, but hears why it cannot connect: it tells no one else."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._listeners: dict[int, list[BaseException]] = {}
-
-    @contextlib.contextmanager
-    def listening(self) -> Iterator[list[BaseException]]:
-        logger = logging.getLogger("kafka")
-        logger.propagate = False
-        logger.setLevel(logging.WARNING)  # Below this it logs its settings, password and all.
-        logger.addHandler(self)
-        causes: list[BaseException] = []
-        self._listeners[id(causes)] = causes
-        try:
-            yield causes
-        finally:
-            del self._listeners[id(causes)]
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if str(record.msg).startswith("Bootstrap connection"):
-            for causes in list(self._listeners.values()):
-                causes.extend(arg for arg in record.args or () if isinstance(arg, BaseException))
-
-
-_LIBRARY_LOG = _LibraryLog()
-
-
-def _vagueness(cause: BaseException) -> tuple[bool, bool]:
-    """Attempts fail differently: a refused password may show as no more than a disconnection."""
-    timed_out = isinstance(cause, errors.KafkaTimeoutError | errors.RequestTimedOutError)
-    return timed_out, "disconnected" in str(cause)
 
 
 def _typed_setting(name: str, text: str) -> tuple[str, Any]:
