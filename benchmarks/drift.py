@@ -33,7 +33,7 @@ BINARY = (BayesianLogisticRegression, SGDLogisticRegression)
 MULTINOMIAL = (BayesianSoftmaxRegression, SGDSoftmaxRegression)
 PEERS = {"ADWIN": drift.ADWIN, "DDM": drift.binary.DDM, "Page-Hinkley": drift.PageHinkley}
 
-CHANGE_AT, LENGTH = 10_000, 30_000
+EVENTS_AFTER_CHANGE = 20_000
 RUNS = 40
 SHUFFLES = 5
 BATCH = 4096
@@ -88,22 +88,29 @@ def peer_alarms(name: str, losses: np.ndarray, errors: np.ndarray) -> Iterator[i
             yield event
 
 
-def delays(learner: Callable[[], Learner], world: World, shift: float, base_rate: bool) -> list:
+def delays(
+    learner: Callable[[], Learner],
+    world: World,
+    shift: float,
+    at: int = 10_000,
+    *,
+    base_rate: bool = False,
+) -> list:
     waits: dict[str, list[float]] = {name: [] for name in ("ours", *PEERS)}
     named = extra = 0
     for seed in range(RUNS):
         feature = None if base_rate else seed % world.features
         signed = shift if seed // world.features % 2 else -shift
-        stream = world.stream(seed, LENGTH, [(CHANGE_AT, feature, signed)])
+        stream = world.stream(seed, at + EVENTS_AFTER_CHANGE, [(at, feature, signed)])
         alarms, losses, errors = watch(learner(), *stream)
-        after = [alarm for alarm in alarms if alarm.event > CHANGE_AT]
+        after = [alarm for alarm in alarms if alarm.event > at]
         extra += len(alarms) - bool(after)
         named += any(
             (alarm.feature, alarm.shift > 0) == (feature, signed > 0) for alarm in after[:1]
         )
         rang = {name: peer_alarms(name, losses, errors) for name in PEERS}
         for name, events in {"ours": (alarm.event for alarm in after), **rang}.items():
-            waits[name].append(next((e - CHANGE_AT for e in events if e > CHANGE_AT), math.inf))
+            waits[name].append(next((e - at for e in events if e > at), math.inf))
     medians = [statistics.median(values) for values in waits.values()]
     return [*(f"{m:,.0f}" if m < math.inf else "never" for m in medians), f"{named}/{RUNS}", extra]
 
@@ -144,16 +151,18 @@ def main(folder: Path | None = None) -> None:
     bayes, rare = BayesianLogisticRegression, World(intercept=-6)
 
     _heading("Median delay in events", "Change", "Ours", *PEERS, "Named", "Other alarms")
-    for learner, title, world, shift, base_rate in [
-        *((learner, "weight by 1", plain, 1, False) for learner in BINARY),
-        *((learner, "weight by 1, 3 classes", three, 1, False) for learner in MULTINOMIAL),
-        (bayes, "weight by 0.5", plain, 0.5, False),
-        (bayes, "weight by 2", plain, 2, False),
-        (bayes, "weight by 1, correlation 0.8", World(correlation=0.8), 1, False),
-        (bayes, "weight by 1, about 1% positives", rare, 1, False),
-        (bayes, "intercept by 1", plain, 1, True),
+    for learner, title, *setting in [
+        *((learner, "weight by 1", plain, 1) for learner in BINARY),
+        *((learner, "weight by 1, 3 classes", three, 1) for learner in MULTINOMIAL),
+        (bayes, "weight by 0.5", plain, 0.5),
+        (bayes, "weight by 2", plain, 2),
+        (bayes, "weight by 1, correlation 0.8", World(correlation=0.8), 1),
+        (bayes, "weight by 1, at event 2,000", plain, 1, 2000),
+        (bayes, "weight by 1, about 1% positives", rare, 1),
+        (bayes, "the same, at event 50,000", rare, 1, 50_000),
     ]:
-        _row(learner.__name__, title, *delays(learner, world, shift, base_rate))
+        _row(learner.__name__, title, *delays(learner, *setting))
+    _row(bayes.__name__, "intercept by 1", *delays(bayes, plain, 1, base_rate=True))
 
     _heading("False alarms", "Stream", "Events", "Ours", *PEERS)
     for learner, title, world in [

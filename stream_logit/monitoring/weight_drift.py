@@ -160,7 +160,8 @@ def _support(evidence: Floats, centred: np.ndarray) -> Floats:
     """How well "this weight alone moved" explains the residuals, by output and slot.
 
     A centred feature's weight can move the base rate too, so it shares the intercept's evidence,
-    less a charge for that freedom. Ties go to the intercept, the simpler explanation.
+    less a charge for that freedom: it wins with 8 nats of its own, or a few more if the base rate
+    has moved far. Ties go to the intercept, the simpler explanation.
     """
     base_rate = evidence[:, :1]
     support = evidence + centred * np.maximum(0.975 * base_rate - 6.5, 0)

@@ -3,20 +3,11 @@
 import numpy as np
 import polars as pl
 
-from stream_logit import (
-    BayesianLogisticRegression,
-    BayesianSoftmaxRegression,
-    SGDLogisticRegression,
-    SGDSoftmaxRegression,
-)
+from stream_logit import BayesianLogisticRegression
+from stream_logit.models import saving
 from stream_logit.monitoring.monitor import Monitor
 
-LEARNERS = [
-    BayesianLogisticRegression,
-    SGDLogisticRegression,
-    BayesianSoftmaxRegression,
-    SGDSoftmaxRegression,
-]
+LEARNERS = list(saving.LEARNERS.values())
 CHANGE = 6000
 
 

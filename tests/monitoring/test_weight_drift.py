@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from river import drift
 
-from benchmarks.drift import World
+from benchmarks.drift import MULTINOMIAL, World
 from stream_logit import BayesianLogisticRegression, SGDLogisticRegression
 from stream_logit.monitoring.kernels.residuals import SLOTS
 from tests.monitoring.streams import (
@@ -125,7 +125,7 @@ def test_a_category_is_named(levels):
     assert mostly(found, [("weight", "shop=1", "down")])
 
 
-@pytest.mark.parametrize("learner", LEARNERS[2:])
+@pytest.mark.parametrize("learner", MULTINOMIAL)
 def test_the_class_is_named(learner):
     x, labels = World(classes=4).stream(0, 16_000, [(CHANGE, 7, -1.5)])
     (alarm,) = watch(x, labels, model=learner()).alarms

@@ -55,7 +55,7 @@ _MIN_INFORMATION = 5.0
 _JUMP = 3.0
 _REMEMBERED_INFORMATION = 600.0
 _THRESHOLD = 10.5
-"""Nats, for one test per event. Each tenfold of tests adds log 10."""
+"""Nats, for one test per event."""
 _STALE = 50_000
 """Events after which a column that has not filled a block gives up its slot to another."""
 
@@ -181,8 +181,7 @@ def _open(test: Record, now: int) -> None:
 @subroutine
 def _close_block(tests: NDArray, offsets: NDArray, clock: Record) -> None:
     if clock.events % (8 * BLOCK) == 0:
-        clock.threshold = _THRESHOLD + math.log(max(clock.entries / (8 * BLOCK), 1.0))
-        clock.entries = 0.0
+        _set_threshold(tests, clock, 8 * BLOCK)
     for output in range(len(tests)):
         row = tests[output]
         slot = 0
@@ -191,6 +190,16 @@ def _close_block(tests: NDArray, offsets: NDArray, clock: Record) -> None:
             _close(test, clock)
             slot, test.next_due = test.next_due, 0
         _follow_base_rate(offsets[output], row[0], clock)
+
+
+@subroutine
+def _set_threshold(tests: NDArray, clock: Record, events: int) -> None:
+    """Raise it with the tests per event, and with the rival classes whose errors reach each."""
+    rivals = -1
+    for output in range(len(tests)):
+        rivals += tests[output, 0].count > 0
+    clock.threshold = _THRESHOLD + math.log(max(clock.entries / events, 1.0) * max(rivals, 1))
+    clock.entries = 0.0
 
 
 @subroutine
@@ -238,7 +247,9 @@ def _close(test: Record, clock: Record) -> None:
 def _weigh(test: Record) -> float:
     """Add the block to each CUSUM, and return the highest."""
     share = test.count / test.past_count
-    usual = share * test.past_score
+    # A usual score that is within its own noise counts as none.
+    noise = math.sqrt(max(test.past_squares, test.past_information))
+    usual = share * (test.past_score - clip(test.past_score, noise))
     variance = test.information + share * max(test.past_squares - test.past_information, 0.0)
     highest = 0.0
     for i in range(len(SHIFTS)):
