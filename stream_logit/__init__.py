@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stream_logit.models.bayesian import BayesianLogisticRegression, BayesianSoftmaxRegression
+    from stream_logit.models.merging import merge
     from stream_logit.models.original import vb_logit_fit_iter
     from stream_logit.models.saving import load
     from stream_logit.models.sgd import SGDLogisticRegression, SGDSoftmaxRegression
@@ -20,6 +21,7 @@ __all__ = [
     "SGDLogisticRegression",
     "SGDSoftmaxRegression",
     "load",
+    "merge",
     "vb_logit_fit_iter",
 ]
 
@@ -30,6 +32,7 @@ _HOMES = {
     "SGDLogisticRegression": "models.sgd",
     "SGDSoftmaxRegression": "models.sgd",
     "load": "models.saving",
+    "merge": "models.merging",
     "vb_logit_fit_iter": "models.original",
 }
 

@@ -36,7 +36,7 @@ def batch_kernel(function: Function) -> Function:
 
 
 def entry_point(compiled: Any, *like: object) -> Callable[..., Any]:
-    """A kernel without the type checks of each call. Its arguments must have the types of `like`."""
+    """A kernel without the type checks of each call. Arguments must have the types of `like`."""
     return compiled.compile(tuple(map(numba.typeof, like)))
 
 

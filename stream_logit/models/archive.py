@@ -92,7 +92,7 @@ def write(path: Path, state: State, *, keep_old_as: Path | None = None) -> None:
         os.replace(partial, path)
     finally:
         Path(partial).unlink(missing_ok=True)
-    _sync_folder(path.parent)
+    sync_folder(path.parent)
 
 
 def read(path: Path) -> State:
@@ -122,7 +122,7 @@ def read_checkpoint(folder: Path) -> State | None:
     return None
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     if os.name == "posix":
         handle = os.open(folder, os.O_RDONLY)
         try:

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from stream_logit.models import intervals, storage
 from stream_logit.models.archive import State
+from stream_logit.models.binding import NO_SCORE, bind_step
 from stream_logit.models.heads import Binary, Softmax
 from stream_logit.models.kernels import calls
 from stream_logit.models.kernels.links import LARGEST_LOGIT
 from stream_logit.models.kernels.state import INTERCEPT, Bayes
 from stream_logit.models.labels import UNLABELLED
-from stream_logit.models.learner import NO_SCORE, Learner
+from stream_logit.models.learner import Learner
 from stream_logit.models.options import check_choice, check_count, check_number
 from stream_logit.models.posterior import Posterior
 from stream_logit.models.scores import Floats, Label
@@ -56,7 +57,7 @@ class BayesianLearner(Learner[Bayes]):
         intercept_prior = prior_variance or INTERCEPT_PRIOR
         self._state.groups[["prior", "proposal"]][INTERCEPT] = intercept_prior, intercept_prior
         belief = self._state.belief
-        belief["block_size"], belief["raw"] = block_size + fit_intercept, self._raw
+        belief["block_size"] = block_size + fit_intercept
         belief["first_guess"] = WEIGHT_PRIOR
         belief["adaptive"] = forgetting == "auto"
         belief["rate"] = 0.0 if isinstance(forgetting, str) else -math.log1p(-(forgetting or 0.0))
@@ -70,7 +71,7 @@ class BayesianLearner(Learner[Bayes]):
 
         fitted = self.clone()
         fit_bayesian(fitted, X, y, w)
-        vars(self).update(vars(fitted))
+        self._become(fitted)
         return self
 
     @property
@@ -136,7 +137,7 @@ class BayesianLearner(Learner[Bayes]):
 
     def _draw_logits(self, x: Features) -> Floats:
         state = self._private_state()
-        self._step_one(state, *self._encoder.pack(x, False), UNLABELLED, 0.0, NO_SCORE)
+        bind_step(state)(*self._encoder.pack(x, False), UNLABELLED, 0.0, NO_SCORE)
         noise = [self._random.gauss() for _ in range(self._outputs)]
         outputs = slice(self._outputs)
         return state.event.logits[outputs] + np.sqrt(state.event.variances[outputs]) * noise
@@ -212,7 +213,7 @@ class BayesianLogisticRegression(BayesianLearner, Binary[Bayes]):
     def predict_interval_one(self, x: Features, level: float = 0.95) -> tuple[float, float]:
         """The central credible interval on the probability of the positive class."""
         out = np.empty(3)
-        self._step_one(self._state, *self._encoder.pack(x, False), UNLABELLED, 0.0, out)
+        (self._step or self._bind())(*self._encoder.pack(x, False), UNLABELLED, 0.0, out)
         low, high = intervals.probability_interval(out[1], math.sqrt(out[2]), level)
         return float(low), float(high)
 

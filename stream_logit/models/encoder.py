@@ -1,14 +1,14 @@
 """One event to a packed sparse row."""
 
+import functools
 import math
 import operator
 import struct
 import sys
-from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from typing import Any
 
-from stream_logit.models.values import LARGEST_RAW_VALUE, Features, Flat, flatten
+from stream_logit.models.values import LARGEST_RAW_VALUE, Features, Flat, as_name, flatten
 from stream_logit.models.vocabulary import (
     Name,
     Vocabulary,
@@ -20,7 +20,7 @@ from stream_logit.models.vocabulary import (
 Packed = tuple[bytes, bytes]
 """Columns as int32 and their values as float64. No known column comes twice."""
 
-_MISSES_PER_SHAPE = 32
+_MISSES_PER_SHAPE = 128
 
 
 class Encoder:
@@ -30,81 +30,88 @@ class Encoder:
         self.vocabulary = vocabulary
         self.limit = LARGEST_RAW_VALUE if raw else sys.float_info.max
         self.flags_missing = not raw
-        self._shape = _Shape([], [], vocabulary)
+        self._shape: _Shape | None = None
         self._misses = 0
+        self._last: tuple[Features, Packed] = {}, (b"", b"")
 
     def pack(self, x: Features, grow: bool) -> Packed:
         """With `grow`, new names get columns. An event that is refused adds none."""
         shape = self._shape
-        if type(x) is dict and len(x) == shape.size:
+        if shape and type(x) is dict and len(x) == shape.size and shape.first_key in x:
             try:
-                numbers = shape.numbers(x)
+                cells = shape.cells(x)
+                last_cells, packed = shape.last
+                if cells == last_cells:  # An event is learned right after it is scored.
+                    return packed
+                numbers = cells[: shape.numbers]
                 if math.hypot(*numbers) < self.limit:  # Also false for NaN.
-                    if not shape.prefixes:
-                        return shape.columns, shape.pack_values(*numbers)
-                    names = map(operator.add, shape.prefixes, shape.strings(x))
-                    columns = map(self.vocabulary.columns.__getitem__, names)
-                    return (
-                        shape.columns + shape.pack_columns(*columns),
-                        shape.pack_values(*numbers) + shape.ones,
-                    )
+                    packed = shape.columns, shape.pack_values(*numbers)
+                    if shape.prefixes:
+                        names = map(operator.add, shape.prefixes, cells[shape.numbers :])
+                        columns = map(self.vocabulary.columns.__getitem__, names)
+                        packed = packed[0] + shape.pack_columns(*columns), packed[1] + shape.ones
+                    shape.last = cells, packed
+                    return packed
             except (KeyError, TypeError, ValueError, OverflowError):
                 pass
         return self._pack_any(x, grow)
 
     def _pack_any(self, x: Features, grow: bool) -> Packed:
+        last_x, packed = self._last
+        try:
+            if x == last_x:
+                return packed
+        except (TypeError, ValueError):  # It holds an array, which has no plain equality.
+            pass
         flat = flatten(x, self.limit)
         if flat.missing:
             self._mark_missing(flat)
-        columns: list[Any] = list(map(self.vocabulary.columns.get, flat.amounts))
-        values = list(flat.amounts.values())
-        if None in columns:
+        columns: list[Any] = [*map(self.vocabulary.columns.get, flat.amounts)]
+        values: Collection[float] = flat.amounts.values()
+        is_known = all(columns)
+        if not is_known:
             columns, values = self._place_new_names(flat, columns, grow)
         elif self._misses <= 0:
             self._adopt_shape(x)
         self._misses -= 1
-        return array("i", columns).tobytes(), array("d", values).tobytes()
+        pack_columns, pack_values = _packers(len(columns))
+        packed = pack_columns(*columns), pack_values(*values)
+        if is_known and not grow and flat.amounts is x:
+            self._last = dict(x), packed
+        return packed
 
     def _mark_missing(self, flat: Flat) -> None:
         """A missing number stands at its origin, and that it is missing is a category."""
         vocabulary = self.vocabulary
-        for name in flat.missing:
+        for name in map(as_name, flat.missing):
             if vocabulary.is_numeric[vocabulary.columns.get(name, 0)]:
                 flat.amounts.setdefault(name, math.nan)
                 if self.flags_missing:
                     flat.amounts[missing_name(name)] = 1.0
-                    flat.fields[missing_name(name)] = str(name)
+                    flat.fields[missing_name(name)] = name
 
     def _place_new_names(
-        self, flat: Flat, columns: list[int | None], grow: bool
-    ) -> tuple[list[int], list[float]]:
-        known: dict[int, float] = {}
-        new: list[Name] = []
-        for column, (name, amount) in zip(columns, flat.amounts.items(), strict=True):
-            if column:
-                known[column] = amount
-            else:
-                new.append(name)
-        if len(new) > 1:
-            new.sort(key=name_order)  # The order of an event's keys changes nothing.
-
-        place = self.vocabulary.add if grow else self.vocabulary.find
-        unseen_columns, unseen_amounts = [], []
-        for name in new:
-            column, amount = place(name, flat.fields.get(name)), flat.amounts[name]
-            if column > 0:
-                known[column] = known.get(column, 0.0) + amount
-            else:
-                unseen_columns.append(column)
-                unseen_amounts.append(amount)
-        return [*known, *unseen_columns], [*known.values(), *unseen_amounts]
+        self, flat: Flat, columns: list[Any], grow: bool
+    ) -> tuple[list[int], Collection[float]]:
+        vocabulary, keys = self.vocabulary, [*flat.amounts]
+        new = [(as_name(keys[i]), i) for i, column in enumerate(columns) if not column]
+        if grow and len(new) > 1:  # The order of an event's keys changes nothing.
+            new.sort(key=lambda entry: name_order(entry[0]))
+        place, may_repeat = vocabulary.add if grow else vocabulary.find, False
+        for name, i in new:
+            field = str(flat.fields[name]) if name in flat.fields else None
+            columns[i] = column = place(name, field)
+            may_repeat |= column > 0 and vocabulary.names[column] is not keys[i]
+        if may_repeat:
+            return _merge_repeats(columns, flat.amounts.values())
+        return columns, flat.amounts.values()
 
     def _adopt_shape(self, x: Features) -> None:
         """Now and then take on the shape of an event, so that the commonest comes to hold."""
         self._misses = _MISSES_PER_SHAPE
         columns = self.vocabulary.columns
         # Keys like these could give two fields the same name.
-        if any(type(key) not in (str, int) or "=" in str(key) for key in x):
+        if not x or any(type(key) not in (str, int) or "=" in str(key) for key in x):
             return
         strings = [key for key in x if type(key) is str and isinstance(x[key], str)]
         numbers = [key for key in x if key in columns and not isinstance(x[key], str)]
@@ -116,17 +123,30 @@ class _Shape:
     """The keys of a flat event that holds only numbers and strings."""
 
     def __init__(self, numbers: list[Name], strings: list[str], vocabulary: Vocabulary) -> None:
-        self.size = len(numbers) + len(strings)
-        self.numbers, self.strings = _getter(numbers), _getter(strings)
-        self.columns = array("i", [vocabulary.columns[name] for name in numbers]).tobytes()
+        keys = [*numbers, *strings]
+        self.size, self.numbers, self.first_key = len(keys), len(numbers), keys[0]
+        self.cells = operator.itemgetter(*keys) if len(keys) > 1 else lambda x: (x[keys[0]],)
+        self.columns = _packers(len(numbers))[0](*[vocabulary.columns[name] for name in numbers])
+        self.pack_values = _packers(len(numbers))[1]
         self.prefixes = [category_name(field, "") for field in strings]
-        self.ones = array("d", [1.0] * len(strings)).tobytes()
-        self.pack_values = struct.Struct(f"{len(numbers)}d").pack
-        self.pack_columns = struct.Struct(f"{len(strings)}i").pack
+        self.pack_columns, pack_ones = _packers(len(strings))
+        self.ones = pack_ones(*[1.0] * len(strings))
+        self.last: tuple[tuple[Any, ...], Packed] = (), (b"", b"")
 
 
-def _getter(keys: Sequence[Name]) -> Callable[[Features], tuple[Any, ...]]:
-    """`itemgetter`, but it always gives a tuple."""
-    if len(keys) > 1:
-        return operator.itemgetter(*keys)
-    return (lambda x: (x[keys[0]],)) if keys else (lambda x: ())
+@functools.lru_cache(maxsize=1024)
+def _packers(size: int) -> tuple[Callable[..., bytes], Callable[..., bytes]]:
+    return struct.Struct(f"{size}i").pack, struct.Struct(f"{size}d").pack
+
+
+def _merge_repeats(columns: list[int], values: Collection[float]) -> tuple[list[int], list[float]]:
+    """Names that share a column add up. Unseen names each keep their entry."""
+    known: dict[int, float] = {}
+    unseen = []
+    for column, value in zip(columns, values, strict=True):
+        if column > 0:
+            known[column] = known.get(column, 0.0) + float(value)
+        else:
+            unseen.append((column, value))
+    entries = [*known.items(), *unseen]
+    return [column for column, _ in entries], [value for _, value in entries]

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from stream_logit.models.binding import NO_SCORE
 from stream_logit.models.labels import UNLABELLED, binary_target, check_weight, class_target
-from stream_logit.models.learner import NO_SCORE, Family, Learner
+from stream_logit.models.learner import Family, Learner
 from stream_logit.models.scores import Label
 from stream_logit.models.values import Features
 
@@ -25,11 +26,11 @@ class Binary(Learner[Family]):
         columns, values = encoder.pack(x, True)
         if len(encoder.vocabulary.names) > self._columns:
             self._make_room()
-        self._step_one(self._state, columns, values, target, w, NO_SCORE)
+        (self._step or self._bind())(columns, values, target, w, NO_SCORE)
 
-    def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
+    def predict_proba_one(self, x: Features) -> dict[Any, float]:  # type: ignore[override]
         columns, values = self._encoder.pack(x, False)
-        p = self._step_one(self._state, columns, values, UNLABELLED, 0.0, _SPARE_SCORE)
+        p = (self._step or self._bind())(columns, values, UNLABELLED, 0.0, _SPARE_SCORE)
         return {False: 1 - p, True: p}
 
     def _by_class(self, results: list[Any]) -> Any:
@@ -52,13 +53,13 @@ class Softmax(Learner[Family]):
         if targets is not self._targets or len(self.vocabulary.names) > self._columns:
             self._targets = targets
             self._make_room()
-        self._step_one(self._state, columns, values, target, w, NO_SCORE)
+        (self._step or self._bind())(columns, values, target, w, NO_SCORE)
 
-    def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
+    def predict_proba_one(self, x: Features) -> dict[Any, float]:  # type: ignore[override]
         """The probability of each class so far, which is none before the first label."""
         columns, values = self._encoder.pack(x, False)
         out = np.empty(len(self._targets))
-        self._step_one(self._state, columns, values, UNLABELLED, 0.0, out)
+        (self._step or self._bind())(columns, values, UNLABELLED, 0.0, out)
         return dict(zip(self._targets, out.tolist(), strict=False))
 
     @property

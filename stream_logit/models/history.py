@@ -26,6 +26,7 @@ class _History:
     """A batch in a blank learner's standard units, which it sets from the whole batch."""
 
     def __init__(self, learner: Learner[Any], X: Batch, y: Any, w: Any) -> None:
+        learner._prepare(X, y, w, strict=True)  # A missing value is flagged once its name is known.
         chunks, targets, weights, _ = learner._prepare(X, y, w, strict=True)
         counted = targets >= 0
         if not counted.any():

@@ -1,9 +1,8 @@
 """What the four learners share: events in, scores out, and weights by name."""
 
 import abc
-import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -11,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from river import base
 
-from stream_logit.compiling import entry_point
 from stream_logit.models import archive, labels, storage, tables
 from stream_logit.models.archive import State
 from stream_logit.models.batches import BatchEncoder, concatenate, join
+from stream_logit.models.binding import Step, add_columns, bind_step
 from stream_logit.models.encoder import Encoder
 from stream_logit.models.kernels import calls, units
 from stream_logit.models.kernels.state import FIRST_FIELD, INTERCEPT, NUMBERS, Bayes, Sgd
@@ -28,7 +27,6 @@ from stream_logit.models.vocabulary import Name, Vocabulary
 Family = TypeVar("Family", Bayes, Sgd)
 
 BASELINE_NAME = "(baseline)"
-NO_SCORE = np.empty(0)
 
 
 class Learner(base.Classifier, Generic[Family]):
@@ -46,11 +44,13 @@ class Learner(base.Classifier, Generic[Family]):
         self._targets: dict[Label, int] = {} if self._softmax else {False: 0, True: 1}
         self._columns = self._windows = 1  # As many as the arrays have been told of.
         self._capacity = self._needed()
+        self._step: Step | None = None
         self._state = self._allocate(self._capacity)
-        self._state.core.totals[["outputs", "softmax", "intercept"]] = (
+        self._state.core.totals[["outputs", "softmax", "intercept", "raw"]] = (
             not self._softmax,
             self._softmax,
             fit_intercept,
+            raw,
         )
 
     @abc.abstractmethod
@@ -184,7 +184,7 @@ class Learner(base.Classifier, Generic[Family]):
     def weight_table(
         self, limit: int | None = None, columns: Sequence[int] | None = None
     ) -> WeightTable:
-        """The intercept and every weight, or the `limit` that matter most, or those of `columns`."""
+        """The intercept with every weight, the `limit` that matter most, or those of `columns`."""
         records = self._state.core.columns
         chosen = np.array([INTERCEPT, *(columns or ())], np.int32)
         if columns is None:
@@ -193,8 +193,7 @@ class Learner(base.Classifier, Generic[Family]):
             # A weight matters by how far it moves the logit, and how often.
             size = np.abs(self._standard_weights(chosen)[0]).max(axis=1, initial=0.0)
             importance = (size * np.sqrt(records["count"][chosen]))[1:]
-            top = np.argpartition(-importance, limit)[:limit]
-            chosen = chosen[[0, *(1 + np.sort(top))]]
+            chosen = np.append(chosen[:1], np.sort(chosen[1:][np.argpartition(-importance, limit)[:limit]]))
 
         mean, variance = self._standard_weights(chosen)
         per_unit = self._per_unit(chosen)
@@ -248,9 +247,10 @@ class Learner(base.Classifier, Generic[Family]):
 
     # Arrays
 
-    @functools.cached_property
-    def _step_one(self) -> Callable[[Family, bytes, bytes, int, float, Floats], float]:
-        return entry_point(calls.step_one, self._state, b"", b"", 0, 1.0, NO_SCORE)
+    def _bind(self) -> Step:
+        """Left until the first single event, as a learner of batches never needs it compiled."""
+        self._step = bind_step(self._state)
+        return self._step
 
     def _private_state(self) -> Family:
         """The same arrays with scratch space of their own, so that threads may score at once."""
@@ -267,32 +267,25 @@ class Learner(base.Classifier, Generic[Family]):
 
     def _make_room(self) -> None:
         """Bring the arrays up to date with the vocabulary and the classes."""
-        first = self._columns
-        is_numeric, field_of = self.vocabulary.is_numeric, self.vocabulary.field_of
-        numbers = [] if self._raw else [j for j in range(first, len(is_numeric)) if is_numeric[j]]
-        self._columns = len(is_numeric)
-        self._windows += len(numbers)
-        if not self._capacity.holds(self._needed()):
+        vocabulary, capacity = self._encoder.vocabulary, self._capacity
+        first, groups = self._columns, vocabulary.groups[self._columns :]
+        window = 0 if self._raw else self._windows
+        self._columns += len(groups)
+        self._windows += window and groups.count(NUMBERS)
+        if (
+            self._columns > capacity.columns
+            or self._windows > capacity.windows
+            or FIRST_FIELD + len(vocabulary.fields) > capacity.groups
+            or self._softmax * len(self._targets) > capacity.outputs
+        ):
             self._resize(self._needed().with_room(), storage.lasting_arrays(self._state))
-        self._state.core.columns["group"][first : self._columns] = [
-            NUMBERS if is_number else FIRST_FIELD + field
-            for is_number, field in zip(is_numeric[first:], field_of[first:], strict=True)
-        ]
-        if numbers:
-            self._start_numbers(numbers)
-
-    def _start_numbers(self, columns: list[int]) -> None:
-        """Until a number has a unit, any value but zero stands for ±1."""
-        core, windows = self._state.core, np.arange(self._windows - len(columns), self._windows)
-        core.columns["per_unit"][columns] = 1 / units.SMALLEST_UNIT
-        core.columns["limit"][columns] = 1.0
-        core.columns["window"][columns] = windows
-        core.windows["length"][windows] = units.FIRST_WINDOW
+        core = self._state.core
+        add_columns()(core.columns, core.windows, first, groups.tobytes(), window)
 
     def _resize(self, capacity: Capacity, arrays: storage.Arrays) -> None:
         state = self._allocate(capacity)
         storage.fill(state, arrays)
-        self._state, self._capacity = state, capacity
+        self._state, self._capacity, self._step = state, capacity, None
 
     # Saving
 
@@ -303,8 +296,19 @@ class Learner(base.Classifier, Generic[Family]):
     def copy(self) -> Self:
         """An independent model that knows what this one does. river's `clone` gives a blank one."""
         twin = self.clone()
-        twin._take_over(self.vocabulary.copy(), self.classes, storage.lasting_arrays(self._state))
+        twin._become(self)
         return twin
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        if new_params and include_attributes:
+            raise ValueError("what a learner knows cannot be carried over to other options")
+        return self.copy() if include_attributes else super().clone(new_params)
+
+    def _become(self, other: Self) -> None:
+        arrays = storage.lasting_arrays(other._state)
+        self._take_over(other.vocabulary.copy(), other.classes, arrays)
 
     def to_state(self) -> State:
         used = self._allocate(self._needed())

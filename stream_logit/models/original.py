@@ -28,7 +28,7 @@ def vb_logit_fit_iter(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, Float
 
     size = rows.shape[1]
     mean, covariance, curvatures = np.zeros(size), np.eye(size) / size, np.empty(len(rows))
-    logdet = calls.drugowitsch(
+    calls.drugowitsch(
         rows,
         (labels == 1).astype(np.int64),
         -size * np.log(size),
@@ -38,4 +38,5 @@ def vb_logit_fit_iter(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, Float
         np.arange(size, dtype=np.uint32),
         np.empty(size),
     )
-    return mean, covariance, size * np.eye(size) + (rows.T * curvatures) @ rows, logdet
+    precision = size * np.eye(size) + (rows.T * curvatures) @ rows
+    return mean, covariance, precision, float(np.linalg.slogdet(covariance).logabsdet)

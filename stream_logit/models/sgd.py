@@ -58,7 +58,7 @@ class SGDLearner(Learner[Sgd]):
         check_choice("solver", solver, ["newton", "gd", "sgd"])
         fitted = self.clone()
         fit_sgd(fitted, X, y, w, solver)
-        vars(self).update(vars(fitted))
+        self._become(fitted)
         return self
 
     def _allocate(self, capacity: storage.Capacity) -> Sgd:

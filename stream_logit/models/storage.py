@@ -1,10 +1,8 @@
 """Allocating, growing and saving the arrays that kernels work on."""
 
 import math
-import operator
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,19 +15,15 @@ from stream_logit.models.kernels.units import LIMIT
 Arrays = dict[str, NDArray[Any]]
 
 
-@dataclass(frozen=True)
-class Capacity:
+class Capacity(NamedTuple):
     columns: int
     windows: int
     groups: int
     outputs: int
 
-    def holds(self, need: "Capacity") -> bool:
-        return all(map(operator.le, vars(need).values(), vars(self).values()))
-
     def with_room(self) -> "Capacity":
         """The next powers of two, so that growing costs constant time per column."""
-        return Capacity(*(1 << (size - 1).bit_length() for size in vars(self).values()))
+        return Capacity(*(1 << (size - 1).bit_length() for size in self))
 
 
 def new_bayes(capacity: Capacity, block_size: int, prior: float, raw: bool) -> Bayes:

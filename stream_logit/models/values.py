@@ -18,43 +18,59 @@ MOST_FEATURES = 100_000
 LARGEST_RAW_VALUE = 1e15
 """Without standardizing, nothing bounds a value's influence, so absurd ones are refused."""
 
+_BAGS = (list, tuple, set, frozenset, np.ndarray)
+
 
 @dataclass(slots=True)
 class Flat:
     """An event as named amounts."""
 
-    amounts: dict[Name, float]
-    fields: dict[Name, str]
+    amounts: dict[Any, float]
+    fields: dict[str, Any]
     """The field of each name that is a category."""
     missing: list[Name]
 
 
 def flatten(x: Features, limit: float) -> Flat:
     """Raises ValueError or TypeError naming the feature at fault."""
-    if not isinstance(x, dict | Mapping):
+    if not isinstance(x, dict) and not isinstance(x, Mapping):
         raise TypeError(f"an event is a dict of features, not {type(x).__name__}")
-    flat = Flat({}, {}, [])
-    _add_object(flat, x, "", limit, depth=1)
+    if _has_only_numbers(x, limit):
+        flat = Flat(x, {}, [])  # type: ignore[arg-type]
+    else:
+        flat = Flat({}, {}, [])
+        _add_object(flat, x, "", limit, depth=1)
     if len(flat.amounts) > MOST_FEATURES:
         raise ValueError(f"an event may have {MOST_FEATURES:,} features, not {len(flat.amounts):,}")
     return flat
 
 
 def as_name(key: object) -> Name:
-    return int(key) if isinstance(key, int | np.integer) else str(key)
+    """Integers stay integers, and any other key goes by its text."""
+    if type(key) is str:
+        return key
+    return int(key) if isinstance(key, (int, np.integer)) else str(key)
+
+
+def _has_only_numbers(x: Features, limit: float) -> bool:
+    try:
+        return math.hypot(*x.values()) < limit  # Also false for NaN.
+    except (TypeError, ValueError, OverflowError):
+        return False
 
 
 def _add_object(flat: Flat, x: Features, prefix: str, limit: float, depth: int) -> None:
     if depth > DEEPEST_NESTING:
         raise ValueError(f"feature {prefix[:-1]!r} is nested more than {DEEPEST_NESTING} deep")
-    amounts = flat.amounts
+    amounts, fields = flat.amounts, flat.fields
     for key, value in x.items():
-        name = f"{prefix}{key}" if prefix else key if type(key) is str else as_name(key)
-        if type(value) in (float, int) and -limit < value < limit:
+        name, kind = f"{prefix}{key}" if prefix else key, type(value)
+        if (kind is float or kind is int) and -limit < value < limit:
             amounts[name] = amounts.get(name, 0.0) + value
         elif isinstance(value, str):
-            _add_categories(flat, name, (value,))
-        elif isinstance(value, list | tuple | set | frozenset | np.ndarray):
+            category = category_name(name, value)
+            amounts[category], fields[category] = amounts.get(category, 0.0) + 1.0, name
+        elif isinstance(value, _BAGS):
             _add_categories(flat, name, value)
         elif _is_missing(value):
             flat.missing.append(name)
@@ -65,12 +81,11 @@ def _add_object(flat: Flat, x: Features, prefix: str, limit: float, depth: int) 
 
 
 def _add_categories(flat: Flat, field: Name, values: Any) -> None:
-    amounts, fields, field = flat.amounts, flat.fields, str(field)
+    amounts, fields, prefix = flat.amounts, flat.fields, category_name(field, "")
     for value in values:
         if isinstance(value, str):
-            name = category_name(field, value)
-            amounts[name] = amounts.get(name, 0.0) + 1.0
-            fields[name] = field
+            name = prefix + value
+            amounts[name], fields[name] = amounts.get(name, 0.0) + 1.0, field
         elif not _is_missing(value):
             raise TypeError(
                 f"feature {field!r} is a list with a {type(value).__name__} in it; "

@@ -2,10 +2,11 @@
 
 import copy
 import zlib
+from array import array
 from typing import Self
 
 from stream_logit.models.archive import State
-from stream_logit.models.kernels.state import UNSEEN_NUMBER
+from stream_logit.models.kernels.state import FIRST_FIELD, INTERCEPT, NUMBERS
 
 Name = str | int
 
@@ -17,7 +18,7 @@ LONGEST_NAME = 256
 
 
 def category_name(field: Name, value: str) -> str:
-    return f"{field}={value}"
+    return f"{field}=" + value  # Formatting would spell out a string enum's class.
 
 
 def missing_name(field: Name) -> str:
@@ -40,6 +41,8 @@ class Vocabulary:
         self.names: list[Name] = [INTERCEPT_NAME]
         self.is_numeric = [False]
         self.field_of = [0]
+        self.groups = array("i", [INTERCEPT])
+        """Whose prior each column has: that of the numbers, or its field's."""
         self.fields = [""]
         """The fields that have categories. The unseen ones of field i have the column -2 - i."""
         self.columns: dict[Name, int] = {}
@@ -53,16 +56,16 @@ class Vocabulary:
         return self._field_numbers.get(field, 0)
 
     def find(self, name: Name, field: str | None) -> int:
-        """The column of a number, whose `field` is None, or of a category. Negative if it is new."""
+        """The column of a number, whose `field` is None, or of a category. Negative if new."""
         column = self.columns.get(name)
         if column is None and self._must_share(name, field):
             column = self.columns.get(_shared_name(name))
-        return column or (UNSEEN_NUMBER if field is None else -2 - self.field_number(field))
+        return column or -(NUMBERS if field is None else FIRST_FIELD + self.field_number(field))
 
     def add(self, name: Name, field: str | None) -> int:
         """Like `find`, but a new name gets a column."""
-        if name in self.columns:
-            return self.columns[name]
+        if column := self.columns.get(name):
+            return column
         if self._must_share(name, field):
             shared = _shared_name(name)
             return self.columns.get(shared) or self._append(shared, False, 0)
@@ -71,10 +74,20 @@ class Vocabulary:
             self.fields.append(field)
         return self._append(name, field is None, 0 if field is None else self.field_number(field))
 
+    def field(self, column: int) -> str | None:
+        """The field of a named category."""
+        return self.fields[self.field_of[column]] if self.field_of[column] else None
+
+    def adopt(self, name: Name, field: str | None, is_numeric: bool) -> int:
+        """The counterpart of another vocabulary's column."""
+        if field is None and not is_numeric:
+            return self.columns.get(name) or self._append(name, False, 0)
+        return self.add(name, field)
+
     def truncate(self, size: int) -> None:
         """Take back the latest columns."""
         while len(self) > size:
-            del self.columns[self.names.pop()]
+            del self.columns[self.names.pop()], self.groups[-1]
             self._named -= self.is_numeric.pop() | bool(self.field_of.pop())
         for _ in range(max(self.field_of) + 1, len(self.fields)):
             del self._field_numbers[self.fields.pop()]
@@ -106,6 +119,7 @@ class Vocabulary:
         self.names.append(name)
         self.is_numeric.append(is_numeric)
         self.field_of.append(field_number)
+        self.groups.append(NUMBERS if is_numeric else FIRST_FIELD + field_number)
         self.columns[name] = column = len(self.names) - 1
         return column
 

@@ -104,8 +104,8 @@ class Source(Protocol):
     def skipped(self) -> int:
         """Offsets passed over by `skip_gaps`, over the life of the state."""
 
-    def poll(self) -> Batch | None:
-        """The next records, or None after a short wait without any."""
+    def poll(self, seconds: float = POLL_SECONDS) -> Batch | None:
+        """The next records, or None after this long without any."""
 
     @property
     def finished(self) -> bool:

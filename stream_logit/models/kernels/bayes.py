@@ -8,7 +8,7 @@ from stream_logit.compiling import subroutine
 from stream_logit.models.kernels import block, gaussian, links, priors, rules
 from stream_logit.models.kernels.forgetting import follow_trend, forget, outside_variance, prior
 from stream_logit.models.kernels.state import UNSEEN_NUMBER, Bayes, Floats
-from stream_logit.models.kernels.units import LIMIT, gather, observe, review
+from stream_logit.models.kernels.units import LIMIT, dot, gather, observe, review
 
 
 @subroutine
@@ -47,7 +47,7 @@ def _unseen_variance(state: Bayes, columns: np.ndarray, values: Floats) -> float
     for i in range(len(columns)):
         if -len(state.groups) < columns[i] < 0:
             z = abs(values[i])
-            if not state.belief[0].raw:
+            if not state.core.totals[0].raw:
                 z = np.sign(z) if columns[i] == UNSEEN_NUMBER else min(z, LIMIT)
             variance += state.groups[-columns[i]].prior * z * z
     return variance
@@ -71,9 +71,7 @@ def _moments(state: Bayes, count: int, unseen_variance: float) -> int:
             in_block += 1
 
     for k in range(core.totals[0].outputs):
-        logit, u = 0.0, event.u[k, : _width(state)]
-        for i in range(count):
-            logit += core.mean[k, event.columns[i]] * event.z[i]
+        logit, u = dot(core.mean[k], event, count), event.u[k, : _width(state)]
         variance = gaussian.project(state.covariance[k], event.slots[:in_block], event.block_z, u)
         for i in range(count if outside else 0):
             if core.columns[event.columns[i]].slot < 0:
@@ -133,7 +131,7 @@ def _update(state: Bayes, count: int, in_block: int) -> None:
         g, shrink, u = event.gradients[k], event.shrinks[k], event.u[k, : _width(state)]
         for slot in range(size):
             core.mean[k, state.members[slot]] += g * u[slot]
-        if state.belief[0].raw:
+        if state.core.totals[0].raw:
             after = event.variances[k] * (1 - shrink * event.variances[k])
             gaussian.keep_definite(
                 state.covariance[k], event.slots[:in_block], event.block_z, after

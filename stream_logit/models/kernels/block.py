@@ -11,17 +11,22 @@ _LARGEST_RATIO = 1e6
 
 @subroutine
 def seat(state: Bayes, j: int) -> bool:
-    """Give a column outside the block a slot, if one is free or its holder is far rarer."""
+    """A column outside the block tries for a slot while any is free, and as its count doubles."""
     belief, column = state.belief[0], state.core.columns[j]
     if not column.count:
         column.born = state.core.totals[0].learned
+    has_doubled = column.count >= _FIRST_CHALLENGE and not column.count & (column.count - 1)
+    return (has_doubled or belief.members < belief.block_size) and challenge(state, j)
+
+
+@subroutine
+def challenge(state: Bayes, j: int) -> bool:
+    """Give a column a slot, if one is free or its holder is far rarer."""
+    belief = state.belief[0]
     if belief.members < belief.block_size:
         belief.members += 1
-        admit(state, j, belief.members - 1)
+        _admit(state, j, belief.members - 1)
         return True
-    if column.count < _FIRST_CHALLENGE or column.count & (column.count - 1):
-        return False  # It tries again each time that its count doubles.
-
     rarest, bar = -1, _frequency(state, j) / 2
     for slot in range(state.core.totals[0].intercept, belief.members):
         frequency = _frequency(state, state.members[slot])
@@ -29,7 +34,7 @@ def seat(state: Bayes, j: int) -> bool:
             rarest, bar = slot, frequency
     if rarest >= 0:
         _evict(state, rarest)
-        admit(state, j, rarest)
+        _admit(state, j, rarest)
     return rarest >= 0
 
 
@@ -40,7 +45,7 @@ def _frequency(state: Bayes, j: int) -> float:
 
 
 @subroutine
-def admit(state: Bayes, j: int, slot: int) -> None:
+def _admit(state: Bayes, j: int, slot: int) -> None:
     state.members[slot], state.core.columns[j].slot = j, slot
     for k in range(state.core.totals[0].outputs):
         state.covariance[k, slot, slot] = outside_variance(state, k, j)

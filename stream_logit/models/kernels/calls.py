@@ -3,14 +3,22 @@
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic, overload
-from numba.np.arrayobj import populate_array
+from numba.extending import overload
 
 from stream_logit.compiling import OPTIONS, batch_kernel, kernel
 from stream_logit.models.kernels import bayes, gaussian, priors, rules, sgd
-from stream_logit.models.kernels.state import Bayes, Core, Event, Floats, Indices, Sgd
-from stream_logit.models.kernels.units import gather
+from stream_logit.models.kernels.memory import pin, pinned, view
+from stream_logit.models.kernels.state import (
+    NUMBERS,
+    Bayes,
+    Core,
+    Event,
+    Floats,
+    Indices,
+    Records,
+    Sgd,
+)
+from stream_logit.models.kernels.units import FIRST_WINDOW, SMALLEST_UNIT, gather
 from stream_logit.models.scores import Rows
 
 
@@ -28,28 +36,24 @@ def _choose_step(state: Any, *arguments: Any) -> Any:
     return step
 
 
-@intrinsic
-def _view(_: Any, packed: Any, scalar: Any) -> Any:
-    """`np.frombuffer`, which Numba offers only to kernels that count references."""
-    array_type = types.Array(scalar.dtype, 1, "C")
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        source = context.make_array(packed)(context, builder, arguments[0])
-        array = context.make_array(array_type)(context, builder)
-        width = context.get_constant(types.intp, scalar.dtype.bitwidth // 8)
-        data = builder.bitcast(source.data, array.data.type)
-        populate_array(array, data, [builder.udiv(source.nitems, width)], [width], width, None)
-        return array._getvalue()
-
-    return array_type(packed, scalar), build
+@kernel
+def pin_state(buffer: np.ndarray, state: Bayes | Sgd) -> None:
+    pin(buffer, state)
 
 
 @kernel
 def step_one(
-    state: Bayes | Sgd, columns: bytes, values: bytes, target: int, weight: float, out: Floats
+    buffer: np.ndarray,
+    layout: Any,
+    columns: bytes,
+    values: bytes,
+    target: int,
+    weight: float,
+    out: Floats,
 ) -> float:
     """Step through one packed row, and return its first probability."""
-    _step(state, _view(columns, np.int32), _view(values, np.float64), target, weight, out)
+    state = pinned(buffer, layout)
+    _step(state, view(columns, np.int32), view(values, np.float64), target, weight, out)
     return out[0] if len(out) else 0.0
 
 
@@ -61,6 +65,19 @@ def step_many(
         start, stop = rows.starts[i], rows.starts[i + 1]
         columns, values = rows.columns[start:stop], rows.values[start:stop]
         _step(state, columns, values, np.int64(targets[i]), weights[i], out[i])
+
+
+@kernel
+def add_columns(columns: Records, windows: Records, first: int, groups: bytes, window: int) -> None:
+    """Set up new columns. Numbers get the windows from `window` on, unless that is 0."""
+    for i, group in enumerate(view(groups, np.int32)):
+        column = columns[first + i]
+        column.group = group
+        if window and group == NUMBERS:
+            # Until a number has a unit, any value but zero stands for ±1.
+            column.per_unit, column.limit, column.window = 1 / SMALLEST_UNIT, 1.0, window
+            windows[window].length = FIRST_WINDOW
+            window += 1
 
 
 @kernel
@@ -100,15 +117,14 @@ def tune_priors(state: Bayes, rounds: int) -> None:
 def drugowitsch(
     rows: Floats,
     labels: np.ndarray,
-    logdet: float,
+    past: float,
     mean: Floats,
     covariance: Floats,
     curvatures: Floats,
     slots: Indices,
     u: Floats,
-) -> float:
-    """The learners' update under the original routine's stopping rule. Returns logdet V."""
-    past = logdet
+) -> None:
+    """The learners' update under the original routine's stopping rule, from `past` = logdet V."""
     for i in range(len(rows)):
         z, m = rows[i], 0.0
         for a in range(len(z)):
@@ -120,6 +136,4 @@ def drugowitsch(
         gaussian.keep_definite(covariance, slots, z, c / (1 + h * c))
         gaussian.downdate(covariance, len(z), u, h / (1 + h * c))
         past += rules.evidence_gain(m, c, labels[i] - 0.5, h)
-        logdet -= np.log1p(h * c)
         curvatures[i] = h
-    return logdet

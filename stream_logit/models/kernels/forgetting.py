@@ -11,12 +11,13 @@ import math
 from stream_logit.compiling import subroutine
 from stream_logit.models.kernels.state import Bayes
 
-_PERIOD = 256
+PERIOD = 256
 _FASTEST = 5e-5
-_CALM = 4.0  # Unrest up to here is chance, and nothing is forgotten.
+_CALM = 6.0  # Unrest up to here is chance, and nothing is forgotten.
 _DOUBLINGS = 10.0  # From the slowest rate to the fastest, one for each unit of unrest.
-_SETTLING = 0.3  # Unrest lost in each period.
-_RECOIL = -1.5  # A score below this counts double, so that overshooting ends soon.
+_SETTLING = 0.3  # Unrest lost in each period, and twice that while calm.
+_LARGEST_SCORE = 4.0
+_RECOIL = -1.8  # A score below this counts double, so that overshooting ends soon.
 
 
 @subroutine
@@ -42,8 +43,8 @@ def forget(state: Bayes) -> None:
     owed = totals.clock - belief.block_clock
     if owed and (totals.learned % 32 == 0 or owed > 1e-3):
         relax_block(state)
-    if belief.adaptive and totals.learned % _PERIOD == 0:
-        _adapt(state)
+    if belief.adaptive and totals.learned % PERIOD == 0:
+        adapt(state)
 
 
 @subroutine
@@ -76,15 +77,17 @@ def follow_trend(state: Bayes, in_block: int) -> None:
 
 
 @subroutine
-def _adapt(state: Bayes) -> None:
+def adapt(state: Bayes) -> None:
     belief = state.belief[0]
     variance = max(belief.pull_variance, belief.pull_squares)
     score = belief.pull / math.sqrt(variance) if variance else 0.0
     belief.pull = belief.pull_squares = belief.pull_variance = 0.0
-    score = min(score, _CALM)  # One period alone never starts the forgetting.
-    if score < _RECOIL and belief.rate:
+    score = min(score, _LARGEST_SCORE) - _SETTLING
+    if not belief.rate:
+        score -= _SETTLING
+    elif score < _RECOIL:
         score *= 2
-    belief.unrest = min(max(belief.unrest + score - _SETTLING, 0.0), _CALM + _DOUBLINGS)
+    belief.unrest = min(max(belief.unrest + score, 0.0), _CALM + _DOUBLINGS)
     restless = belief.unrest > _CALM
     belief.rate = _FASTEST * 2 ** (belief.unrest - _CALM - _DOUBLINGS) if restless else 0.0
 

@@ -19,7 +19,7 @@ _MOST_FORGOTTEN = 0.1  # Past this, variances no longer tell how much evidence i
 @subroutine
 def tune_if_due(state: Bayes) -> None:
     belief, totals = state.belief[0], state.core.totals[0]
-    if totals.learned >= belief.next_tuning and not belief.raw and totals.clock < _MOST_FORGOTTEN:
+    if totals.learned >= belief.next_tuning and not totals.raw and totals.clock < _MOST_FORGOTTEN:
         belief.next_tuning = totals.learned * _SPACING + 16
         estimate(state)
         apply_proposals(state)

@@ -1,13 +1,14 @@
 """One event through an SGD learner."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from stream_logit.compiling import subroutine
 from stream_logit.models.kernels import links
-from stream_logit.models.kernels.state import ADAGRAD, INTERCEPT, INVERSE_SQRT, Floats, Sgd
-from stream_logit.models.kernels.units import gather, observe, review
+from stream_logit.models.kernels.state import ADAGRAD, INTERCEPT, INVERSE_SQRT, Floats, Indices, Sgd
+from stream_logit.models.kernels.units import dot, gather, observe, review
 
 _ADAGRAD_START = 0.25  # About one event's worth, so that a first step is not a full stride.
 _LARGEST_GROWTH = 2.0  # A unit that grows more had values past the limit, which the weight fitted.
@@ -52,13 +53,11 @@ def step(
 
 @subroutine
 def _logit(state: Sgd, k: int, count: int) -> float:
-    event, logit = state.event, 0.0
-    if state.descent[0].l2:
-        for i in range(count):
-            logit += decayed(state, k, event.columns[i]) * event.z[i]
-    else:
-        for i in range(count):
-            logit += state.core.mean[k, event.columns[i]] * event.z[i]
+    if not state.descent[0].l2:
+        return dot(state.core.mean[k], state.event, count)
+    logit = 0.0
+    for i in range(count):
+        logit += decayed(state, k, state.event.columns[i]) * state.event.z[i]
     return logit
 
 
@@ -85,7 +84,7 @@ def decayed(state: Sgd, k: int, j: int) -> float:
 
 
 @subroutine
-def _start_step(state: Sgd, columns: np.ndarray) -> float:
+def _start_step(state: Sgd, columns: Any) -> float:
     """Apply this step's L2 decay to the columns that will move, and return its rate."""
     descent, totals = state.descent[0], state.core.totals[0]
     descent.steps += 1
@@ -102,21 +101,28 @@ def _start_step(state: Sgd, columns: np.ndarray) -> float:
 
 
 @subroutine
-def _move(state: Sgd, k: int, j: int, gradient: float, rate: float, adagrad: bool) -> None:
-    if adagrad:
-        state.squares[k, j] += gradient * gradient
-        rate /= math.sqrt(_ADAGRAD_START + state.squares[k, j])
-    state.core.mean[k, j] += rate * gradient
+def _adagrad(state: Sgd, k: int, j: Any, gradient: float) -> float:
+    state.squares[k, j] += gradient * gradient
+    return gradient / math.sqrt(_ADAGRAD_START + state.squares[k, j])
+
+
+@subroutine
+def _descend(state: Sgd, k: int, columns: Indices, z: Floats, gradient: float, rate: float) -> None:
+    """Step along gradient · z."""
+    mean, adagrad = state.core.mean[k], state.descent[0].schedule == ADAGRAD
+    is_run = len(columns) > 0 and columns[-1] - columns[0] == len(columns) - 1
+    first = np.uint64(columns[0] if is_run else 0)
+    for i in range(len(columns)):
+        j = first + np.uint64(i) if is_run else np.uint64(columns[i])  # A run is vectorized.
+        mean[j] += rate * (_adagrad(state, k, j, gradient * z[i]) if adagrad else gradient * z[i])
 
 
 @subroutine
 def _descend_at_once(state: Sgd, count: int) -> None:
-    event, adagrad = state.event, state.descent[0].schedule == ADAGRAD
+    event = state.event
     rate = _start_step(state, event.columns[:count])
     for k in range(state.core.totals[0].outputs):
-        gradient = event.gradients[k]
-        for i in range(count):
-            _move(state, k, event.columns[i], gradient * event.z[i], rate, adagrad)
+        _descend(state, k, event.columns[:count], event.z, event.gradients[k], rate)
 
 
 @subroutine
@@ -135,9 +141,10 @@ def _descend_in_batches(state: Sgd, count: int) -> None:
 
     touched = state.touched[: descent.touched]
     rate = _start_step(state, touched)
-    for j in touched:
+    for i in range(len(touched)):
+        j = touched[i]
         state.is_touched[j] = False
         for k in range(outputs):
-            _move(state, k, j, state.pending[k, j], rate, descent.schedule == ADAGRAD)
+            _descend(state, k, touched[i : i + 1], state.pending[k, j:], 1.0, rate)
             state.pending[k, j] = 0.0
     descent.batched = descent.touched = 0

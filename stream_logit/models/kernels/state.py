@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Indices = NDArray[np.uint32]
 Records = NDArray[Any]
+Record = Any
+"""One element of such an array. In a kernel its fields are attributes."""
 
 INTERCEPT = 0
 UNSEEN_NUMBER = -1
@@ -19,8 +21,9 @@ TOTALS = np.dtype(
         ("outputs", "i8"),  # logits: one if binary, otherwise one for each class so far
         ("centred", "i8"),  # columns with an origin other than zero
         ("clock", "f8"),  # all forgetting or L2 decay so far; columns catch up when they are used
-        ("softmax", "i4"),
-        ("intercept", "i4"),
+        ("softmax", "i8"),
+        ("intercept", "i8"),
+        ("raw", "i8"),  # whether values are taken as they are
     ]
 )
 
@@ -58,8 +61,7 @@ BELIEF = np.dtype(
     [
         ("members", "i8"),  # columns in the block
         ("block_size", "i8"),
-        ("jaakkola", "i4"),
-        ("raw", "i4"),  # whether values are taken as they are, under an isotropic prior
+        ("jaakkola", "i8"),
         ("first_guess", "f8"),  # of a group's prior
         ("next_tuning", "f8"),  # of the priors, in events
         ("block_clock", "f8"),

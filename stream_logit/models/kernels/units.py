@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from stream_logit.compiling import subroutine
-from stream_logit.models.kernels.state import INTERCEPT, Core, Event, Floats, Indices, Records
+from stream_logit.models.kernels.state import INTERCEPT, Core, Event, Floats, Indices, Record
 
 LIMIT = 6.0
 """How many units from the origin a value can count for."""
@@ -18,42 +18,72 @@ SMALLEST_UNIT = 1e-100
 LARGEST_VALUE = 1e100
 FIRST_WINDOW = 2
 
-_CLOSE_ENOUGH = math.sqrt(2)
-_FAR_OFF = 16.0
+CLOSE_ENOUGH = math.sqrt(2)
+FAR_OFF = 16.0
 _LONGEST_STRAY_RUN = 64
 
 
 @subroutine
 def gather(core: Core, event: Event, columns: np.ndarray, values: Floats) -> int:
-    """Fill `event` with a row's known columns, in an order that ignores the row's, and count them."""
+    """Fill `event` with a row's known columns, in order, and count them."""
     totals = core.totals[0]
-    event.columns[0] = INTERCEPT
-    event.values[0] = 1.0
-    size = np.uint64(totals.intercept)
-    previous, ordered = 0, True
+    event.columns[0], event.values[0] = INTERCEPT, 1.0
+    count = _copy_known(core, columns, values, event.columns, event.values, totals.intercept)
+    if totals.raw:
+        for i in range(count):
+            event.z[i] = 0.0 if math.isnan(event.values[i]) else event.values[i]
+        return count
+    while True:
+        centred = 0
+        for i in range(count):
+            column = core.columns[event.columns[i]]
+            event.z[i] = standardize(column, event.values[i])
+            centred += column.origin != 0
+        if centred >= totals.centred:
+            return count
+        count = _add_absent(core, event, count)
+
+
+@subroutine
+def _copy_known(
+    core: Core, columns: np.ndarray, values: Floats, to: Indices, to_values: Floats, start: int
+) -> int:
+    is_tidy = len(columns) > 0 and columns[0] > 0 and columns[-1] < len(core.columns)
+    later = columns[1:]
+    for i in range(len(later)):
+        is_tidy &= columns[i] < later[i]
+    if is_tidy:
+        rest, rest_values = to[start:], to_values[start:]
+        for i in range(len(columns)):
+            rest[i], rest_values[i] = columns[i], values[i]
+        return start + len(columns)
+
+    count = start
     for i in range(len(columns)):
         if 0 < columns[i] < len(core.columns):
-            event.columns[size] = columns[i]
-            event.values[size] = values[i]
-            size += np.uint64(1)
-            ordered &= columns[i] > previous
-            previous = columns[i]
-    count = int(np.int64(size))
-    if not ordered:
-        _sort(event.columns, event.values, count)
-
-    centred = 0
-    for i in range(count):
-        column = core.columns[event.columns[i]]
-        event.z[i] = standardize(column, event.values[i])
-        centred += column.origin != 0
-    if centred < totals.centred:
-        count = _add_absent(core, event, count)
+            to[count], to_values[count] = columns[i], values[i]
+            count += 1
+    _sort(to, to_values, count)
     return count
 
 
 @subroutine
-def standardize(column: Records, value: float) -> float:
+def dot(weights: Floats, event: Event, count: int) -> float:
+    """Four running sums, as one would have to wait for each addition."""
+    columns, z = event.columns, event.z
+    a = b = c = d = 0.0
+    for quarter in range(count // 4):
+        a += weights[columns[4 * quarter]] * z[4 * quarter]
+        b += weights[columns[4 * quarter + 1]] * z[4 * quarter + 1]
+        c += weights[columns[4 * quarter + 2]] * z[4 * quarter + 2]
+        d += weights[columns[4 * quarter + 3]] * z[4 * quarter + 3]
+    for i in range(count & -4, count):
+        a += weights[columns[i]] * z[i]
+    return (a + b) + (c + d)
+
+
+@subroutine
+def standardize(column: Record, value: float) -> float:
     z = (value - column.origin) * column.per_unit
     if abs(z) <= column.limit:
         return z
@@ -72,8 +102,8 @@ def _add_absent(core: Core, event: Event, present: int) -> int:
         if low == present or event.columns[low] != j:
             event.columns[count] = j
             event.values[count] = 0.0
-            event.z[count] = standardize(core.columns[j], 0.0)
             count += 1
+    _sort(event.columns, event.values, count)
     return count
 
 
@@ -125,7 +155,7 @@ def observe(core: Core, j: int, value: float, z: float) -> bool:
 
 
 @subroutine
-def _has_strayed(window: Records) -> bool:
+def _has_strayed(window: Record) -> bool:
     """So many values in a row were out of range that the range is at fault."""
     return window.strays >= 2 and window.strays >= min(window.length // 4, _LONGEST_STRAY_RUN)
 
@@ -141,7 +171,7 @@ def review(core: Core, j: int) -> tuple[float, float]:
         ratio, length = window.nearest_stray / unit, FIRST_WINDOW
     else:
         ratio = math.sqrt(window.squares / window.moves)
-        length = FIRST_WINDOW if ratio < 1 / _FAR_OFF else 2 * window.length
+        length = FIRST_WINDOW if ratio < 1 / FAR_OFF else 2 * window.length
         # A column that often rests at its origin or at zero is measured from there. That keeps
         # sparse rows sparse, and gives a rare flag a unit of 1 instead of its tiny deviation.
         events = max(learned - window.start, window.moves)
@@ -150,18 +180,23 @@ def review(core: Core, j: int) -> tuple[float, float]:
             origin = 0.0
         elif 3 * rests < events and core.totals[0].intercept:
             origin = window.first + (window.offsets + rests * (origin - window.first)) / events
-    if not 1 / _CLOSE_ENOUGH < ratio < _CLOSE_ENOUGH:
+    if not 1 / CLOSE_ENOUGH < ratio < CLOSE_ENOUGH:
         unit *= max(ratio, SMALLEST_UNIT)
 
-    window.start, window.length = learned, length
-    window.moves = window.zeros = window.strays = 0
-    window.offsets = window.squares = 0.0
+    open_window(window, learned, length)
     return adopt(core, j, origin, unit)
 
 
 @subroutine
+def open_window(window: Record, start: int, length: int) -> None:
+    window.start, window.length = start, length
+    window.moves = window.zeros = window.strays = 0
+    window.offsets = window.squares = 0.0
+
+
+@subroutine
 def adopt(core: Core, j: int, origin: float, unit: float) -> tuple[float, float]:
-    """Give a column new units. Return how far its origin moved and its unit grew, in the old unit."""
+    """Set a column's units. Return how far its origin moved and its unit grew, in the old unit."""
     column, totals = core.columns[j], core.totals[0]
     origin = min(max(origin, -LARGEST_VALUE), LARGEST_VALUE)
     unit = min(max(unit, SMALLEST_UNIT), LARGEST_VALUE)

@@ -13,7 +13,7 @@ from pathlib import Path
 import polars as pl
 
 from stream_logit.errors import StateError, StreamLogitError
-from stream_logit.models.archive import State
+from stream_logit.models.archive import State, sync_folder
 from stream_logit.streams.contract import MAX_RECORD_BYTES, Sink
 from stream_logit.streams.files.formats import STANDARD_STREAM, is_gzipped
 from stream_logit.streams.files.writing import encoding_for
@@ -100,7 +100,7 @@ class FileSink(StreamSink):
         try:
             self._lock()
             with self._writing():
-                _sync_folder(path.resolve().parent)
+                sync_folder(path.resolve().parent)
                 if resume and "length" in resume:
                     self._resume(resume)
         except BaseException:
@@ -180,11 +180,3 @@ class FileSink(StreamSink):
             return None
         size, file = min(length, _FINGERPRINT_BYTES), self._file.fileno()
         return zlib.crc32(os.pread(file, size, 0) + os.pread(file, size, length - size))
-
-
-def _sync_folder(folder: Path) -> None:
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(handle)
-    finally:
-        os.close(handle)

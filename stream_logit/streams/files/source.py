@@ -60,11 +60,11 @@ class FileSource:
     def fields_seen(self) -> list[str]:
         return self.decoder.fields_seen
 
-    def poll(self) -> Batch | None:
+    def poll(self, seconds: float = POLL_SECONDS) -> Batch | None:
         if self.finished:
             return None
         try:
-            step = self._ahead.get(timeout=POLL_SECONDS)
+            step = self._ahead.get(timeout=seconds)
         except queue.Empty:
             return None
         if isinstance(step, BaseException):

@@ -69,9 +69,9 @@ class TopicSource:
         ends = self._at_start.ends.items()
         return self._options.exit_at_end and all(self._positions[p] >= end for p, end in ends)
 
-    def poll(self) -> Batch | None:
+    def poll(self, seconds: float = POLL_SECONDS) -> Batch | None:
         if not self._fetched:
-            self._fetch()
+            self._fetch(seconds)
         if not self._fetched:
             return None
         partition, offsets, values = self._fetched.popleft()
@@ -105,16 +105,16 @@ class TopicSource:
         self._watcher.close()
         self._consumer.close()
 
-    def _fetch(self) -> None:
+    def _fetch(self, seconds: float) -> None:
         latest = self._watcher.latest
         explained = self._out_of_range_at and latest.asked_at > self._out_of_range_at
         if explained or latest.topics != self._survey.topics:
             self._align(latest)
         if self._out_of_range_at:
-            time.sleep(POLL_SECONDS)
+            time.sleep(seconds)
             return
         try:
-            self._fetched.extend(self._consumer.poll(POLL_SECONDS))
+            self._fetched.extend(self._consumer.poll(seconds))
             self._pass_markers()
         except OutOfRangeError:
             self._out_of_range_at = time.monotonic()  # The next survey says why.

@@ -1,0 +1,1 @@
+"""Measurements of stream_logit beside its peers. `python -m benchmarks` runs them."""

@@ -1,0 +1,197 @@
+"""The posterior, against the original routine, explicit inversion and exact integration."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.optimize import brentq
+from scipy.special import expit, log_expit, logit, softmax
+
+from stream_logit import BayesianLogisticRegression, BayesianSoftmaxRegression, vb_logit_fit_iter
+from tests.support.simulation import logistic_stream, losses, mixed_stream
+
+REFERENCES = sorted((Path(__file__).parent / "reference").glob("*.npz"))
+every_reference = pytest.mark.parametrize("path", REFERENCES, ids=lambda path: path.stem)
+
+
+def plain(variance, **options):
+    return BayesianLogisticRegression(variance, fit_intercept=False, forgetting=None, **options)
+
+
+@every_reference
+def test_matches_the_original_routine(path):
+    case = np.load(path)
+    results = vb_logit_fit_iter(case["X"], case["y"])
+    for name, result in zip(["w", "V", "invV", "logdetV"], results, strict=True):
+        np.testing.assert_allclose(result, case[name], rtol=1e-8)
+
+
+@every_reference
+def test_the_jaakkola_learner_lands_near_the_original(path):
+    case = np.load(path)
+    model = plain(1 / case["X"].shape[1], update="jaakkola")
+    model.learn_many(case["X"], case["y"])
+    assert (abs(model.posterior.mean - case["w"]) < 0.05 * np.sqrt(np.diag(case["V"]))).all()
+
+
+def test_the_routine_finishes_on_unix_times():
+    X, y = logistic_stream(2000, [2.0, -1.0])
+    w, _, invV, logdet = vb_logit_fit_iter(np.c_[X, 1.7e9 + np.arange(2000)], 2 * y - 1)
+    assert w[0] > 1 > -0.5 > w[1]
+    assert logdet == pytest.approx(-np.linalg.slogdet(invV).logabsdet, abs=0.01)
+
+
+def test_the_routine_names_bad_input():
+    with pytest.raises(ValueError, match="-1 or 1"):
+        vb_logit_fit_iter([[1.0]], [0])
+    with pytest.raises(ValueError, match=r"X\[0, 1\] is nan"):
+        vb_logit_fit_iter([[1.0, np.nan]], [1])
+
+
+def by_inversion(X, y, weights, variance, update):
+    """Iterate each rule's equations on whole matrices."""
+    mean, precision = np.zeros(X.shape[1]), np.eye(X.shape[1]) / variance
+    for x, label, w in zip(X, y, weights, strict=True):
+        h, m, u = 0.0, x @ mean, np.linalg.solve(precision, x)
+        for _ in range(300):
+            V = np.linalg.inv(precision + h * np.outer(x, x))
+            if update == "jaakkola":
+                after = V @ (precision @ mean + w * (label - 0.5) * x)
+                xi = np.sqrt(x @ V @ x + (x @ after) ** 2)
+                h = w * np.tanh(xi / 2) / (2 * xi)
+            else:
+                k, reach = 1 / np.sqrt(1 + np.pi / 8 * x @ V @ x), w * x @ u
+                p = brentq(
+                    lambda p, *a: p - expit(a[0] * (a[1] + a[2] * (a[3] - p))),
+                    0, 1, (k, m, reach, label), xtol=1e-15,
+                )  # fmt: skip
+                after, h = mean + w * (label - p) * u, w * k * p * (1 - p)
+        mean, precision = after, precision + h * np.outer(x, x)
+    return mean, precision
+
+
+@pytest.mark.parametrize("update", ["rvga", "jaakkola"])
+def test_matches_explicit_inversion(update):
+    X, y = logistic_stream(40, [1.0, -2.0, 0.5])
+    X, weights = X * [1, 3, 0.2], np.random.default_rng(0).uniform(0.2, 3, 40)
+    mean, precision = by_inversion(X, y, weights, 2.0, update)
+    model = plain(2.0, update=update)
+    model.learn_many(X, y, weights)
+    posterior = model.posterior
+    np.testing.assert_allclose(posterior.mean, mean, rtol=1e-6)
+    np.testing.assert_allclose(posterior.precision, precision, rtol=1e-6)
+    np.testing.assert_allclose(posterior.covariance, np.linalg.inv(precision), rtol=1e-6)
+    assert posterior.logdet == pytest.approx(-np.linalg.slogdet(precision).logabsdet)
+
+
+@pytest.mark.parametrize("method", ["learn_many", "fit"])
+@pytest.mark.parametrize("truth", [[1.2], [1.0, -0.7]])
+def test_is_close_to_the_exact_posterior(truth, method):
+    X, y = logistic_stream(400, truth)
+    X[:, -1] += 0.5 * X[:, 0]
+    grid = np.stack(np.meshgrid(*[np.linspace(-3, 3, 181)] * len(truth)), -1).reshape(
+        -1, len(truth)
+    )
+    mass = softmax(log_expit(grid @ (X.T * (2 * y - 1))).sum(axis=1) - (grid**2).sum(axis=1) / 2)
+    mean, covariance = mass @ grid, np.atleast_2d(np.cov(grid.T, aweights=mass, bias=True))
+    model = plain(1.0)
+    getattr(model, method)(X, y)
+    assert (abs(model.posterior.mean - mean) < 0.3 * np.sqrt(np.diag(covariance))).all()
+    np.testing.assert_allclose(model.posterior.covariance, covariance, rtol=0.15)
+
+
+@pytest.mark.parametrize(("size", "intercept", "strength"), [(5000, 0, 1), (40_000, -5.5, 0.45)])
+def test_95_percent_intervals_hold_the_truth(size, intercept, strength):
+    held = []
+    for seed in range(40):
+        rng = np.random.default_rng([1, seed])
+        truth, scale = strength * rng.normal(size=10), 10 ** rng.uniform(-3, 3, 10)
+        X, y = logistic_stream(size, truth, intercept, seed)
+        model = BayesianLogisticRegression()
+        model.learn_many((X + 5) * scale, y)
+        held += [
+            abs(model.weights[i] - truth[i] / scale[i]) < 1.96 * model.weights_std[i]
+            for i in range(10)
+        ]
+    assert 0.9 <= np.mean(held) <= 0.99
+
+
+def test_the_posterior_is_in_the_users_units():
+    X, y = logistic_stream(500, [1.0, -1.0])
+    model = BayesianLogisticRegression()
+    model.learn_many(X * [100, 0.01] + [300, 0.05], y)
+    posterior, x = model.posterior, np.array([1, 250, 0.06])
+    assert posterior.names == ["(intercept)", 0, 1]
+    np.testing.assert_allclose(posterior.mean, [model.intercept, *model.weights.values()])
+    np.testing.assert_allclose(posterior.covariance @ posterior.precision, np.eye(3), atol=1e-8)
+    np.testing.assert_allclose(np.diag(posterior.covariance), model.weight_table().std[:, 0] ** 2)
+    assert posterior.logdet == pytest.approx(np.linalg.slogdet(posterior.covariance).logabsdet)
+    reach = 1.959964 * np.sqrt(x @ posterior.covariance @ x)
+    expected = expit(x @ posterior.mean + np.array([-reach, reach]))
+    np.testing.assert_allclose(model.predict_interval_one({0: 250, 1: 0.06}), expected, rtol=1e-6)
+
+
+def test_a_new_feature_is_at_its_prior():
+    model = plain(4.0)
+    model.learn_one({"other": 1}, True)
+    assert logit(model.predict_interval_one({"a": 3})[1]) == pytest.approx(6 * 1.959964)
+    assert model.score_and_learn([{"a": 3}]).logits.tolist() == [[0, 6]]
+
+
+def test_samples_follow_the_posterior_and_the_seed():
+    X, y = logistic_stream(30, [1.0])
+    model, twin = (BayesianLogisticRegression(seed=1).fit(X, y) for _ in range(2))
+    draws = [model.sample_proba_one({0: 1.5})[True] for _ in range(4000)]
+    quartiles = model.predict_interval_one({0: 1.5}, level=0.5)
+    assert np.quantile(draws, [0.25, 0.75]) == pytest.approx(quartiles, abs=0.01)
+    assert twin.sample_proba_one({0: 1.5})[True] == draws[0]
+
+
+def test_softmax_takes_classes_as_they_appear_and_nears_the_true_loss():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 4))
+    logits = X @ rng.normal(size=(4, 5))
+    logits[:1000, 3:] = -np.inf
+    y = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    model = BayesianSoftmaxRegression(seed=0)
+    assert model.predict_proba_one({0: 1}) == model.sample_proba_one({0: 1}) == {}
+    true_loss = -np.log(softmax(logits, axis=1)[np.arange(6000), y])
+    assert losses(model, X, y)[3000:].mean() < 1.02 * true_loss[3000:].mean()
+    assert sorted(model.weights_std) == sorted(model.weights) == [0, 1, 2, 3, 4]
+    draws = [list(model.sample_proba_one({0: 1}).values()) for _ in range(300)]
+    expected = list(model.predict_proba_one({0: 1}).values())
+    assert np.mean(draws, axis=0) == pytest.approx(expected, abs=0.01)
+
+
+def test_a_field_of_noise_earns_a_narrow_prior():
+    rng = np.random.default_rng(0)
+    effects, (good, noise) = 2 * rng.normal(size=300), rng.integers(300, size=(2, 8000))
+    y = rng.random(8000) < expit(effects[good])
+    model = BayesianLogisticRegression()
+    model.learn_many(
+        [{"good": f"g{g}", "noise": f"n{n}"} for g, n in zip(good, noise, strict=True)], y
+    )
+    good_std, noise_std = model.score_and_learn([{"good": "?"}, {"noise": "?"}]).logits[:, 1]
+    assert good_std > 1.5 > 0.5 > noise_std
+
+
+@pytest.mark.parametrize("learner", [BayesianLogisticRegression, BayesianSoftmaxRegression])
+def test_fit_ignores_row_order_and_streaming_goes_on_from_it(learner):
+    events, labels = mixed_stream(3000)
+    events[7]["amount"] = 1e20
+    order = np.argsort(labels[:2000])
+    model = learner().fit(events[:2000], labels[:2000])
+    twin = learner().fit([events[i] for i in order], [labels[i] for i in order])
+    for x in events[2000:2050]:
+        assert twin.predict_proba_one(x) == pytest.approx(model.predict_proba_one(x), abs=1e-6)
+    streamed = losses(learner(), events, labels)[2000:].mean()
+    assert losses(twin, events[2000:], labels[2000:]).mean() < 1.01 * streamed
+    assert twin.n_learned == 3000
+
+
+@pytest.mark.parametrize(
+    "options", [{"prior_variance": 0}, {"forgetting": 1}, {"forgetting": "on"}, {"update": "x"}]
+)
+def test_a_bad_option_is_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        BayesianLogisticRegression(**options)
