@@ -89,22 +89,9 @@ class BayesianLearner(Learner[Bayes]):
     @property
     def posteriors(self) -> list[Posterior]:
         """The belief for each output, in the user's units."""
-        columns = self._block()
-        per_unit = self._per_unit(columns)
-        return self._posteriors(per_unit, -self._state.core.columns["origin"][columns] * per_unit)
-
-    def standardized_posteriors(self, like: Learner[Any] | None = None) -> list[Posterior]:
-        """The belief for each output in standard units: its own, or those of another learner."""
-        other, columns, core = like or self, self._block(), self._state.core
-        names = [self.vocabulary.names[j] for j in columns.tolist()]
-        theirs = np.array([other.vocabulary.columns.get(name, 0) for name in names], np.int32)
-        per_unit, origin = self._per_unit(columns), core.columns["origin"][columns]
-        scale = np.where(theirs, per_unit / other._per_unit(theirs), 1.0)
-        shift = np.where(theirs, other._state.core.columns["origin"][theirs] - origin, 0.0)
-        return self._posteriors(scale, shift * per_unit)
-
-    def _posteriors(self, scale: Floats, shift: Floats) -> list[Posterior]:
         columns, state = self._block(), self._state
+        scale = self._per_unit(columns)
+        shift = -state.core.columns["origin"][columns] * scale
         names = [self.vocabulary.names[j] for j in columns.tolist()]
         block = slice(len(columns))
         return [

@@ -18,7 +18,7 @@ from stream_logit.models.encoder import Encoder
 from stream_logit.models.kernels import calls, units
 from stream_logit.models.kernels.state import FIRST_FIELD, INTERCEPT, NUMBERS, Bayes, Sgd
 from stream_logit.models.labels import UNLABELLED, Targets
-from stream_logit.models.scores import Floats, Label, Rows, Scores, WeightTable
+from stream_logit.models.scores import Floats, Label, Rows, Scores, WeightTable, importance
 from stream_logit.models.storage import Capacity
 from stream_logit.models.tables import Batch
 from stream_logit.models.values import Features
@@ -87,9 +87,6 @@ class Learner(base.Classifier, Generic[Family]):
         An event that is refused is reported in the result, and the others still count.
         """
         return self._score(*self._prepare(events, labels, weights, strict=False))
-
-    def score_and_learn_one(self, x: Features, y: Label, w: float = 1.0) -> Scores:
-        return self._score(*self._prepare([x], [y], w, strict=True))
 
     def _probabilities_many(self, X: Batch) -> Floats:
         chunks, targets, weights, _ = self._prepare(X, None, None, strict=True)
@@ -190,10 +187,9 @@ class Learner(base.Classifier, Generic[Family]):
         if columns is None:
             chosen = np.arange(self._columns, dtype=np.int32)
         if limit is not None and limit < len(chosen) - 1:
-            # A weight matters by how far it moves the logit, and how often.
-            size = np.abs(self._standard_weights(chosen)[0]).max(axis=1, initial=0.0)
-            importance = (size * np.sqrt(records["count"][chosen]))[1:]
-            chosen = np.append(chosen[:1], np.sort(chosen[1:][np.argpartition(-importance, limit)[:limit]]))
+            ranks = -importance(self._standard_weights(chosen)[0], records["count"][chosen])
+            top = np.argpartition(ranks[1:], limit)[:limit]
+            chosen = np.append(chosen[:1], np.sort(chosen[1:][top]))
 
         mean, variance = self._standard_weights(chosen)
         per_unit = self._per_unit(chosen)

@@ -18,7 +18,11 @@ def check_number(
     at_least: float = -math.inf,
     below: float = math.inf,
 ) -> None:
-    if isinstance(value, numbers.Real) and above < float(value) < below and float(value) >= at_least:
+    if (
+        isinstance(value, numbers.Real)
+        and above < float(value) < below
+        and float(value) >= at_least
+    ):
         return
     low = f"above {above:g}" if above >= at_least else f"at least {at_least:g}"
     high = f" and below {below:g}" if below < math.inf else ""

@@ -13,8 +13,8 @@ from stream_logit.models.vocabulary import Name
 class Posterior:
     """The weights that have a full covariance, starting with the intercept if there is one.
 
-    It is kept in standard units, where it is well conditioned, beside the map to the units asked
-    for. That map only scales each weight and shifts the intercept, so it inverts exactly.
+    It is kept in standard units, where it is well conditioned, beside the map to the user's.
+    That map only scales each weight and shifts the intercept, so it inverts exactly.
     """
 
     names: list[Name]

@@ -66,3 +66,12 @@ class WeightTable:
     """A typical change in the feature, so that `mean * scale` compares across features."""
     counts: NDArray[np.int64]
     """How many learned events had the feature."""
+
+    @property
+    def importance(self) -> Floats:
+        return importance(self.mean * self.scale[:, None], self.counts)
+
+
+def importance(standard_weights: Floats, counts: NDArray[np.int64]) -> Floats:
+    """A feature matters by how far it moves a logit, and how often."""
+    return np.abs(standard_weights).max(axis=1, initial=0.0) * np.sqrt(counts)

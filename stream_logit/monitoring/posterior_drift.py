@@ -57,6 +57,11 @@ class PosteriorDrift:
         self.mode, self._references, self._due = "pinned", [], 0
         self.roll()
 
+    def switch(self, mode: ReferenceMode) -> None:
+        """Go on in another mode, from the model as it is now."""
+        if mode != self.mode:
+            self.mode, self._references, self._due = mode, [], 0
+
     @property
     def reference_age(self) -> int | None:
         return self._model.n_learned - self._references[0].learned if self._references else None

@@ -77,6 +77,23 @@ class Batch:
     """Unix seconds from the time field; NaN where a record has none."""
     rejects: list[Reject] = field(default_factory=list)
 
+    @classmethod
+    def empty(cls) -> "Batch":
+        return cls("", np.empty(0, np.int64), [], np.empty(0))
+
+    def select(self, places: NDArray[np.intp]) -> "Batch":
+        """Some of the events, and all of the rejects."""
+
+        def pick(values: Any) -> Any:
+            if isinstance(values, list):
+                return [values[place] for place in places.tolist()]
+            is_void = values is None or (isinstance(values, pl.DataFrame) and not values.width)
+            return values if is_void else values[places]
+
+        parts = (self.offsets, self.events, self.labels, self.ids, self.weights, self.times)
+        offsets, events, labels, ids, weights, times = map(pick, parts)
+        return Batch(self.partition, offsets, events, labels, ids, weights, times, self.rejects)
+
 
 class Decoder(Protocol):
     """Turns JSON into events, by what it has learned of each field's type."""
@@ -113,6 +130,9 @@ class Source(Protocol):
 
     def state(self) -> State:
         """What a new source needs to go on after the last batch returned."""
+
+    def positions(self) -> dict[str, int]:
+        """For people: each partition's next offset, or how many lines of a file were read."""
 
     def lag(self) -> dict[str, int]:
         """Records not yet returned, by partition, where known. It never blocks."""

@@ -38,6 +38,7 @@ class FileSource:
             )
         self.decoder = EventDecoder(fields, resume and resume["decoder"], decimal=options.decimal)
         self.finished = False
+        self._name = "stdin" if address == STANDARD_STREAM else path.name
         self._fraction_done = None if is_pipe else 0.0
         self._label_order = LabelOrder()
         self._ahead: queue.Queue[Step | BaseException | None] = queue.Queue(maxsize=1)
@@ -80,6 +81,9 @@ class FileSource:
 
     def state(self) -> State:
         return {"kind": self._kind, **self._state}
+
+    def positions(self) -> dict[str, int]:
+        return {self._name: self._state["row" if "row" in self._state else "line"]}
 
     def lag(self) -> dict[str, int]:
         return {}

@@ -86,6 +86,9 @@ class TopicSource:
         decoder = self.decoder.state()
         return {"kind": _KIND, "topics": topics, "skipped": self.skipped, "decoder": decoder}
 
+    def positions(self) -> dict[str, int]:
+        return {str(partition): offset for partition, offset in sorted(self._positions.items())}
+
     def lag(self) -> dict[str, int]:
         ends, positions = self._watcher.latest.ends, self._positions
         return {str(p): max(0, end - positions[p]) for p, end in ends.items() if p in positions}

@@ -1,0 +1,100 @@
+"""`stream-logit inspect`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from stream_logit.cli.display import closing_summary
+from stream_logit.cli.logs import plain
+from stream_logit.models.archive import State
+from stream_logit.models.intervals import deviations
+from stream_logit.models.learner import Learner
+from stream_logit.models.saving import learner_from_state, read_state
+from stream_logit.monitoring.alarm import Alarm
+
+
+def inspect_state(path: Path, top: int, as_json: bool) -> None:
+    state = read_state(path)
+    model = learner_from_state(state["model"])
+    alarms = [Alarm(**alarm) for alarm in state.get("monitor", {}).get("alarms", [])]
+    report = {
+        "model": model.name,
+        "options": state["model"]["options"],
+        "source": state.get("source_name"),
+        "learned": model.n_learned,
+        **state.get("summary", {}),
+        "positions": state.get("positions", {}),
+        "recent_alarms": [_described(alarm) for alarm in alarms],
+        "features": len(model.vocabulary) - 1,
+        "weights": _weights(model, None if as_json else top),
+    }
+    if as_json:
+        print(json.dumps(report))
+    else:
+        _print(report | {"state": None}, top)
+
+
+def _described(alarm: Alarm) -> State:
+    names = ("event", "time", "kind", "feature", "label", "shift", "message")
+    return {name: getattr(alarm, name) for name in names}
+
+
+def _weights(model: Learner[Any], limit: int | None) -> list[State]:
+    """The intercept, and then the weights by how much they matter."""
+    table, rows = model.weight_table(limit), []
+    order = np.argsort(-table.importance[1:], kind="stable") + 1
+    for i in [0] * model.fit_intercept + order.tolist():
+        for k, mean in enumerate(table.mean[i].tolist()):
+            row = {"feature": table.names[i]} | (
+                {"class": model.classes[k]} if model._multiclass else {}
+            )
+            row |= {"mean": mean, "events": int(table.counts[i])}
+            if table.std is not None:
+                std = float(table.std[i, k])
+                reach = deviations(0.95) * std
+                row |= {"std": std, "low": mean - reach, "high": mean + reach}
+            rows.append(row)
+    return rows
+
+
+def _print(report: State, top: int) -> None:
+    print(f"Model     {report['model']}, with {report['features']:,} features")
+    if report["source"]:
+        print(f"Source    {plain(report['source'])}\n{closing_summary(report)}")
+    else:
+        print(f"Learned   {report['learned']:,}")
+    for partition, offset in report["positions"].items():
+        print(f"Position  {plain(partition)}: {offset:,}")
+    for alarm in report["recent_alarms"][-10:]:
+        print(f"Alarm     at event {alarm['event']:,}: {plain(alarm['message'])}")
+
+    titles = {
+        "feature": "Feature",
+        "class": "Class",
+        "mean": "Weight",
+        "low": "95% from",
+        "high": "to",
+        "events": "Events",
+    }
+    shown = [name for name in titles if any(name in row for row in report["weights"])]
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for name in shown:
+        is_text = name in ("feature", "class")
+        table.add_column(
+            titles[name],
+            justify="left" if is_text else "right",
+            overflow="fold",
+            no_wrap=not is_text,
+        )
+    for row in report["weights"]:
+        cells = row | {name: f"{row[name]:.4g}" for name in ("mean", "low", "high") if name in row}
+        table.add_row(*(Text(plain(cells[name])) for name in shown))
+    Console().print(table)
+    if report["features"] > top:
+        print(f"These are the {top} features that matter most. --top or --json gives more.")

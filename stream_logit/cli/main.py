@@ -1,0 +1,108 @@
+"""The `stream-logit` command."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stream_logit.cli import logs, options
+from stream_logit.errors import StreamLogitError
+
+log = logging.getLogger(__name__)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="stream-logit")
+def commands() -> None:
+    """Logistic regression on event streams.
+
+    Any option can also be set in the environment: --label-wait is STREAM_LOGIT_LABEL_WAIT.
+    """
+
+
+@commands.command()
+@click.argument("source", envvar="STREAM_LOGIT_SOURCE")
+@options.model
+@options.events
+@options.results
+@options.late_labels
+@options.serving
+@options.consuming
+@options.kafka
+@options.common
+def run(**given: Any) -> None:
+    """Score each event, then learn from it if it has a label.
+
+    SOURCE and DEST are a CSV or JSON Lines file (also gzipped, and Parquet for SOURCE), - for
+    standard input or output, or kafka://host:port/topic.
+    """
+    logs.configure(given["log_format"])
+    from stream_logit.cli.running import run_source
+
+    run_source(given)
+
+
+@commands.command()
+@click.argument("file")
+@click.argument("topic")
+@options.sending
+@options.events
+@options.kafka
+@options.common
+def send(**given: Any) -> None:
+    """Publish FILE's rows as events to TOPIC, which is kafka://host:port/topic."""
+    logs.configure(given["log_format"])
+    from stream_logit.streams.contract import Fields
+    from stream_logit.streams.sending import send
+
+    reading = options.source_options(given)
+    sent = send(
+        given["file"],
+        given["topic"],
+        options.fill(Fields, given),
+        client=reading.client,
+        partitions=given["partitions"],
+        rate=given["rate"],
+        options=reading,
+    )
+    if given["json"]:
+        click.echo(f'{{"events": {sent.events}, "rejected": {sent.rejected}}}')
+    else:
+        click.echo(f"Sent {sent.events:,} events, and rejected {sent.rejected:,} rows.")
+
+
+@commands.command()
+@click.argument("state", type=Path)
+@click.option(
+    "--top",
+    default=40,
+    show_default=True,
+    type=click.IntRange(0),
+    help="How many weights the table shows.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print everything as one JSON object.")
+def inspect(state: Path, top: int, as_json: bool) -> None:
+    """Show the weights, totals, positions and alarms in a state folder or a saved model."""
+    logs.configure("text")
+    from stream_logit.cli.inspecting import inspect_state
+
+    inspect_state(state, top, as_json)
+
+
+def main() -> None:
+    # The matrices here are small, and BLAS threads that wait for work burn a core each.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        commands(prog_name="stream-logit")
+    except StreamLogitError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def _fail(cause: str) -> None:
+    log.error("%s", cause)
+    sys.exit(1)

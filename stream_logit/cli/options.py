@@ -1,0 +1,250 @@
+"""The options of the commands. Each can also come from the environment or a TOML file."""
+
+import re
+import tomllib
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from stream_logit.streams.options import (
+    COMPRESSIONS,
+    LIBRARIES,
+    STARTS,
+    ClientSettings,
+    SourceOptions,
+)
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Given = dict[str, Any]
+
+MODELS = ("bayes", "bayes-softmax", "sgd", "sgd-softmax")
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+class Duration(click.ParamType):
+    name = "duration"
+    _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}  # noqa: RUF012
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        text = re.sub(r"^([\d.]+)$", r"\1s", str(value).lower().replace(" ", ""))
+        part = r"(\d+(?:\.\d+)?)(ms|min|s|m|h|d)"
+        if not re.fullmatch(f"(?:{part})+", text):
+            self.fail(f"{value!r} is not a duration such as 90s, 30m, 1h30m or 2d", param, ctx)
+        return sum(float(size) * self._UNITS[unit] for size, unit in re.findall(part, text))
+
+
+class Names(click.ParamType):
+    """Comma-separated, also in the environment, where a name may hold spaces."""
+
+    name = "fields"
+    envvar_list_splitter = ","
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return str(value)
+
+
+def _option(flag: str, help: str, **settings: Any) -> Callable[[Command], Command]:
+    variable = "STREAM_LOGIT_" + flag.removeprefix("--").replace("-", "_").upper()
+    return click.option(
+        flag, envvar=variable, help=help, show_default="default" in settings, **settings
+    )
+
+
+def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def _read_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
+    """One file may serve both `run` and `send`, so it takes any option of either."""
+    if path is None:
+        return
+    try:
+        config = tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise click.BadParameter(
+            f"cannot read {path}: {getattr(error, 'strerror', error)}"
+        ) from None
+    commands = context.find_root().command.commands.values()  # type: ignore[attr-defined]
+    known = {param.name: param for command in commands for param in command.params}
+    context.default_map = {}
+    for key, value in config.items():
+        if not (param := known.get(key.replace("-", "_"))):
+            raise click.BadParameter(f"{path} sets {key!r}, which is not an option")
+        if isinstance(value, dict):
+            value = [f"{name}={setting}" for name, setting in _flat(value).items()]
+        is_single = param.multiple and not isinstance(value, list)
+        context.default_map[param.name] = [value] if is_single else value
+
+
+def _flat(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """TOML reads `client.rack = 1` as a table in a table."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= (
+            _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat
+
+
+def _pairs(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in item for item in items):
+        raise click.BadParameter("write NAME=VALUE")  # It may be a secret, so it is not quoted.
+    return dict(item.split("=", 1) for item in items)
+
+
+def _names(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name.strip() for item in items for name in item.split(",") if name.strip())
+
+
+common = _together(
+    _option("--json", "Print the result as one JSON object.", is_flag=True),
+    _option(
+        "--log-format", "How to write the log.", type=click.Choice(["text", "json"]), default="text"
+    ),
+    _option(
+        "--config",
+        "A TOML file of options.",
+        type=_FILE,
+        is_eager=True,
+        expose_value=False,
+        callback=_read_config,
+    ),
+)
+
+model = _together(
+    _option("--model", "The learner.  [default: bayes]", type=click.Choice(MODELS)),
+    _option(
+        "--model-option",
+        "A parameter of the learner, such as forgetting=none.",
+        metavar="NAME=VALUE",
+        multiple=True,
+        callback=_pairs,
+    ),
+    _option(
+        "--initial-model",
+        "Start a new state from this saved model.",
+        type=click.Path(path_type=Path),
+    ),
+    _option(
+        "--reference",
+        "What posterior drift is measured from.",
+        type=click.Choice(["rolling", "pinned"]),
+        default="rolling",
+    ),
+)
+
+events = _together(
+    _option("--label", "The field with the label.", metavar="FIELD", default="label"),
+    _option("--id", "The field with the event's id.", metavar="FIELD", default="id"),
+    _option("--weight", "The field with a sample weight.", metavar="FIELD"),
+    _option("--time", "The field with the event's time.", metavar="FIELD"),
+    _option("--positive", "The label that counts as positive.", metavar="VALUE"),
+    _option("--ignore", "Fields to drop.", type=Names(), multiple=True, callback=_names),
+    _option(
+        "--categorical",
+        "Fields whose numbers are categories.",
+        type=Names(),
+        multiple=True,
+        callback=_names,
+    ),
+    _option("--separator", "A CSV's separator, if it is in doubt.", metavar="MARK"),
+    _option("--decimal", "The decimal mark, if it is in doubt.", metavar="MARK"),
+)
+
+results = _together(
+    _option(
+        "--state",
+        "The folder for checkpoints.  [default: named after SOURCE]",
+        metavar="DIR",
+        type=Path,
+    ),
+    _option("--no-state", "Keep no checkpoints.", is_flag=True),
+    _option("--checkpoint-every", "Time between checkpoints.", type=Duration(), default="5s"),
+    _option("--output", "Where scores go.", metavar="DEST"),
+    _option("--dead-letter", "Where rejected records go.", metavar="DEST"),
+)
+
+late_labels = _together(
+    _option("--label-wait", "Join labels that come up to this late, by id.", type=Duration()),
+    _option("--labels", "Labels on a source of their own.", metavar="SOURCE"),
+    _option(
+        "--unlabelled",
+        "What a wait without a label means.",
+        type=click.Choice(["drop", "negative"]),
+        default="drop",
+    ),
+    _option(
+        "--max-waiting", "The most events that wait.", type=click.IntRange(1), default=2_000_000
+    ),
+)
+
+serving = _together(
+    _option(
+        "--port",
+        "The HTTP port.  [default: 8000 for a topic, none for a file]",
+        type=click.IntRange(0, 65535),
+    ),
+    _option("--host", "The address to listen on.", default="127.0.0.1"),
+)
+
+consuming = _together(
+    _option("--group", "Learn one model with the other workers of this name.", metavar="NAME"),
+    _option("--exit-at-end", "Stop when caught up with a topic.", is_flag=True),
+    _option(
+        "--start",
+        "Where a new state starts on a topic.",
+        type=click.Choice(STARTS),
+        default="earliest",
+    ),
+    _option("--skip-gaps", "Go on past records that left the topic unread.", is_flag=True),
+)
+
+kafka = _together(
+    _option(
+        "--kafka-client", "The client library.", type=click.Choice(LIBRARIES), default=LIBRARIES[0]
+    ),
+    _option(
+        "--kafka-setting",
+        "Any setting of that library.",
+        metavar="NAME=VALUE",
+        multiple=True,
+        callback=_pairs,
+    ),
+    _option("--compression", "For what is sent to Kafka.", type=click.Choice(COMPRESSIONS)),
+    _option("--tls", "Encrypt the connection to Kafka.", is_flag=True),
+    _option("--tls-ca", "The authority to trust.", type=_FILE),
+    _option("--tls-cert", "A client certificate.", type=_FILE),
+    _option("--tls-key", "The client certificate's key.", type=_FILE),
+    _option("--sasl-mechanism", "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.", metavar="NAME"),
+    _option("--sasl-username", "The SASL user.", metavar="NAME"),
+    _option("--sasl-password", "Better given as STREAM_LOGIT_SASL_PASSWORD.", metavar="SECRET"),
+)
+
+sending = _together(
+    _option(
+        "--partitions", "Of the topic, if it has to be created.", type=click.IntRange(1), default=1
+    ),
+    _option("--rate", "The most events to send in a second.", type=float),
+)
+
+
+def fill(kind: Any, given: Given, **others: Any) -> Any:
+    """Build a dataclass from the options that are named like its fields."""
+    return kind(**{f.name: given[f.name] for f in fields(kind) if f.name in given} | others)
+
+
+def source_options(given: Given) -> SourceOptions:
+    client = fill(
+        ClientSettings, given, library=given["kafka_client"], extra=given["kafka_setting"]
+    )
+    return fill(SourceOptions, given, client=client)

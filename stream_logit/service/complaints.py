@@ -1,0 +1,88 @@
+"""Telling the operator about bad records and streams that teach nothing, without a flood."""
+
+import logging
+import time
+
+from stream_logit.service.settings import Settings
+from stream_logit.service.tally import Tally
+from stream_logit.streams.contract import Reject, Source
+
+_BURST = 200
+_LINES_PER_SECOND = 10
+_PATIENCE_RECORDS = 100
+_PATIENCE_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
+
+
+class Complaints:
+    def __init__(self, settings: Settings, source: Source) -> None:
+        self._settings, self._source = settings, source
+        self._allowance, self._checked_at = float(_BURST), time.monotonic()
+        self._unlogged = 0
+        self._seen = Tally()
+        self._first_reject: Reject | None = None
+        self._first_record_at: float | None = None
+        self._has_judged = False
+
+    def note(self, tally: Tally, rejects: list[Reject]) -> None:
+        self._seen.add(tally)
+        if self._first_record_at is None and (tally.events or rejects):
+            self._first_record_at = time.monotonic()
+        if rejects:
+            self._first_reject = self._first_reject or rejects[0]
+            self._log_rejects(rejects)
+
+    def review(self, *, at_end: bool = False) -> None:
+        """Once there is enough to go by, say so if nothing can be learned."""
+        if at_end:
+            self._log_unlogged()
+        if self._has_judged or self._first_record_at is None:
+            return
+        seen = self._seen
+        has_waited = time.monotonic() - self._first_record_at > _PATIENCE_SECONDS
+        if not (at_end or has_waited or seen.events + seen.rejected.total() >= _PATIENCE_RECORDS):
+            return
+        self._has_judged = True
+        fields = ", ".join(self._source.fields_seen) or "none"
+        if not seen.events and self._first_reject:
+            cause = self._first_reject.detail
+            log.error("every record so far was rejected: %s. Fields seen: %s", cause, fields)
+        elif self._settings.label_wait is None and not seen.learned:
+            log.warning(
+                "no record so far has the label field %r, so events are only scored; name the "
+                "field with --label. Fields seen: %s",
+                self._settings.fields.label,
+                fields,
+            )
+        elif seen.label_outcomes["no_id"] >= seen.events:
+            log.warning(
+                "no event so far has the id field %r, so no label can be joined; name the field "
+                "with --id. Fields seen: %s",
+                self._settings.fields.id,
+                fields,
+            )
+
+    def _log_rejects(self, rejects: list[Reject]) -> None:
+        now = time.monotonic()
+        earned = (now - self._checked_at) * _LINES_PER_SECOND
+        self._allowance, self._checked_at = min(self._allowance + earned, _BURST), now
+        logged = rejects[: int(self._allowance)]
+        self._allowance -= len(logged)
+        if logged:
+            self._log_unlogged()
+        for reject in logged:
+            position = {"partition": reject.partition, "offset": reject.offset}
+            log.warning(
+                "rejected %s at %d (%s): %.300s",
+                *position.values(),
+                reject.reason,
+                reject.detail,
+                extra={"fields": position | {"reason": reject.reason}},
+            )
+        self._unlogged += len(rejects) - len(logged)
+
+    def _log_unlogged(self) -> None:
+        if self._unlogged:
+            log.warning("rejected %d more; --dead-letter keeps them all", self._unlogged)
+            self._unlogged = 0

@@ -1,0 +1,79 @@
+"""A state folder: one process at a time, and never an older or blank model by surprise."""
+
+import contextlib
+import fcntl
+import itertools
+import os
+import re
+from pathlib import Path
+
+from stream_logit.errors import StateError
+from stream_logit.models import archive
+from stream_logit.streams.topics.address import Address, is_kafka
+
+DEFAULT_PARENT = Path(".stream-logit")
+
+
+class FolderInUseError(StateError):
+    pass
+
+
+class StateFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._created = [folder for folder in (path, *path.parents) if not folder.exists()]
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            self._lock = (path / "lock").open("a")
+        except OSError as error:
+            raise StateError(f"cannot use {path} for state: {error.strerror}") from None
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._lock.close()
+            raise FolderInUseError(
+                f"another process is using the state in {path}; give each its own --state"
+            ) from None
+        for partial in path.glob(".*.partial"):
+            partial.unlink()
+        self._has_fallback = False
+
+    def read(self) -> archive.State | None:
+        return archive.read_checkpoint(self.path)
+
+    def write(self, state: archive.State, *, is_blank: bool = False) -> None:
+        # What is there before this run's first checkpoint may be blank or damaged, and is no
+        # fallback. Writing twice puts a sound one in its place.
+        for _ in range(1 if self._has_fallback or is_blank else 2):
+            archive.write_checkpoint(self.path, state)
+        self._has_fallback = not is_blank
+
+    def close(self) -> None:
+        """A run that could not start leaves no folder behind."""
+        with contextlib.suppress(OSError):
+            if self._created and os.listdir(self.path) == ["lock"]:
+                (self.path / "lock").unlink()
+                for folder in self._created:
+                    folder.rmdir()
+        self._lock.close()
+
+
+def default_folder(source: str, group: str | None) -> Path:
+    """A folder named after the source, or a free one named after the group."""
+    if group:
+        return next(filter(_is_free, (_named(f"group-{group}-{n}") for n in itertools.count(1))))
+    if is_kafka(source):
+        return _named("kafka-" + ",".join(Address.parse(source).topics))
+    return _named("stdin" if source == "-" else os.path.relpath(source))
+
+
+def _named(name: str) -> Path:
+    return DEFAULT_PARENT / re.sub(r"[^\w.,-]+", "_", name).lstrip("._")[-120:]
+
+
+def _is_free(path: Path) -> bool:
+    try:
+        StateFolder(path).close()
+    except FolderInUseError:
+        return False
+    return True

@@ -1,0 +1,119 @@
+"""From the sources' batches to the steps that the model takes."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from stream_logit.models.scores import Floats
+from stream_logit.service.waiting import Entry
+from stream_logit.streams.contract import POLL_SECONDS, Batch, Reject, Source
+
+LABEL_WITHOUT_EVENT = "label_without_event"
+
+
+@dataclass
+class Steps:
+    """Events in the order that the model gets them. With late labels, each passes it twice."""
+
+    batch: Batch
+    """The events that arrive in these steps, and the records that were rejected."""
+    events: list[dict[str, Any]] | pl.DataFrame
+    labels: Floats | list[Any]
+    weights: Floats | None
+    arrives: NDArray[np.bool_] | None = None
+    """Which steps are arrivals. None for all."""
+    entries: list[Entry | None] = field(default_factory=list)
+    """The waiting event of each step, where there is one."""
+    outcomes: Counter[str] = field(default_factory=Counter)
+
+    def describe(self, step: int) -> tuple[str, int, bytes]:
+        """A step's partition and offset, and its event as JSON."""
+        events, batch = self.events, self.batch
+        x = events[step] if isinstance(events, list) else events.row(step, named=True)
+        if self.entries and (entry := self.entries[step]):
+            return entry.partition, entry.offset, _record(x, entry.id, entry.label)
+        place = step if self.arrives is None else int(np.count_nonzero(self.arrives[:step]))
+        return batch.partition, int(batch.offsets[place]), _record_at(batch, place, x)
+
+
+class Intake:
+    """Each event brings its own label, or is only scored."""
+
+    waiting = 0
+
+    def __init__(self, source: Source, has_seen_unlabelled: bool = False) -> None:
+        self.source = source
+        self.sources = [source]
+        self.has_seen_unlabelled = has_seen_unlabelled
+
+    @property
+    def finished(self) -> bool:
+        return self.source.finished
+
+    def next_steps(self) -> Steps | None:
+        batch = self.source.poll(POLL_SECONDS)
+        if batch is None:
+            return None
+        if batch.ids is not None:
+            batch = self._without_late_labels(batch, batch.ids)
+        return Steps(batch, batch.events, batch.labels, batch.weights)
+
+    def refuse(self, entry: Entry) -> None:
+        """The model would not score this event."""
+
+    def _without_late_labels(self, batch: Batch, ids: pl.Series) -> Batch:
+        """Learning a label that came without its event would drag the intercept towards it."""
+        labelled = is_labelled(batch)
+        is_late = labelled & is_featureless(batch) & ids.is_not_null().to_numpy()
+        if isinstance(batch.events, pl.DataFrame):
+            # A row may just have nothing filled in, unless some event has been left unlabelled.
+            is_late &= np.logical_or.accumulate(~labelled) | self.has_seen_unlabelled
+        self.has_seen_unlabelled |= not labelled.all()
+        if not is_late.any():
+            return batch
+        detail = "it has an id and a label but no features; to join late labels, pass --label-wait"
+        for i in np.flatnonzero(is_late).tolist():
+            offset, record = int(batch.offsets[i]), _record_at(batch, i, {})
+            batch.rejects.append(
+                Reject(batch.partition, offset, LABEL_WITHOUT_EVENT, detail, record)
+            )
+        return batch.select(np.flatnonzero(~is_late))
+
+
+def _record_at(batch: Batch, place: int, x: dict[str, Any]) -> bytes:
+    id = None if batch.ids is None else batch.ids[place]
+    return _record(x, id, plain_labels(batch, place, place + 1)[0])
+
+
+def _record(x: dict[str, Any], id: str | None, label: Any) -> bytes:
+    roles = {"id": id, "label": label}
+    return msgspec.json.encode(x | {name: role for name, role in roles.items() if role is not None})
+
+
+def is_labelled(batch: Batch) -> NDArray[np.bool_]:
+    if isinstance(batch.labels, list):
+        return np.array([label is not None for label in batch.labels], bool)
+    return ~np.isnan(batch.labels)
+
+
+def is_featureless(batch: Batch) -> NDArray[np.bool_]:
+    events = batch.events
+    if isinstance(events, list):
+        return ~np.fromiter(map(bool, events), bool, len(events))
+    if not events.width:
+        return np.ones(len(batch.offsets), bool)
+    return events.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
+
+
+def plain_labels(batch: Batch, start: int = 0, stop: int | None = None) -> list[Any]:
+    """Python values, with None for no label."""
+    labels = batch.labels[start:stop]
+    if isinstance(labels, list):
+        return labels
+    return [None if math.isnan(label) else label for label in labels.tolist()]

@@ -1,0 +1,216 @@
+"""Joining events and their late labels by id."""
+
+import heapq
+import math
+from collections import Counter, deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from stream_logit.service.waiting import Changes, Entry, Stage
+
+REMEMBERED_IDS = 500_000
+"""How many ids are known after their wait is over, to tell a repeat or a late label."""
+
+OUTCOMES = (
+    "joined",
+    "early",
+    "duplicate",
+    "late",
+    "unmatched",
+    "expired",
+    "negative",
+    "repeated_event",
+    "no_id",
+    "over_capacity",
+)
+
+Queue = list[tuple[float, int, str]]
+
+
+class Lesson(NamedTuple):
+    """An event whose turn to be learned has come."""
+
+    entry: Entry
+    label: float | str
+
+
+class Join:
+    """Told of events, labels and the time, it says what to learn. It knows no source or model.
+
+    When silence means negative, every event is learned at the end of its wait, whether or not a
+    label came. Learning the positives at once would put them ahead of their negatives.
+    """
+
+    def __init__(
+        self, wait: float, silence_is_negative: bool, capacity: int, entries: Iterable[Entry] = ()
+    ) -> None:
+        self.wait = wait
+        self.entries: dict[str, Entry] = {}
+        self.outcomes: Counter[str] = Counter()
+        self.waiting = self.early = 0
+        self._silence_is_negative, self._capacity = silence_is_negative, capacity
+        self._changes: Changes = {}
+        self._deadlines: Queue = []
+        self._labelled: Queue = []
+        self._undated: list[Entry] = []
+        self._settled: deque[tuple[int, str]] = deque()
+        self._turn = 0
+        for entry in sorted(entries, key=lambda entry: entry.turn):
+            self._turn = entry.turn
+            self._file(entry)
+
+    @property
+    def is_full_of_labels(self) -> bool:
+        return self.early >= self._capacity // 2
+
+    def take_changes(self) -> Changes:
+        changes, self._changes = self._changes, {}
+        return changes
+
+    def add_event(self, entry: Entry, time: float) -> bool:
+        """Let an event wait, and tell whether it does. It may bring its own label."""
+        known = self.entries.get(entry.id)
+        label, entry.label, entry.deadline = entry.label, None, time + self.wait
+        is_repeat = known is not None and known.stage != Stage.EARLY
+        # An id whose wait is long over may be used again.
+        if known and is_repeat and (known.stage == Stage.WAITING or time <= known.deadline):
+            self.outcomes["repeated_event"] += 1
+            if label is not None:
+                self._label(known, label, time)
+            return False
+        if self.waiting >= self._capacity:
+            self.outcomes["over_capacity"] += 1
+            entry.stage = Stage.EXPIRED
+        self._put(entry)
+        if known and known.stage == Stage.EARLY:
+            self.early -= 1
+            assert known.label is not None
+            self._label(
+                entry,
+                known.label,
+                known.label_time,
+                "early" if known.label_time <= time else "joined",
+            )
+        if label is not None:
+            self._label(entry, label, time)
+        return entry.stage == Stage.WAITING
+
+    def add_label(self, entry: Entry, time: float) -> None:
+        """`time` is -inf for a label that was read ahead of the events and does not say."""
+        assert entry.label is not None
+        if known := self.entries.get(entry.id):
+            self._label(known, entry.label, time)
+        elif self.early >= self._capacity:
+            self.outcomes["over_capacity"] += 1
+        else:
+            entry.label_time = time
+            entry.deadline = time + self.wait if time > -math.inf else math.inf
+            self._put(entry)
+
+    def withdraw(self, entry: Entry) -> None:
+        """Forget an event that the model refused to score."""
+        if self.entries.get(entry.id) is entry:
+            self.waiting -= entry.stage == Stage.WAITING
+            self._forget(entry)
+
+    def due(self, now: float) -> list[Lesson]:
+        """Let time pass."""
+        lessons = self._labelled_by(now) if self._labelled else []
+        while self._deadlines and self._deadlines[0][0] < now:
+            if not (entry := self._pop(self._deadlines)):
+                continue
+            if entry.stage == Stage.EARLY:
+                self.outcomes["unmatched"] += 1
+                self.early -= 1
+                self._forget(entry)
+            elif entry.label is not None:
+                lessons.append(self._settle(entry, Stage.LEARNED, entry.label))
+            elif self._silence_is_negative:
+                self.outcomes["negative"] += 1
+                lessons.append(self._settle(entry, Stage.EXPIRED, 0.0))
+            else:
+                self.outcomes["expired"] += 1
+                self._settle(entry, Stage.EXPIRED, math.nan)
+        return lessons
+
+    def catch_up(self, now: float) -> list[Lesson]:
+        """There are no more events for now, so labels that were read ahead need not hold back."""
+        undated, self._undated = self._undated, []
+        for entry in undated:
+            if self.entries.get(entry.id) is entry:
+                self.early -= 1
+                entry.deadline = now + self.wait if now > -math.inf else math.inf
+                self._put(entry)
+        return self._labelled_by(math.inf) + self.due(now)
+
+    def _label(
+        self, entry: Entry, label: float | str, time: float, outcome: str = "joined"
+    ) -> None:
+        if entry.label is not None:
+            outcome = "duplicate"
+        elif entry.stage == Stage.EXPIRED or time > entry.deadline:
+            outcome = "late"
+        else:
+            entry.label, entry.label_time = label, time
+            self._changes[entry.id] = entry
+            self._queue_labelled(entry)
+        self.outcomes[outcome] += 1
+
+    def _labelled_by(self, now: float) -> list[Lesson]:
+        lessons = []
+        while self._labelled and self._labelled[0][0] <= now:
+            if (entry := self._pop(self._labelled)) and entry.label is not None:
+                lessons.append(self._settle(entry, Stage.LEARNED, entry.label))
+        return lessons
+
+    def _settle(self, entry: Entry, stage: Stage, label: float | str) -> Lesson:
+        """The id stays known, without its event."""
+        self.waiting -= 1
+        self._put(
+            Entry(
+                entry.id, stage, entry.partition, entry.offset, 0, entry.deadline, label=entry.label
+            )
+        )
+        return Lesson(entry, label)
+
+    def _put(self, entry: Entry) -> None:
+        self._turn = entry.turn = self._turn + 1
+        self._changes[entry.id] = entry
+        self._file(entry)
+
+    def _file(self, entry: Entry) -> None:
+        self.entries[entry.id] = entry
+        if entry.stage >= Stage.LEARNED:
+            self._settled.append((entry.turn, entry.id))
+            if len(self._settled) > REMEMBERED_IDS and (
+                oldest := self._at(*self._settled.popleft())
+            ):
+                self._forget(oldest)
+            return
+        if entry.deadline == math.inf:
+            self._undated.append(entry)
+        else:
+            heapq.heappush(self._deadlines, (entry.deadline, entry.turn, entry.id))
+        if entry.stage == Stage.EARLY:
+            self.early += 1
+        else:
+            self.waiting += 1
+            self._queue_labelled(entry)
+        if len(self._deadlines) > 2 * (self.waiting + self.early) + 100_000:
+            self._deadlines = sorted(item for item in self._deadlines if self._at(*item[1:]))
+
+    def _queue_labelled(self, entry: Entry) -> None:
+        if entry.label is not None and not self._silence_is_negative:
+            heapq.heappush(self._labelled, (entry.label_time, entry.turn, entry.id))
+
+    def _pop(self, queue: Queue) -> Entry | None:
+        return self._at(*heapq.heappop(queue)[1:])
+
+    def _at(self, turn: int, id: str) -> Entry | None:
+        """Queues are not searched when an entry is replaced, so their items can be stale."""
+        entry = self.entries.get(id)
+        return entry if entry and entry.turn == turn else None
+
+    def _forget(self, entry: Entry) -> None:
+        del self.entries[entry.id]
+        self._changes[entry.id] = None

@@ -1,0 +1,73 @@
+"""Waiting events on disk. A checkpoint writes only what changed since the last one."""
+
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from stream_logit.errors import StateError
+from stream_logit.models import archive
+from stream_logit.service.waiting import Changes, Entry
+
+_MOST_SEGMENTS = 256
+_SLACK = 10_000
+
+_decoder = msgspec.msgpack.Decoder(Changes)
+
+
+class Journal:
+    """Numbered files of changes, to be read in order. A checkpoint lists those that are its own.
+
+    The oldest file is retired by writing again what is still current in it, which is little, as
+    entries mostly leave in the order that they came.
+    """
+
+    def __init__(self, folder: Path, state: archive.State | None) -> None:
+        self._folder = folder
+        self._sizes: dict[int, int] = dict(state["segments"]) if state else {}
+        self._latest = state["latest"] if state else 0
+        self._listed = [set(self._sizes)] * 2
+
+    def read(self) -> list[Entry]:
+        entries: Changes = {}
+        for number in self._sizes:
+            for id, entry in self._read(number).items():
+                if entry:
+                    entries[id] = entry
+                else:
+                    entries.pop(id, None)
+        return list(filter(None, entries.values()))
+
+    def append(self, changes: Changes, current: dict[str, Entry]) -> archive.State:
+        """Write the changes, and return what the checkpoint must hold."""
+        for number in list(self._sizes)[:2] if changes else ():
+            is_crowded = len(self._sizes) > _MOST_SEGMENTS
+            if is_crowded or sum(self._sizes.values()) > 3 * len(current) + _SLACK:
+                for id in self._read(number):
+                    if (entry := current.get(id)) and entry.segment == number:
+                        changes[id] = entry
+                del self._sizes[number]
+        if changes:
+            self._latest += 1
+            for entry in filter(None, changes.values()):
+                entry.segment = self._latest
+            packed = np.frombuffer(msgspec.msgpack.encode(changes), np.uint8)
+            archive.write(self._path(self._latest), {"changes": packed})
+            self._sizes[self._latest] = len(changes)
+        return {"segments": list(self._sizes.items()), "latest": self._latest}
+
+    def sweep(self) -> None:
+        """After a checkpoint, delete the files that neither it nor the one before lists."""
+        self._listed = [self._listed[-1], set(self._sizes)]
+        kept = {self._path(number) for listed in self._listed for number in listed}
+        for path in set(self._folder.glob("waiting.*")) - kept:
+            path.unlink()
+
+    def _read(self, number: int) -> Changes:
+        try:
+            return _decoder.decode(archive.read(self._path(number))["changes"])
+        except FileNotFoundError:
+            raise StateError(f"{self._path(number)} is missing, with events that wait") from None
+
+    def _path(self, number: int) -> Path:
+        return self._folder / f"waiting.{number:09d}"

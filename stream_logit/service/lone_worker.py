@@ -1,0 +1,97 @@
+"""One process that reads a whole source. Its checkpoint is the truth."""
+
+import time
+from contextlib import ExitStack, closing
+
+from stream_logit.models.archive import State
+from stream_logit.models.saving import learner_from_state
+from stream_logit.service.complaints import Complaints
+from stream_logit.service.intake import Intake
+from stream_logit.service.joining_intake import JoiningIntake
+from stream_logit.service.journal import Journal
+from stream_logit.service.pipeline import process
+from stream_logit.service.settings import Settings
+from stream_logit.service.worker import Worker, announce
+from stream_logit.streams.contract import Source
+from stream_logit.streams.opening import dead_letters, open_sink, open_source
+
+
+class LoneWorker(Worker):
+    def __init__(self, settings: Settings, resources: ExitStack, source: Source | None = None):
+        """`source` stands in for the one that the settings name."""
+        super().__init__(settings, resources)
+        saved, reading = self.saved or {}, settings.reading
+        self.model = learner_from_state(saved["model"]) if saved else settings.model
+        self.monitor = self._restore_monitor()
+
+        self._sources = {"source": source} if source else {}
+        for name, address, fields in [
+            ("source", None if source else settings.source, settings.fields),
+            ("labels", settings.labels, settings.label_fields),
+        ]:
+            if address:
+                opened = open_source(address, fields, resume=saved.get(name), options=reading)
+                self._sources[name] = resources.enter_context(closing(opened))
+        self._journal = self.folder and Journal(self.folder.path, saved.get("journal"))
+        self.intake = self._open_intake(saved)
+        self.complaints = Complaints(settings, self.intake.source)
+
+        self._sinks = {}
+        for name, address in {
+            "output": settings.output,
+            "dead_letter": settings.dead_letter,
+        }.items():
+            if address:
+                sink = open_sink(address, resume=saved.get(name), client=reading.client)
+                self._sinks[name] = resources.enter_context(closing(sink))
+        self.saved = None
+        # A crash before the first batch must find where the sinks and a late start began.
+        if self._sinks or reading.start == "latest":
+            self.checkpoint()
+
+    def work(self) -> None:
+        steps = self.intake.next_steps()
+        if steps is None:
+            return
+        start = time.perf_counter()
+        result = process(self.model, self.intake, steps)
+        for alarm in self.monitor.observe(
+            result.scores, arrived=result.arrived, served=result.served
+        ):
+            announce(alarm)
+        if "output" in self._sinks and result.tally.events:
+            self._sinks["output"].write(result.table())
+        if "dead_letter" in self._sinks and result.rejects:
+            self._sinks["dead_letter"].write(dead_letters(result.rejects))
+        self.tally.add(result.tally)
+        self.complaints.note(result.tally, result.rejects)
+        self.monitor.time_batch(time.perf_counter() - start)
+        self._has_news = True
+
+    def summary(self) -> State:
+        return self._summarize(self.tally, self.monitor.log_loss, self.monitor.accuracy)
+
+    def _commit(self) -> State:
+        state = {name: sink.commit() for name, sink in self._sinks.items()}
+        state |= {name: source.state() for name, source in self._sources.items()}
+        state["intake"] = {"has_seen_unlabelled": self.intake.has_seen_unlabelled}
+        if isinstance(self.intake, JoiningIntake):
+            join = self.intake.join
+            changes, state["clock"] = join.take_changes(), self.intake.clock.to_state()
+            if self._journal:
+                state["journal"] = self._journal.append(changes, join.entries)
+        return state
+
+    def _save(self, rest: State) -> None:
+        super()._save(rest)
+        if self._journal:
+            self._journal.sweep()
+
+    def _open_intake(self, saved: State) -> Intake:
+        settings, source = self.settings, self._sources["source"]
+        if settings.label_wait is None:
+            return Intake(source, **saved.get("intake", {}))
+        entries = self._journal.read() if self._journal else []
+        return JoiningIntake(
+            settings, source, self._sources.get("labels"), entries, saved.get("clock")
+        )

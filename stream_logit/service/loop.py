@@ -1,0 +1,74 @@
+"""The one loop behind files, pipes, topics and groups."""
+
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from stream_logit.models.archive import State
+from stream_logit.monitoring.snapshot import Snapshot
+from stream_logit.service.board import Board
+from stream_logit.service.worker import Worker
+
+REPORT_SECONDS = 0.5
+
+Display = Callable[[Snapshot, float | None], None]
+"""Gets each snapshot, and how much of the source is read."""
+
+log = logging.getLogger(__name__)
+
+
+def run(worker: Worker, board: Board | None = None, display: Display | None = None) -> State:
+    """Work until the source ends or a signal asks to stop. Return the closing summary.
+
+    A failure leaves the last checkpoint as it is, and the next run goes on from there.
+    """
+    next_report, problem = 0.0, None
+    with _stop_request() as stop:
+        while not (stop.is_set() or worker.finished):
+            if time.monotonic() >= next_report:
+                start = time.monotonic()
+                problem = _log_change(problem, _report(worker, board, display).progress.problem)
+                next_report = start + max(REPORT_SECONDS, 20 * (time.monotonic() - start))
+            worker.work()
+            worker.complaints.review()
+            worker.checkpoint_if_due()
+            if board:
+                board.beat()
+        worker.complaints.review(at_end=True)
+        worker.checkpoint()
+    return worker.summary()
+
+
+def _report(worker: Worker, board: Board | None, display: Display | None) -> Snapshot:
+    snapshot = worker.monitor.snapshot(worker.progress())
+    if board:
+        board.publish(snapshot, worker.model, worker.intake.source.decoder)
+    if display:
+        display(snapshot, worker.intake.source.fraction_done())
+    return snapshot
+
+
+def _log_change(before: str | None, problem: str | None) -> str | None:
+    if problem and not before:
+        log.warning("%s; waiting", problem)
+    elif before and not problem:
+        log.info("reading again")
+    return problem
+
+
+@contextmanager
+def _stop_request() -> Iterator[threading.Event]:
+    """The first SIGINT or SIGTERM lets the batch in hand finish. A second ends the process."""
+    stop = threading.Event()
+
+    def request(number: int, _: object) -> None:
+        stop.set()
+        signal.signal(number, signal.SIG_DFL)
+
+    with ExitStack() as handlers:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            handlers.callback(signal.signal, number, signal.signal(number, request))
+        yield stop

@@ -1,0 +1,81 @@
+"""Score, then learn: from steps to everything that comes of them."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from stream_logit.models.learner import Learner
+from stream_logit.models.scores import Floats, Scores
+from stream_logit.service.intake import Intake, Steps
+from stream_logit.service.score_table import score_table
+from stream_logit.service.tally import Tally
+from stream_logit.streams.contract import Batch, Reason, Reject
+
+
+@dataclass(frozen=True)
+class Result:
+    scores: Scores
+    arrived: NDArray[np.bool_] | None
+    served: Floats | None
+    """With late labels: the probabilities that each event was given when it arrived."""
+    batch: Batch
+    rejects: list[Reject]
+    tally: Tally
+
+    def table(self) -> pl.DataFrame:
+        """A row for each event that was scored on arrival."""
+        steps = np.arange(len(self.scores.targets))
+        steps = steps if self.arrived is None else steps[self.arrived]
+        is_scored = ~np.isin(steps, list(self.scores.rejected))
+        batch = self.batch
+        positions = pl.DataFrame({"offset": batch.offsets}).select(
+            id=pl.lit(None, pl.String) if batch.ids is None else batch.ids,
+            partition=pl.lit(batch.partition),
+            offset="offset",
+        )
+        return positions.hstack(score_table(self.scores)[steps]).filter(is_scored)
+
+
+def process(model: Learner[Any], intake: Intake, steps: Steps) -> Result:
+    events = steps.events
+    if isinstance(events, pl.DataFrame) and not events.width:
+        events = [{}] * len(steps.labels)
+    scores = model.score_and_learn(events, steps.labels, steps.weights)
+    served = None if steps.arrives is None else _remember_scores(steps, scores)
+    rejects = [*steps.batch.rejects, *_refusals(intake, steps, scores)]
+    refused = sum(steps.arrives is None or steps.arrives[i] for i in scores.rejected)
+    tally = Tally(
+        events=len(steps.batch.offsets) - int(refused),
+        learned=int(np.count_nonzero(scores.targets >= 0)),
+        rejected=Counter(str(reject.reason) for reject in rejects),
+        label_outcomes=steps.outcomes,
+    )
+    return Result(scores, steps.arrives, served, steps.batch, rejects, tally)
+
+
+def _remember_scores(steps: Steps, scores: Scores) -> Floats:
+    """Give waiting events their scores, and fetch those of the events that are now learned."""
+    assert steps.arrives is not None
+    width = scores.probabilities.shape[1] * scores.probabilities.itemsize
+    rows = bytearray(np.ascontiguousarray(scores.probabilities).tobytes())
+    for i, (entry, arrives) in enumerate(zip(steps.entries, steps.arrives.tolist(), strict=True)):
+        if entry and arrives:
+            entry.served = bytes(rows[i * width : (i + 1) * width])
+        elif entry:  # Classes that have appeared since had probability 0.
+            rows[i * width : (i + 1) * width] = entry.served[:width].ljust(width, b"\0")
+    return np.frombuffer(rows).reshape(scores.probabilities.shape)
+
+
+def _refusals(intake: Intake, steps: Steps, scores: Scores) -> list[Reject]:
+    """Events that the model would not take, each reported once."""
+    rejects = {}
+    for step, error in sorted(scores.rejected.items()):
+        if steps.entries and (entry := steps.entries[step]):
+            intake.refuse(entry)
+        partition, offset, record = steps.describe(step)
+        rejects[partition, offset] = Reject(partition, offset, Reason.BAD_VALUE, str(error), record)
+    return list(rejects.values())

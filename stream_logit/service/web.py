@@ -1,0 +1,126 @@
+"""The HTTP server, on a thread of its own."""
+
+import errno
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from stream_logit.errors import StreamLogitError
+from stream_logit.service import metrics
+from stream_logit.service.board import Board
+from stream_logit.service.predict import MAX_BODY_BYTES, RequestError, predict
+
+USUAL_PORT = 8000
+MAX_CONNECTIONS = 1_000
+_QUICK_BODY_BYTES = 16 << 10
+_STARTING = "the service is starting"
+
+
+def application(board: Board) -> Starlette:
+    def scrape(_: Request) -> Response:
+        if not (snapshot := board.snapshot()):
+            return _error(503, _STARTING)
+        return Response(metrics.render(snapshot), headers={"content-type": metrics.CONTENT_TYPE})
+
+    async def healthz(_: Request) -> Response:
+        return (
+            _error(503, "the loop is stuck")
+            if board.is_stuck
+            else JSONResponse({"status": "alive"})
+        )
+
+    async def readyz(_: Request) -> Response:
+        snapshot = board.snapshot()
+        problem = snapshot.progress.problem if snapshot else _STARTING
+        return _error(503, problem) if problem else JSONResponse({"status": "ready"})
+
+    async def score(request: Request) -> Response:
+        if not (scorer := board.scorer):
+            return _error(503, _STARTING)
+        explain = request.query_params.get("explain", "no").lower() not in ("0", "false", "no")
+        try:
+            body = await _read_body(request)
+            if len(body) <= _QUICK_BODY_BYTES:
+                answer = predict(scorer, body, explain)
+            else:
+                answer = await run_in_threadpool(predict, scorer, body, explain)
+        except RequestError as error:
+            return _error(error.status, str(error))
+        return Response(answer, media_type="application/json")
+
+    return Starlette(
+        routes=[
+            Route("/predict", score, methods=["POST"]),
+            Route("/metrics", scrape),
+            Route("/healthz", healthz),
+            Route("/readyz", readyz),
+        ]
+    )
+
+
+@contextmanager
+def serving(board: Board, host: str, port: int | None) -> Iterator[str]:
+    """Yield the server's URL. Without a port, it takes the usual one or else any that is free."""
+    config = uvicorn.Config(
+        application(board),
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        lifespan="off",
+        server_header=False,
+        limit_concurrency=MAX_CONNECTIONS,
+        timeout_graceful_shutdown=1,
+    )
+    server = uvicorn.Server(config)
+    with _listen(host, port) as listener:
+        thread = threading.Thread(target=server.run, args=[[listener]], name="http", daemon=True)
+        thread.start()
+        try:
+            yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join(3)
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, USUAL_PORT if port is None else port), family=family)
+    except OSError as error:
+        if port is None and error.errno == errno.EADDRINUSE:
+            return _listen(host, 0)
+        cause = str(error.strerror).split(" (")[0]
+        raise StreamLogitError(
+            f"cannot listen on {host} port {port or USUAL_PORT}: {cause}; change --port or --host"
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return listener
+
+
+async def _read_body(request: Request) -> bytes:
+    """Somewhat more than the limit is read and dropped, so that the sender can hear the answer."""
+    body, size = bytearray(), 0
+    try:
+        async for chunk in request.stream():
+            size += len(chunk)
+            if size > 8 * MAX_BODY_BYTES:
+                break
+            if size <= MAX_BODY_BYTES:
+                body += chunk
+    except ClientDisconnect:
+        raise RequestError(400, "the request was cut off") from None
+    if size > MAX_BODY_BYTES:
+        raise RequestError(413, f"a request may hold {MAX_BODY_BYTES >> 20} MiB")
+    return bytes(body)
+
+
+def _error(status: int, cause: str) -> Response:
+    return JSONResponse({"error": cause}, status)

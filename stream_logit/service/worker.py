@@ -1,0 +1,160 @@
+"""What the loop drives: a lone process, or a member of a group."""
+
+import abc
+import logging
+import time
+from contextlib import ExitStack
+from typing import Any
+
+from stream_logit.errors import StateError, StreamLogitError
+from stream_logit.models.archive import State
+from stream_logit.models.learner import Learner
+from stream_logit.monitoring.alarm import Alarm
+from stream_logit.monitoring.monitor import Monitor
+from stream_logit.monitoring.progress import Progress
+from stream_logit.service.complaints import Complaints
+from stream_logit.service.folder import StateFolder
+from stream_logit.service.intake import Intake
+from stream_logit.service.join import OUTCOMES
+from stream_logit.service.settings import Settings
+from stream_logit.service.tally import Tally
+from stream_logit.streams.contract import Reason
+
+_CHECKPOINT_SHARE = 0.1
+"""The most of its time that a run spends on checkpoints."""
+
+log = logging.getLogger(__name__)
+
+
+class Worker(abc.ABC):
+    model: Learner[Any]
+    monitor: Monitor
+    intake: Intake
+    complaints: Complaints
+
+    def __init__(self, settings: Settings, resources: ExitStack) -> None:
+        self.settings = settings
+        self.folder, self.saved = None, None
+        if settings.state:
+            self.folder = StateFolder(settings.state)
+            resources.callback(self.folder.close)
+            self.saved = self.folder.read()
+        if self.saved and self._has_other_options(self.saved):
+            log.info(
+                "the state in %s learned nothing under other options; starting it afresh",
+                settings.state,
+            )
+            self.saved = None
+        self.tally = Tally.from_state(self.saved["tally"]) if self.saved else Tally()
+        self._has_news = False
+        self._checkpointed_at = time.time()
+        self._next_checkpoint = time.monotonic() + settings.checkpoint_seconds
+
+    @abc.abstractmethod
+    def work(self) -> None:
+        """Take one batch through, or wait a moment for one."""
+
+    @abc.abstractmethod
+    def _commit(self) -> State:
+        """Make all work so far durable, and return the rest of what a checkpoint holds."""
+
+    @abc.abstractmethod
+    def summary(self) -> State: ...
+
+    @property
+    def finished(self) -> bool:
+        return self.intake.finished
+
+    def checkpoint_if_due(self) -> None:
+        if time.monotonic() >= self._next_checkpoint:
+            self.checkpoint(only_news=True)
+
+    def checkpoint(self, *, only_news: bool = False) -> None:
+        """The sinks acknowledge first, so a checkpoint never passes a score that is unsent."""
+        start = time.monotonic()
+        try:
+            if self._has_news or not only_news:
+                self._save(self._commit())
+        except OSError as error:
+            raise StreamLogitError(
+                f"cannot write a checkpoint in {self.settings.state}: {error.strerror}; "
+                "the last one stands"
+            ) from None
+        self._has_news, self._checkpointed_at = False, time.time()
+        pause = max(
+            self.settings.checkpoint_seconds, (time.monotonic() - start) / _CHECKPOINT_SHARE
+        )
+        self._next_checkpoint = start + pause
+
+    def progress(self) -> Progress:
+        sources, outcomes = self.intake.sources, dict(self.tally.label_outcomes)
+        if self.settings.label_wait is not None:
+            outcomes = dict.fromkeys(OUTCOMES, 0) | outcomes
+        return Progress(
+            source=self.settings.source,
+            events=self.tally.events,
+            learned=self.tally.learned,
+            rejected=dict.fromkeys(map(str, Reason), 0) | self.tally.rejected,
+            skipped=sum(source.skipped for source in sources),
+            label_outcomes=outcomes,
+            waiting=self.intake.waiting,
+            lag={name: lag for source in sources for name, lag in source.lag().items()},
+            checkpointed_at=self._checkpointed_at if self.folder else None,
+            problem=next(filter(None, (source.problem() for source in sources)), None),
+        )
+
+    def _has_other_options(self, saved: State) -> bool:
+        """Raises, unless there is nothing to lose, as after a run with the wrong --label."""
+        try:
+            owner, fix = (
+                f"the state in {self.settings.state}",
+                "use the same options, or another --state",
+            )
+            self.settings.check_identity(saved["identity"], owner, fix)
+        except StateError:
+            if saved["summary"]["learned"] or saved["summary"]["waiting"]:
+                raise
+            return True
+        return False
+
+    def _save(self, rest: State) -> None:
+        if self.folder:
+            state = {
+                "identity": self.settings.identity(),
+                "model": self.model.to_state(),
+                "monitor": self.monitor.to_state(),
+                "tally": self.tally.to_state(),
+                "summary": self.summary(),
+                "source_name": self.settings.source,
+                "positions": {
+                    name: at for s in self.intake.sources for name, at in s.positions().items()
+                },
+            }
+            self.folder.write(state | rest, is_blank=not self.model.n_learned)
+
+    def _restore_monitor(self) -> Monitor:
+        if not self.saved:
+            return Monitor(self.model, self.settings.reference)
+        monitor = Monitor.from_state(self.model, self.saved["monitor"])
+        monitor.posterior_drift.switch(self.settings.reference)
+        return monitor
+
+    def _summarize(self, tally: Tally, log_loss: float | None, accuracy: float | None) -> State:
+        return {
+            "events": tally.events,
+            "learned": tally.learned,
+            "rejected": tally.rejected.total(),
+            "log_loss": log_loss,
+            "accuracy": accuracy,
+            "alarms": sum(self.monitor.alarm_counts.values()),
+            "rejected_by_reason": dict(tally.rejected),
+            "skipped": sum(source.skipped for source in self.intake.sources),
+            "waiting": self.intake.waiting,
+            "label_outcomes": dict(tally.label_outcomes),
+            "state": self.folder and str(self.folder.path),
+        }
+
+
+def announce(alarm: Alarm) -> None:
+    fields = {"event": alarm.event, "kind": alarm.kind, "feature": alarm.feature}
+    log.warning("drift at event %d: %s", alarm.event, alarm.message, extra={"fields": fields})
