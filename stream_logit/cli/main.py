@@ -24,6 +24,34 @@ def commands() -> None:
 
 
 @commands.command()
+@click.option(
+    "--rate",
+    default=1000,
+    show_default=True,
+    type=click.IntRange(1, 10**9),
+    help="Events per second.",
+)
+@click.option("--duration", type=options.Duration(), help="Stop after this long, such as 30s.")
+@click.option("--send", metavar="TOPIC", help="Only publish, to kafka://host:port/topic.")
+@click.option(
+    "--partitions",
+    default=1,
+    show_default=True,
+    type=click.IntRange(1),
+    help="Of the topic, if it has to be created.",
+)
+@options.serving
+@options.kafka
+@options.common
+def demo(**given: Any) -> None:
+    """Learn from simulated payments that drift, with a live dashboard. Needs no broker."""
+    logs.configure(given["log_format"])
+    from stream_logit.cli.demo import run_demo
+
+    run_demo(given)
+
+
+@commands.command()
 @click.argument("source", envvar="STREAM_LOGIT_SOURCE")
 @options.model
 @options.events

@@ -63,11 +63,17 @@ class Snapshot:
     alarm_counts: dict[Kind, int]
     history: History
 
+    def ranked_weights(self) -> list[Weight]:
+        """Alarmed features first and intercepts last, each by the effect that it surely has."""
+
+        def rank(w: Weight) -> tuple[bool, bool, float]:
+            return not w.alarmed, w.is_intercept, -(abs(w.mean) - (w.std or 0.0)) * w.scale
+
+        return sorted(self.weights, key=rank)
+
     def as_point(self) -> Point:
         """What the history keeps of this moment."""
-        ranked = sorted(
-            self.weights, key=lambda w: (not w.alarmed, not w.is_intercept, -abs(w.mean * w.scale))
-        )
+        ranked = self.ranked_weights()
         return Point(
             time=self.time,
             events=self.events,

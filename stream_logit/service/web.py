@@ -16,6 +16,7 @@ from starlette.routing import Route
 from stream_logit.errors import StreamLogitError
 from stream_logit.service import metrics
 from stream_logit.service.board import Board
+from stream_logit.service.dashboard.routes import dashboard_routes
 from stream_logit.service.predict import MAX_BODY_BYTES, RequestError, predict
 
 USUAL_PORT = 8000
@@ -62,6 +63,7 @@ def application(board: Board) -> Starlette:
             Route("/metrics", scrape),
             Route("/healthz", healthz),
             Route("/readyz", readyz),
+            *dashboard_routes(board),
         ]
     )
 

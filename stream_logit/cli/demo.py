@@ -1,0 +1,92 @@
+"""`stream-logit demo`: learn from simulated payments, or publish them to a topic."""
+
+import json
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+import msgspec
+
+from stream_logit.cli import options
+from stream_logit.cli.options import Given
+from stream_logit.cli.running import run_worker
+from stream_logit.demo.feed import Feed
+from stream_logit.demo.payments import BETWEEN_CHANGES, FIRST_CHANGE
+from stream_logit.demo.source import NAME, SimulatedSource
+from stream_logit.errors import StreamLogitError
+from stream_logit.service.lone_worker import LoneWorker
+from stream_logit.service.loop import _stop_request
+from stream_logit.service.settings import Settings, starting_model
+from stream_logit.streams.topics.address import Address, is_kafka
+from stream_logit.streams.topics.sink import TopicSink
+
+_PATIENCE_SECONDS = 2.0
+_REHEARSED_EVENTS = 5000
+
+log = logging.getLogger(__name__)
+
+
+def run_demo(given: Given) -> None:
+    feed = Feed(given["rate"], given["duration"])
+    if given["send"]:
+        _publish(feed, given)
+    else:
+        _learn(feed, given)
+
+
+def _learn(feed: Feed, given: Given) -> None:
+    def start(resources: ExitStack) -> LoneWorker:
+        with _explaining_a_wait():
+            _rehearse()
+        _introduce()
+        return _worker(feed, resources)
+
+    run_worker(start, given, is_served=True)
+
+
+def _publish(feed: Feed, given: Given) -> None:
+    if not is_kafka(given["send"]):
+        raise StreamLogitError("--send takes a topic, as in kafka://host:port/topic")
+    address, client = Address.parse(given["send"]), options.source_options(given).client
+    with closing(TopicSink(address, client, given["partitions"])) as sink, _stop_request() as stop:
+        _introduce()
+        while not (feed.finished or stop.is_set()):
+            sink.send((event["id"].encode(), msgspec.json.encode(event)) for event in feed.take())
+            sink.commit()
+    sent = feed.taken
+    print(json.dumps({"events": sent}) if given["json"] else f"Sent {sent:,} simulated events.")
+
+
+def _introduce() -> None:
+    log.info(
+        "these payments are simulated; the pattern of fraud changes at event %s, "
+        "then every %s. Ctrl-C stops",
+        f"{FIRST_CHANGE:,}",
+        f"{BETWEEN_CHANGES:,}",
+    )
+
+
+def _worker(feed: Feed, resources: ExitStack) -> LoneWorker:
+    settings = Settings(NAME, starting_model(None, {}, None))
+    return LoneWorker(settings, resources, SimulatedSource(feed))
+
+
+def _rehearse() -> None:
+    """Kernels compile at their first call. A throwaway worker makes those calls beforehand."""
+    with ExitStack() as resources:
+        worker = _worker(Feed(rate=1e6), resources)
+        while worker.tally.events < _REHEARSED_EVENTS:
+            worker.work()
+        worker.monitor.snapshot(worker.progress())
+
+
+@contextmanager
+def _explaining_a_wait() -> Iterator[None]:
+    message = "compiling the kernels, which takes about 15 seconds on the first run only"
+    notice = threading.Timer(_PATIENCE_SECONDS, log.info, [message])
+    notice.start()
+    try:
+        yield
+    finally:
+        notice.cancel()

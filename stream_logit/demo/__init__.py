@@ -1,0 +1,1 @@
+"""A simulated stream with drift, for `stream-logit demo`."""

@@ -1,0 +1,43 @@
+"""The page, its files and its data. The page names them all by relative URLs."""
+
+from pathlib import Path
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from starlette.staticfiles import StaticFiles
+
+from stream_logit.service.board import Board
+from stream_logit.service.dashboard.view import view
+
+_CHART_LIBRARY = "plotly.min.js"
+_HEADERS = {
+    # The browser may load from this service alone. Plotly writes styles inline.
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; connect-src 'self'; img-src 'self'; "
+        "style-src 'self' 'unsafe-inline'; base-uri 'none'; form-action 'none'"
+    ),
+    "x-content-type-options": "nosniff",
+    "cache-control": "no-cache",
+}
+
+
+def dashboard_routes(board: Board) -> list[Route]:
+    own_files = StaticFiles(directory=Path(__file__).with_name("static"))
+    plotly_files = StaticFiles(packages=[("plotly", "package_data")])  # Found, not imported.
+
+    async def file(request: Request) -> Response:
+        name = request.path_params.get("name", "index.html")
+        files = plotly_files if name == _CHART_LIBRARY else own_files
+        response = await files.get_response(name, request.scope)
+        response.headers.update(_HEADERS)
+        return response
+
+    def data(_: Request) -> Response:
+        if not (snapshot := board.snapshot()):
+            return JSONResponse({"starting": True}, headers=_HEADERS)
+        body = msgspec.json.encode(view(snapshot))  # It writes NaN and infinity as null.
+        return Response(body, headers=_HEADERS, media_type="application/json")
+
+    return [Route("/", file), Route("/dashboard/view.json", data), Route("/dashboard/{name}", file)]

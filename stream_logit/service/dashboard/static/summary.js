@@ -1,0 +1,53 @@
+// The parts of the page that are words and figures.
+
+import { byId, element, fill, setText } from "./dom.js";
+import { age, count, counted, fixed, moment, pace, percent, visible } from "./format.js";
+
+export function showHealth(status, reason) {
+  document.body.dataset.status = status;
+  document.title = `${status} · stream_logit`;
+  setText("status", status);
+  setText("reason", visible(reason));
+}
+
+export function showSummary(view) {
+  const classes = view.model.includes("Softmax") && counted(view.classes, "class", "classes");
+  setText("source", view.source === "-" ? "standard input" : visible(view.source));
+  setText("model", [view.model, counted(view.features, "feature"), classes].filter(Boolean).join(" · "));
+  showHealth(view.status, view.reason);
+  showFigures(view);
+  showAlarms(view);
+}
+
+function showFigures(view) {
+  const { recent, lag, waiting, skipped, checkpoint_age } = view;
+  const reasons = Object.entries(view.rejected).sort(([, a], [, b]) => b - a);
+  const rejected = reasons.reduce((sum, [, n]) => sum + n, 0);
+  const causes = reasons.map(([reason, n]) => `${count(n)} ${reason.replaceAll("_", " ")}`).join(", ");
+  const figures = [
+    figure("Events", count(view.events), `${count(view.learned)} learned`),
+    figure("Log loss", fixed(recent.log_loss), `${fixed(recent.baseline_log_loss)} for the base rate`),
+    figure("AUC", fixed(recent.auc), `over the last ${counted(recent.events, "label")}`),
+    figure("Accuracy", percent(recent.accuracy), `over the last ${counted(recent.events, "label")}`),
+    figure("Throughput", pace(view.events_per_second), "events per second"),
+    lag !== null && figure("Lag", count(lag), "records behind"),
+    waiting !== null && figure("Waiting", count(waiting), "events without a label yet"),
+    rejected > 0 && figure("Rejected", count(rejected), causes, "warning"),
+    skipped > 0 && figure("Skipped", count(skipped), "left the topic unread", "warning"),
+    checkpoint_age !== null && figure("Checkpoint", age(checkpoint_age), "ago"),
+  ];
+  fill(byId("figures"), figures.filter(Boolean));
+}
+
+function figure(name, value, detail, tone = false) {
+  const description = element("dd", {}, element("b", {}, value), element("small", {}, detail));
+  return element("div", { class: tone }, element("dt", {}, name), description);
+}
+
+function showAlarms({ alarms, alarm_count }) {
+  const note = alarm_count > 1 ? `${count(alarm_count)} so far, latest first.` : "What changed, and when.";
+  setText("alarms-note", note);
+  const item = ({ event, time, message }) =>
+    element("li", {}, visible(message), element("small", {}, `Event ${count(event)} · ${moment(time)}`));
+  fill(byId("alarms"), alarms.map(item));
+}
