@@ -1,0 +1,9 @@
+# On top of compose.yaml: three workers that learn one model.
+services:
+  learner:
+    command: [run, "kafka://kafka:9092/events", --group, demo]
+    scale: 3
+    # Docker picks a free port for each worker.
+    ports: !override ["127.0.0.1::8000"]
+    # A state folder serves one process, so each worker gets an anonymous volume from the image.
+    volumes: !reset []
