@@ -5,5 +5,7 @@ services:
     scale: 3
     # Docker picks a free port for each worker.
     ports: !override ["127.0.0.1::8000"]
-    # A state folder serves one process, so each worker gets an anonymous volume from the image.
+    # A state folder serves one process. A worker's can be in memory, as it recovers from Kafka.
+    environment:
+      STREAM_LOGIT_STATE: /tmp/state
     volumes: !reset []

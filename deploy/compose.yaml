@@ -82,7 +82,7 @@ services:
   # It starts last, so that the dashboards show the stream from its first event.
   producer:
     <<: *stream-logit
-    command: [demo, --send, "kafka://kafka:9092/events"]
+    command: [demo, --send, "kafka://kafka:9092/events", --rate=200]
     depends_on:
       learner: {condition: service_healthy}
       prometheus: {condition: service_healthy}

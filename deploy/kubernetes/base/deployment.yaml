@@ -24,7 +24,6 @@ spec:
             - secretRef: {name: stream-logit, optional: true}
           ports:
             - {name: http, containerPort: 8000}
-          # The first start compiles the kernels.
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
