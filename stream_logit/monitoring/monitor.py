@@ -17,7 +17,7 @@ from stream_logit.monitoring.latency import Latency
 from stream_logit.monitoring.names import printable
 from stream_logit.monitoring.posterior_drift import PosteriorDrift, ReferenceMode
 from stream_logit.monitoring.progress import Progress
-from stream_logit.monitoring.quality import Scorecard
+from stream_logit.monitoring.quality import Quality, Scorecard
 from stream_logit.monitoring.shortlist import Shortlist
 from stream_logit.monitoring.snapshot import Snapshot
 from stream_logit.monitoring.weight_drift import WeightDrift
@@ -47,12 +47,16 @@ class Monitor:
         self._model_size = (-1, -1)
 
     @property
+    def lifetime(self) -> Quality:
+        return self._scorecard.lifetime()
+
+    @property
     def log_loss(self) -> float | None:
-        return self._scorecard.lifetime().log_loss
+        return self.lifetime.log_loss
 
     @property
     def accuracy(self) -> float | None:
-        return self._scorecard.lifetime().accuracy
+        return self.lifetime.accuracy
 
     def observe(
         self,
@@ -66,16 +70,27 @@ class Monitor:
         With late labels an event passes the learner twice. `arrived` marks the first passes, and
         `served` has the probabilities that each event got on its first.
         """
+        alarms = self.detect(scores, arrived, served)
+        for alarm in alarms:
+            self.record(alarm)
+        return alarms
+
+    def detect(
+        self, scores: Scores, arrived: NDArray[np.bool_] | None, served: Floats | None
+    ) -> list[Alarm]:
+        """`observe`, for a worker that records an alarm only once its group has agreed on it."""
         arrived = _arrivals(scores, arrived)
         self._scorecard.add(scores, _served(scores, served))
         self._make_room()
         alarms = self._test(scores, arrived)
         self.events += int(np.count_nonzero(arrived))
         self.posterior_drift.roll()
-        for alarm in alarms:
-            self.alarms.append(alarm)
-            self.alarm_counts[alarm.kind] += 1
         return alarms
+
+    def record(self, alarm: Alarm, *, is_own: bool = True) -> None:
+        """Another worker's alarm is shown, but not counted a second time."""
+        self.alarms.append(alarm)
+        self.alarm_counts[alarm.kind] += is_own
 
     def time_batch(self, seconds: float) -> None:
         self._latency = self._latency.including(seconds)
@@ -98,7 +113,7 @@ class Monitor:
             health=health.assess(progress, recent, worse, news),
             events_per_second=self._pace(now),
             latency=self._latency,
-            lifetime=self._scorecard.lifetime(),
+            lifetime=self.lifetime,
             recent=recent,
             auc=self._scorecard.recent_auc(),
             weights=self._shortlist.weights(self.alarms, drift),

@@ -24,10 +24,10 @@ class WallClock:
         elapsed, self._read_at = time.monotonic() - self._read_at, time.monotonic()
         self.now = min(self.now + min(elapsed, 1.0), time.time())
 
-    def stamp(self, record_time: float) -> float:
-        return time.time()
+    def stamp(self, record_time: float, is_label: bool) -> float:
+        return self.now if is_label else time.time()
 
-    def stamp_label(self, partition: str, record_time: float) -> float:
+    def stamp_ahead(self, partition: str, record_time: float) -> float:
         """The time of a label from a source of labels, which is read ahead of the events."""
         return -math.inf
 
@@ -51,7 +51,7 @@ class EventClock:
         others = (self._reached.get(other, -math.inf) for other in backlogs if other != partition)
         self._partition, self._ceiling = partition, min(others, default=math.inf)
 
-    def stamp(self, record_time: float) -> float:
+    def stamp(self, record_time: float, is_label: bool) -> float:
         """A record without a believable time gets that of its partition."""
         reached = self._reached.get(self._partition, self.now)
         if math.isnan(record_time) or self._is_absurd(record_time, reached):
@@ -60,7 +60,7 @@ class EventClock:
         self.now = max(self.now, min(reached, self._ceiling))
         return record_time
 
-    def stamp_label(self, partition: str, record_time: float) -> float:
+    def stamp_ahead(self, partition: str, record_time: float) -> float:
         if math.isnan(record_time):
             self._reached[partition] = math.inf  # It cannot say how far it has got.
             return -math.inf

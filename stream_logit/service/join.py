@@ -47,6 +47,8 @@ class Join:
         self.wait = wait
         self.entries: dict[str, Entry] = {}
         self.outcomes: Counter[str] = Counter()
+        self.pairs: Counter[tuple[str, str]] = Counter()
+        """How often an event's partition and a label's have met."""
         self.waiting = self.early = 0
         self._silence_is_negative, self._capacity = silence_is_negative, capacity
         self._changes: Changes = {}
@@ -84,6 +86,7 @@ class Join:
         self._put(entry)
         if known and known.stage == Stage.EARLY:
             self.early -= 1
+            self.pairs[entry.partition, known.partition] += 1
             assert known.label is not None
             self._label(
                 entry,
@@ -99,6 +102,7 @@ class Join:
         """`time` is -inf for a label that was read ahead of the events and does not say."""
         assert entry.label is not None
         if known := self.entries.get(entry.id):
+            self.pairs[known.partition, entry.partition] += 1
             self._label(known, entry.label, time)
         elif self.early >= self._capacity:
             self.outcomes["over_capacity"] += 1
@@ -213,4 +217,4 @@ class Join:
 
     def _forget(self, entry: Entry) -> None:
         del self.entries[entry.id]
-        self._changes[entry.id] = None
+        self._changes[entry.id] = Entry(entry.id, Stage.FORGOTTEN, entry.partition, entry.offset)

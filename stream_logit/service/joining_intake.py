@@ -78,7 +78,7 @@ class JoiningIntake(Intake):
                 self.join.outcomes["no_id" if id is None else "unmatched"] += 1
                 continue
             entry = Entry(id, Stage.EARLY, batch.partition, offset, label=label)
-            self.join.add_label(entry, self.clock.stamp_label(batch.partition, time))
+            self.join.add_label(entry, self.clock.stamp_ahead(batch.partition, time))
 
     def _read_events(self, batch: Batch, plan: "_Plan") -> None:
         join, clock, partition = self.join, self.clock, batch.partition
@@ -89,14 +89,15 @@ class JoiningIntake(Intake):
         labels_are_cut_off = self._labels and self._labels.problem()
         rows = zip(events, weights, is_featureless(batch).tolist(), *_columns(batch), strict=True)
         for place, (x, weight, is_bare, id, offset, label, time) in enumerate(rows):
-            time = clock.stamp(time)
+            is_label = is_bare and label is not None
+            time = clock.stamp(time, is_label)
             now = -math.inf if labels_are_cut_off else clock.now
             plan.learn(join.due(now))
             if id is None:
                 join.outcomes["no_id"] += label is None or is_bare
-                if not (is_bare and label is not None):
+                if not is_label:
                     plan.arrive(place, x, label, weight, None)
-            elif is_bare and label is not None:
+            elif is_label:
                 entry = Entry(id, Stage.EARLY, partition, offset, label=label)
                 join.add_label(entry, time if time < math.inf else -math.inf)
             else:

@@ -7,12 +7,12 @@ import numpy as np
 
 from stream_logit.errors import StateError
 from stream_logit.models import archive
-from stream_logit.service.waiting import Changes, Entry
+from stream_logit.service.waiting import Changes, Entry, current
 
 _MOST_SEGMENTS = 256
 _SLACK = 10_000
 
-_decoder = msgspec.msgpack.Decoder(Changes)
+_decoder = msgspec.msgpack.Decoder(list[Entry])
 
 
 class Journal:
@@ -29,29 +29,22 @@ class Journal:
         self._listed = [set(self._sizes)] * 2
 
     def read(self) -> list[Entry]:
-        entries: Changes = {}
-        for number in self._sizes:
-            for id, entry in self._read(number).items():
-                if entry:
-                    entries[id] = entry
-                else:
-                    entries.pop(id, None)
-        return list(filter(None, entries.values()))
+        return current(entry for number in self._sizes for entry in self._read(number))
 
-    def append(self, changes: Changes, current: dict[str, Entry]) -> archive.State:
+    def append(self, changes: Changes, entries: Changes) -> archive.State:
         """Write the changes, and return what the checkpoint must hold."""
         for number in list(self._sizes)[:2] if changes else ():
             is_crowded = len(self._sizes) > _MOST_SEGMENTS
-            if is_crowded or sum(self._sizes.values()) > 3 * len(current) + _SLACK:
-                for id in self._read(number):
-                    if (entry := current.get(id)) and entry.segment == number:
-                        changes[id] = entry
+            if is_crowded or sum(self._sizes.values()) > 3 * len(entries) + _SLACK:
+                for old in self._read(number):
+                    if (entry := entries.get(old.id)) and entry.segment == number:
+                        changes[old.id] = entry
                 del self._sizes[number]
         if changes:
             self._latest += 1
-            for entry in filter(None, changes.values()):
+            for entry in changes.values():
                 entry.segment = self._latest
-            packed = np.frombuffer(msgspec.msgpack.encode(changes), np.uint8)
+            packed = np.frombuffer(msgspec.msgpack.encode([*changes.values()]), np.uint8)
             archive.write(self._path(self._latest), {"changes": packed})
             self._sizes[self._latest] = len(changes)
         return {"segments": list(self._sizes.items()), "latest": self._latest}
@@ -63,7 +56,7 @@ class Journal:
         for path in set(self._folder.glob("waiting.*")) - kept:
             path.unlink()
 
-    def _read(self, number: int) -> Changes:
+    def _read(self, number: int) -> list[Entry]:
         try:
             return _decoder.decode(archive.read(self._path(number))["changes"])
         except FileNotFoundError:

@@ -37,8 +37,7 @@ def run(worker: Worker, board: Board | None = None, display: Display | None = No
             worker.checkpoint_if_due()
             if board:
                 board.beat()
-        worker.complaints.review(at_end=True)
-        worker.checkpoint()
+        worker.stop()
     return worker.summary()
 
 

@@ -66,11 +66,12 @@ class Settings:
             "--group": self.group,
         }
 
-    def check_identity(self, saved: State, owner: str, fix: str) -> None:
-        for option, value in self.identity().items():
+    def check_identity(self, saved: State, owner: str, fix: str, more: State | None = None) -> None:
+        for option, value in (self.identity() | (more or {})).items():
             before = saved.get(option, value)
             # A state may start to wait for labels, but one that stopped would lose events.
-            if before != value and not (option in ("--label-wait", "--labels") and value):
+            may_start = option in ("--label-wait", "--labels") and value and not self.group
+            if before != value and not may_start:
                 raise StateError(
                     f"{owner} has {_spelled(option, before)}, and this run has "
                     f"{_spelled(option, value)}; {fix}"

@@ -25,6 +25,5 @@ class Tally:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        return cls(
-            **state | {name: Counter(state[name]) for name in ("rejected", "label_outcomes")}
-        )
+        counters: State = {name: Counter(state[name]) for name in ("rejected", "label_outcomes")}
+        return cls(**state | counters)

@@ -1,6 +1,7 @@
 """What is kept about an id while its event and its label look for each other."""
 
 import enum
+from collections.abc import Iterable
 
 import msgspec
 
@@ -12,6 +13,7 @@ class Stage(enum.IntEnum):
     """Only the label has come."""
     LEARNED = 2
     EXPIRED = 3
+    FORGOTTEN = 4
 
 
 class Entry(msgspec.Struct, array_like=True, gc=False):
@@ -35,5 +37,15 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     """The file of the journal that has this version of it."""
 
 
-Changes = dict[str, Entry | None]
-"""The latest entry of each id that changed, or None for one that is forgotten."""
+Changes = dict[str, Entry]
+"""The latest entry of each id that changed."""
+
+
+def current(versions: Iterable[Entry]) -> list[Entry]:
+    """The last version of each entry, from all of them in order."""
+    entries: Changes = {}
+    for entry in versions:
+        entries[entry.id] = entry
+        if entry.stage == Stage.FORGOTTEN:
+            del entries[entry.id]
+    return list(entries.values())

@@ -65,6 +65,10 @@ class Worker(abc.ABC):
     def finished(self) -> bool:
         return self.intake.finished
 
+    def stop(self) -> None:
+        self.checkpoint()
+        self.complaints.review(at_end=True)
+
     def checkpoint_if_due(self) -> None:
         if time.monotonic() >= self._next_checkpoint:
             self.checkpoint(only_news=True)

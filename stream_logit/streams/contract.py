@@ -132,7 +132,7 @@ class Source(Protocol):
         """What a new source needs to go on after the last batch returned."""
 
     def positions(self) -> dict[str, int]:
-        """For people: each partition's next offset, or how many lines of a file were read."""
+        """For people: the offset that each partition or file goes on from."""
 
     def lag(self) -> dict[str, int]:
         """Records not yet returned, by partition, where known. It never blocks."""

@@ -83,7 +83,9 @@ class FileSource:
         return {"kind": self._kind, **self._state}
 
     def positions(self) -> dict[str, int]:
-        return {self._name: self._state["row" if "row" in self._state else "line"]}
+        return {
+            self._name: self._state["line"] if "line" in self._state else self._state["row"] + 1
+        }
 
     def lag(self) -> dict[str, int]:
         return {}

@@ -1,13 +1,17 @@
 """The little that we ask of a Kafka client library."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from stream_logit.errors import StreamLogitError
 
 CONNECT_SECONDS = 6
 REQUEST_SECONDS = 3
 DELIVERY_SECONDS = 300
+SESSION_SECONDS = 10
+"""A member of a group that is silent for this long loses its partitions."""
+TRANSACTION_SECONDS = 10
+LARGEST_MESSAGE_BYTES = 4 << 20
 FETCH_WAIT_MS = 50
 """Short, because a fetch that waits on idle partitions holds up a busy one on the same broker."""
 
@@ -44,14 +48,25 @@ class Fetched(NamedTuple):
     values: list[bytes | None]
 
 
+class Message(NamedTuple):
+    topic: str
+    key: bytes | None
+    value: bytes | None
+    partition: int | None = None
+
+
 class Admin(Protocol):
     def topic_names(self) -> list[str]: ...
 
     def describe(self, topics: Sequence[str]) -> dict[str, Topic]:
         """Those that exist."""
 
-    def offsets(self, partitions: Iterable[Partition], *, end: bool) -> dict[Partition, int]:
-        """The first offset of each, or the one after its last committed record."""
+    def offsets(
+        self, partitions: Iterable[Partition], *, end: bool, committed: bool = True
+    ) -> dict[Partition, int]:
+        """The first offset of each, or the one after its last record, committed or not."""
+
+    def delete_before(self, partition: Partition, offset: int) -> None: ...
 
     def create(
         self, topic: str, partitions: int | None, configs: Mapping[str, str] | None = None
@@ -86,6 +101,34 @@ class Producer(Protocol):
     def close(self) -> None: ...
 
 
+class Member(Protocol):
+    """A place in a consumer group, which holds partitions but reads none of them."""
+
+    rebalances: int
+    """It goes up whenever partitions are given or taken, and is odd while it holds its share."""
+
+    def poll(self, seconds: float) -> None: ...
+
+    def partitions(self) -> list[Partition]: ...
+
+    def committed(self, partitions: Iterable[Partition]) -> dict[Partition, int | None]:
+        """It waits for transactions that are committing these."""
+
+    def token(self) -> Any:
+        """Proof of membership, which Kafka refuses after the next rebalance."""
+
+    def close(self) -> None: ...
+
+
+class Transactor(Protocol):
+    def commit(
+        self, messages: Iterable[Message], offsets: Mapping[Partition, int], token: Any
+    ) -> None:
+        """All or nothing. After a failure the outcome is unknown, and the transactor is spent."""
+
+    def close(self) -> None: ...
+
+
 class Client(Protocol):
     """One cluster through one library."""
 
@@ -95,3 +138,9 @@ class Client(Protocol):
     def consumer(self) -> Consumer: ...
 
     def producer(self) -> Producer: ...
+
+    def member(self, group: str, topics: Sequence[str]) -> Member:
+        """Partitions of the same number go to the same member."""
+
+    def transactor(self, id: str) -> Transactor:
+        """It ends any transaction that an earlier one with this id left open."""

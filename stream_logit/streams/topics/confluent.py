@@ -27,6 +27,7 @@ from stream_logit.streams.topics.client import (
     Partition,
     Topic,
 )
+from stream_logit.streams.topics.confluent_group import ConfluentMember, ConfluentTransactor
 from stream_logit.streams.topics.connecting import cannot_connect, redact
 
 _BATCH = 5000
@@ -79,6 +80,12 @@ class ConfluentClient:
             "message.timeout.ms": 1000 * DELIVERY_SECONDS,
         }
         return ConfluentProducer(self.build(kafka.Producer, {**config, **(overrides or {})}), self)
+
+    def member(self, group: str, topics: Sequence[str]) -> ConfluentMember:
+        return ConfluentMember(self, group, topics)
+
+    def transactor(self, id: str) -> ConfluentTransactor:
+        return ConfluentTransactor(self, id)
 
     def build(self, kind: Any, config: Mapping[str, Any]) -> Any:
         """Make one of the library's three clients."""
@@ -142,15 +149,26 @@ class ConfluentAdmin:
                 found[name] = Topic.of(high << 64 | low, len(topic.partitions))
         return found
 
-    def offsets(self, partitions: Iterable[Partition], *, end: bool) -> dict[Partition, int]:
+    def offsets(
+        self, partitions: Iterable[Partition], *, end: bool, committed: bool = True
+    ) -> dict[Partition, int]:
         which = OffsetSpec.latest() if end else OffsetSpec.earliest()
+        levels = kafka.IsolationLevel
         with self._translating():
             answers = self.native.list_offsets(
                 {TopicPartition(*partition): which for partition in partitions},
-                isolation_level=kafka.IsolationLevel.READ_COMMITTED,
+                isolation_level=levels.READ_COMMITTED if committed else levels.READ_UNCOMMITTED,
                 request_timeout=REQUEST_SECONDS,
             )
             return {_ours(part): answer.result().offset for part, answer in answers.items()}
+
+    def delete_before(self, partition: Partition, offset: int) -> None:
+        before = [TopicPartition(*partition, offset)]
+        with self._translating():
+            for answer in self.native.delete_records(
+                before, request_timeout=REQUEST_SECONDS
+            ).values():
+                answer.result()
 
     def create(
         self, topic: str, partitions: int | None, configs: Mapping[str, str] | None = None
@@ -205,11 +223,13 @@ class ConfluentProducer:
         self._translating = client.translating
         self._error: Code | None = None
 
-    def send(self, topic: str, key: bytes | None, value: bytes | None) -> None:
-        deadline = None
+    def send(
+        self, topic: str, key: bytes | None, value: bytes | None, partition: int | None = None
+    ) -> None:
+        deadline, number = None, -1 if partition is None else partition
         while True:
             try:
-                return self.native.produce(topic, value, key, on_delivery=self._delivered)
+                return self.native.produce(topic, value, key, number, on_delivery=self._delivered)
             except KafkaException:
                 with self._translating():
                     raise

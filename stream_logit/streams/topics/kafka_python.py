@@ -24,6 +24,7 @@ from stream_logit.streams.topics.client import (
     Topic,
 )
 from stream_logit.streams.topics.connecting import cannot_connect, redact
+from stream_logit.streams.topics.kafka_python_group import KafkaPythonMember, KafkaPythonTransactor
 from stream_logit.streams.topics.kafka_python_log import connection_failures, most_telling
 
 _DEFAULTS = KafkaAdminClient.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
@@ -61,6 +62,12 @@ class KafkaPythonClient:
             "delivery_timeout_ms": 1000 * DELIVERY_SECONDS,
         }
         return KafkaPythonProducer(self.build(KafkaProducer, **config | overrides), self)
+
+    def member(self, group: str, topics: Sequence[str]) -> KafkaPythonMember:
+        return KafkaPythonMember(self, group, topics)
+
+    def transactor(self, id: str) -> KafkaPythonTransactor:
+        return KafkaPythonTransactor(self, id)
 
     def build(self, kind: Any, **config: Any) -> Any:
         """Connect one of the library's three clients, with the settings that it knows."""
@@ -125,12 +132,20 @@ class KafkaPythonAdmin:
                     raise error(topic["name"])
         return found
 
-    def offsets(self, partitions: Iterable[Partition], *, end: bool) -> dict[Partition, int]:
+    def offsets(
+        self, partitions: Iterable[Partition], *, end: bool, committed: bool = True
+    ) -> dict[Partition, int]:
         which = OffsetSpec.LATEST if end else OffsetSpec.EARLIEST
         wanted = {TopicPartition(*partition): which for partition in partitions}
         with self._translating():
-            found = self.native.list_partition_offsets(wanted, "read_committed")
+            found = self.native.list_partition_offsets(
+                wanted, "read_committed" if committed else "read_uncommitted"
+            )
         return {Partition(*partition): result.offset for partition, result in found.items()}
+
+    def delete_before(self, partition: Partition, offset: int) -> None:
+        with self._translating():
+            self.native.delete_records({TopicPartition(*partition): offset})
 
     def create(
         self, topic: str, partitions: int | None, configs: Mapping[str, str] | None = None
@@ -180,9 +195,11 @@ class KafkaPythonProducer:
         self._translating = client.translating
         self._sends: deque[Any] = deque()
 
-    def send(self, topic: str, key: bytes | None, value: bytes | None) -> None:
+    def send(
+        self, topic: str, key: bytes | None, value: bytes | None, partition: int | None = None
+    ) -> None:
         try:
-            self._sends.append(self.native.send(topic, value, key))
+            self._sends.append(self.native.send(topic, value, key, partition=partition))
         except errors.KafkaError:
             with self._translating():
                 raise

@@ -13,7 +13,7 @@ from stream_logit.streams.options import ClientSettings
 from stream_logit.streams.topics.address import Address
 from stream_logit.streams.topics.client import DELIVERY_SECONDS, KafkaError
 from stream_logit.streams.topics.connecting import connect
-from stream_logit.streams.topics.survey import OUTAGE_SECONDS, patiently, survey
+from stream_logit.streams.topics.survey import OUTAGE_SECONDS, ensure_topic
 
 MAX_RECORDS_IN_FLIGHT = 20_000
 MAX_BYTES_IN_FLIGHT = 16 << 20
@@ -21,30 +21,35 @@ MAX_BYTES_IN_FLIGHT = 16 << 20
 log = logging.getLogger(__name__)
 
 
+def keyed_records(records: pl.DataFrame) -> Iterator[tuple[bytes | None, bytes]]:
+    values = records.write_ndjson().encode().splitlines()
+    keys = [None] * len(values)
+    if "id" in records.columns:
+        keys = records["id"].cast(pl.String).cast(pl.Binary).to_list()
+    return zip(keys, values, strict=True)
+
+
+def only_topic(address: Address) -> str:
+    if len(address.topics) > 1:
+        raise StreamLogitError("records can go to one topic only")
+    return address.topics[0]
+
+
 class TopicSink:
     def __init__(
         self, address: Address, settings: ClientSettings, partitions: int | None = None
     ) -> None:
         """Creates the topic if it is absent, by default with the broker's number of partitions."""
-        if len(address.topics) > 1:
-            raise StreamLogitError("records can go to one topic only")
-        (self._topic,) = address.topics
+        self._topic = only_topic(address)
         client = connect(address.servers, settings)
         with contextlib.closing(client.admin()) as admin:
-            if not patiently(lambda: admin.describe(address.topics)):
-                admin.create(self._topic, partitions)
-                log.info("created the topic %r", self._topic)
-                patiently(lambda: survey(admin, address.topics))
+            ensure_topic(admin, self._topic, partitions)
         self._producer = client.producer()
         self._records = self._bytes = 0
         self._failure: str | None = None
 
     def write(self, records: pl.DataFrame) -> None:
-        values = records.write_ndjson().encode().splitlines()
-        keys = [None] * len(values)
-        if "id" in records.columns:
-            keys = records["id"].cast(pl.String).cast(pl.Binary).to_list()
-        self.send(zip(keys, values, strict=True))
+        self.send(keyed_records(records))
 
     def send(self, messages: Iterable[tuple[bytes | None, bytes]]) -> None:
         """Send (key, value) pairs, waiting whenever too many are in flight."""

@@ -11,11 +11,17 @@ from stream_logit.streams.contract import POLL_SECONDS, Batch, Fields
 from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.options import SourceOptions
 from stream_logit.streams.topics.address import Address
-from stream_logit.streams.topics.client import Fetched, KafkaError, OutOfRangeError, Partition
+from stream_logit.streams.topics.client import (
+    Consumer,
+    Fetched,
+    KafkaError,
+    OutOfRangeError,
+    Partition,
+)
 from stream_logit.streams.topics.connecting import connect
 from stream_logit.streams.topics.survey import Survey, Watcher, patiently, require_topics, survey
 
-_KIND = "Kafka topic"
+KIND = "Kafka topic"
 _AFRESH = "start afresh with another --state folder"
 
 log = logging.getLogger(__name__)
@@ -25,7 +31,7 @@ class TopicSource:
     def __init__(
         self, address: Address, fields: Fields, resume: State | None, options: SourceOptions
     ) -> None:
-        if resume and resume["kind"] != _KIND:
+        if resume and resume["kind"] != KIND:
             raise StateError(f"this state has read a {resume['kind']}, not a topic; {_AFRESH}")
         saved = resume or {"topics": {}, "skipped": 0, "decoder": None}
         self.decoder = EventDecoder(fields, saved["decoder"], decimal=options.decimal)
@@ -43,18 +49,18 @@ class TopicSource:
         if dropped := sorted(self._ids.keys() - address.topics):
             raise StateError(f"this state has also read the topic {dropped[0]!r}; {_AFRESH}")
 
-        client = connect(address.servers, options.client)
+        self._client = client = connect(address.servers, options.client)
         with contextlib.ExitStack() as on_failure:
             admin = client.admin()
             on_failure.callback(admin.close)
             require_topics(admin, address.topics)
             self._survey = self._at_start = patiently(lambda: survey(admin, address.topics))
-            self._consumer = client.consumer()
+            self._consumer: Consumer = client.consumer()
             on_failure.callback(self._consumer.close)
             if options.start == "latest":
-                ends = self._survey.ends.items()
+                ends = self._ours(self._survey.ends).items()
                 self._positions |= {part: end for part, end in ends if part.topic not in self._ids}
-            self._align(self._survey)
+            self._align(self._survey, is_opening=True)
             self._origins = self._positions.copy()
             self._watcher = Watcher(admin, address.topics, self._survey)
             on_failure.pop_all()
@@ -66,15 +72,14 @@ class TopicSource:
     @property
     def finished(self) -> bool:
         """The end is where the topics ended when they were opened."""
-        ends = self._at_start.ends.items()
-        return self._options.exit_at_end and all(self._positions[p] >= end for p, end in ends)
+        return self._options.exit_at_end and not self._left_to_read()
 
     def poll(self, seconds: float = POLL_SECONDS) -> Batch | None:
         if not self._fetched:
             self._fetch(seconds)
         if not self._fetched:
             return None
-        partition, offsets, values = self._fetched.popleft()
+        partition, offsets, values = self._next_records()
         batch = self.decoder.decode(str(partition), offsets, values)
         self._positions[partition] = offsets[-1] + 1
         return batch
@@ -84,7 +89,7 @@ class TopicSource:
         for partition, offset in sorted(self._positions.items()):
             topics[partition.topic]["offsets"].append(offset)
         decoder = self.decoder.state()
-        return {"kind": _KIND, "topics": topics, "skipped": self.skipped, "decoder": decoder}
+        return {"kind": KIND, "topics": topics, "skipped": self.skipped, "decoder": decoder}
 
     def positions(self) -> dict[str, int]:
         return {str(partition): offset for partition, offset in sorted(self._positions.items())}
@@ -96,10 +101,8 @@ class TopicSource:
     def fraction_done(self) -> float | None:
         if not self._options.exit_at_end:
             return None
-        ends = self._at_start.ends.items()
-        total = sum(end - self._origins[partition] for partition, end in ends)
-        left = sum(max(0, end - self._positions[partition]) for partition, end in ends)
-        return 1 - left / total if total > 0 else 1.0
+        total = sum(end - self._origins[partition] for partition, end in self._ends().items())
+        return 1 - self._left_to_read() / total if total > 0 else 1.0
 
     def problem(self) -> str | None:
         return self._watcher.problem()
@@ -107,6 +110,18 @@ class TopicSource:
     def close(self) -> None:
         self._watcher.close()
         self._consumer.close()
+
+    def _ours(self, offsets: dict[Partition, int]) -> dict[Partition, int]:
+        return offsets
+
+    def _ends(self) -> dict[Partition, int]:
+        return self._ours(self._at_start.ends)
+
+    def _left_to_read(self) -> int:
+        return sum(max(0, end - self._positions[p]) for p, end in self._ends().items())
+
+    def _next_records(self) -> Fetched:
+        return self._fetched.popleft()
 
     def _fetch(self, seconds: float) -> None:
         latest = self._watcher.latest
@@ -131,7 +146,7 @@ class TopicSource:
             if partition not in waiting and offset > self._positions[partition]:
                 self._positions[partition] = offset
 
-    def _align(self, found: Survey) -> None:
+    def _align(self, found: Survey, *, is_opening: bool = False) -> None:
         """Check the positions against the cluster, and point the consumer at them."""
         for name, topic in found.topics.items():
             if topic.id and self._ids.get(name) not in (None, topic.id):
@@ -141,8 +156,8 @@ class TopicSource:
                 )
             self._ids[name] = topic.id
         # While records flow, the consumer may well be ahead of the last survey.
-        standing_still = self._out_of_range_at or found is self._at_start
-        for partition, start in found.starts.items():
+        standing_still = self._out_of_range_at or is_opening
+        for partition, start in self._ours(found.starts).items():
             position = self._positions.setdefault(partition, start)
             if position < start:
                 self._skip(partition, position, start)
@@ -151,7 +166,8 @@ class TopicSource:
                     f"this state has read {partition} up to offset {position}, but it now ends at "
                     f"{found.ends[partition]}: Kafka has lost records; {_AFRESH}"
                 )
-        self._consumer.assign(self._positions)
+        if self._positions:
+            self._consumer.assign(self._positions)
         self._survey, self._out_of_range_at = found, None
 
     def _skip(self, partition: Partition, position: int, start: int) -> None:

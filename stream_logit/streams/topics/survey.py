@@ -4,7 +4,7 @@ import difflib
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -59,6 +59,15 @@ def require_topics(admin: Admin, names: Sequence[str]) -> None:
             near = difflib.get_close_matches(name, admin.topic_names())
             hint = f"did you mean {' or '.join(map(repr, near))}?" if near else "create it first"
             raise StreamLogitError(f"the topic {name!r} does not exist; {hint}")
+
+
+def ensure_topic(
+    admin: Admin, name: str, partitions: int | None, configs: Mapping[str, str] | None = None
+) -> Topic:
+    if not patiently(lambda: admin.describe([name])):
+        admin.create(name, partitions, configs)
+        log.info("created the topic %r", name)
+    return patiently(lambda: survey(admin, [name])).topics[name]
 
 
 class Watcher:

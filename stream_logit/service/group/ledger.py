@@ -1,0 +1,110 @@
+"""What a group knows. Every worker applies the same increments in the same order, so all agree."""
+
+import dataclasses
+import uuid
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from stream_logit.models.archive import State
+from stream_logit.models.merging import Evidence, absorb
+from stream_logit.models.saving import learner_from_state
+from stream_logit.monitoring.alarm import Alarm
+from stream_logit.monitoring.monitor import KEPT_ALARMS
+from stream_logit.service.tally import Tally
+
+# Within these, the same alarm from another worker is an echo.
+_ECHO_SECONDS = 3600.0
+_ECHO_EVENTS = 50_000
+_ECHO_SECONDS_FOR_ANY_WEIGHT = 5.0
+_LABEL_KINDS = {"weight", "base_rate"}
+
+
+@dataclass
+class Increment:
+    """What one transaction adds."""
+
+    worker: str
+    number: int
+    tally: Tally = field(default_factory=Tally)
+    evidence: Evidence | None = None
+    quality: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])
+    """Sums of weight, log loss and correct predictions."""
+    alarms: list[Alarm] = field(default_factory=list)
+
+    def to_state(self) -> State:
+        return vars(self) | {
+            "tally": self.tally.to_state(),
+            "evidence": self.evidence and self.evidence.to_state(),
+            "alarms": [dataclasses.asdict(alarm) for alarm in self.alarms],
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        evidence = state["evidence"] and Evidence.from_state(state["evidence"])
+        alarms = [Alarm(**alarm) for alarm in state["alarms"]]
+        tally = Tally.from_state(state["tally"])
+        return cls(state["worker"], state["number"], tally, evidence, state["quality"], alarms)
+
+
+@dataclass
+class GroupAlarm:
+    alarm: Alarm
+    workers: list[str]
+    """Those that raised it. It counts for the first."""
+    group_events: int
+
+
+@dataclass
+class Ledger:
+    identity: State
+    model: Any
+    lineage: str = field(default_factory=lambda: uuid.uuid4().hex)
+    tally: Tally = field(default_factory=Tally)
+    quality: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])
+    alarms: list[GroupAlarm] = field(default_factory=list)
+    alarm_count: int = 0
+    field_types: State | None = None
+    """So that a new worker reads fields as the others do."""
+
+    def apply(self, increment: Increment) -> None:
+        if increment.evidence:
+            absorb(self.model, increment.evidence)
+        self.tally.add(increment.tally)
+        self.quality = [a + b for a, b in zip(self.quality, increment.quality, strict=True)]
+        for alarm in increment.alarms:
+            self._hear(alarm, increment.worker)
+
+    def to_state(self) -> State:
+        return vars(self) | {
+            "model": self.model.to_state(),
+            "tally": self.tally.to_state(),
+            "alarms": [dataclasses.asdict(alarm) for alarm in self.alarms],
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        parts: State = {
+            "model": learner_from_state(state["model"]),
+            "tally": Tally.from_state(state["tally"]),
+            "alarms": [GroupAlarm(**a | {"alarm": Alarm(**a["alarm"])}) for a in state["alarms"]],
+        }
+        return cls(**state | parts)
+
+    def _hear(self, alarm: Alarm, worker: str) -> None:
+        """Each worker tests its own events, so each may notice the same change."""
+        for known in reversed(self.alarms):
+            if worker not in known.workers and self._is_echo(alarm, known):
+                known.workers.append(worker)
+                return
+        self.alarms = [*self.alarms, GroupAlarm(alarm, [worker], self.tally.events)][-KEPT_ALARMS:]
+        self.alarm_count += 1
+
+    def _is_echo(self, alarm: Alarm, known: GroupAlarm) -> bool:
+        first, seconds = known.alarm, abs(alarm.time - known.alarm.time)
+        if alarm.feature != first.feature:
+            return {
+                alarm.kind,
+                first.kind,
+            } <= _LABEL_KINDS and seconds < _ECHO_SECONDS_FOR_ANY_WEIGHT
+        is_recent = seconds < _ECHO_SECONDS or self.tally.events - known.group_events < _ECHO_EVENTS
+        return is_recent and alarm.kind == first.kind

@@ -1,0 +1,88 @@
+"""The compacted topic that lets waiting events follow their partition to another worker."""
+
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import closing
+
+import msgspec
+
+from stream_logit.errors import StreamLogitError
+from stream_logit.service.waiting import Changes, Entry, Stage, current
+from stream_logit.streams.topics.client import (
+    LARGEST_MESSAGE_BYTES,
+    Admin,
+    Client,
+    Message,
+    Partition,
+)
+from stream_logit.streams.topics.reading import read_up_to
+from stream_logit.streams.topics.survey import ensure_topic
+
+_CONFIGS = {
+    "cleanup.policy": "compact",
+    "segment.bytes": str(64 << 20),
+    "max.message.bytes": str(LARGEST_MESSAGE_BYTES),
+}
+_ALIKE = "to join labels in a group, key events and labels by id, on as many partitions"
+_ENOUGH_STRAYS = 20
+
+_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Entry).decode
+
+
+class WaitingLog:
+    """Partition n holds what waits from partition n of the events and labels, keyed by id."""
+
+    def __init__(self, client: Client, admin: Admin, topic: str, counts: dict[str, int]) -> None:
+        self._client, self._admin, self._topic = client, admin, topic
+        self._partitions = max(counts.values())
+        self.check_counts(counts)
+        self._partitions = ensure_topic(admin, topic, self._partitions, _CONFIGS).partitions
+        self.check_counts(counts)
+
+    def check_counts(self, counts: dict[str, int]) -> None:
+        if len(set(counts.values())) > 1:
+            said = ", ".join(f"{name!r} has {count} partitions" for name, count in counts.items())
+            raise StreamLogitError(f"the topics are not partitioned alike: {said}; {_ALIKE}")
+        if max(counts.values()) != self._partitions:
+            raise StreamLogitError(
+                f"this group's events have waited on {self._partitions} partitions, and now there "
+                f"are {max(counts.values())}, which parts them from their labels; start a new "
+                "group, with --initial-model to keep what was learned"
+            )
+
+    def check_pairs(self, pairs: Counter[tuple[str, str]]) -> None:
+        """An event that meets its label by luck, on another partition, shows that most do not."""
+        strays = sum(count for (a, b), count in pairs.items() if _number(a) != _number(b))
+        if strays >= max(_ENOUGH_STRAYS, pairs.total() / 10):
+            raise StreamLogitError(
+                f"events and labels are not partitioned alike: {strays} labels were on another "
+                f"partition than their event; {_ALIKE}, with one partitioner"
+            )
+
+    def read(self, numbers: Iterable[int]) -> list[Entry]:
+        partitions = [Partition(self._topic, number) for number in numbers]
+        if not partitions:
+            return []
+        starts = self._admin.offsets(partitions, end=False)
+        with closing(self._client.consumer()) as consumer:
+            fetches = read_up_to(self._admin, consumer, starts)
+            return current(
+                _decode(value) for fetched in fetches for value in fetched.values if value
+            )
+
+    def messages(self, changes: Changes) -> list[Message]:
+        messages = []
+        for entry in changes.values():
+            message = Message(
+                self._topic, entry.id.encode(), _encode(entry), _number(entry.partition)
+            )
+            messages.append(message)
+            if (
+                entry.stage == Stage.FORGOTTEN
+            ):  # The tombstone is for Kafka, which then drops the id.
+                messages.append(message._replace(value=None))
+        return messages
+
+
+def _number(partition: str) -> int:
+    return int(partition.rpartition("/")[2])

@@ -1,0 +1,75 @@
+"""Staying in a consumer group, on a thread that never stops polling."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from stream_logit.streams.topics.client import KafkaError, Member, Partition
+
+_POLL_SECONDS = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Lease:
+    """Partitions to read from their committed offsets, and the token to commit them with."""
+
+    offsets: dict[Partition, int | None]
+    token: Any
+    epoch: tuple[int, int]
+
+
+class Membership:
+    """Work done under one lease can commit only while that lease stands."""
+
+    def __init__(self, member: Member) -> None:
+        self.failure: str | None = None
+        self.watched: dict[Partition, int | None] = {}
+        """The committed offsets of the partitions given to `watch`, kept fresh."""
+        self._member = member
+        self._lease: Lease | None = None
+        self._renewals = 0
+        self._to_watch: list[Partition] = []
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._stay, name="kafka-member", daemon=True)
+        self._thread.start()
+
+    @property
+    def lease(self) -> Lease | None:
+        """None during a rebalance."""
+        lease = self._lease
+        return lease if lease and lease.epoch == self._epoch() else None
+
+    def renew(self) -> None:
+        """Ask for a new lease, with the offsets that are committed by then."""
+        self._renewals += 1
+
+    def watch(self, partitions: Iterable[Partition]) -> None:
+        self._to_watch = list(partitions)
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join(3)
+
+    def _epoch(self) -> tuple[int, int]:
+        return self._member.rebalances, self._renewals
+
+    def _stay(self) -> None:
+        member = self._member
+        while not self._closing.is_set():
+            try:
+                member.poll(_POLL_SECONDS)
+                epoch = self._epoch()
+                if epoch[0] % 2 and not self.lease:
+                    token = member.token()
+                    self._lease = Lease(member.committed(member.partitions()), token, epoch)
+                if self._to_watch and self.lease:
+                    self.watched = member.committed(self._to_watch)
+                self.failure = None
+            except KafkaError as error:
+                self.failure = str(error)
+                self._closing.wait(_POLL_SECONDS)
+            except Exception as error:  # The thread must outlive whatever a rebalance throws.
+                self.failure = f"the Kafka client failed with {type(error).__name__}"
+                self._closing.wait(_POLL_SECONDS)
+        member.close()

@@ -1,0 +1,28 @@
+import json
+import logging
+import sys
+
+import pytest
+
+from stream_logit.cli.main import main
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capfd, monkeypatch):
+    """The command line in this process, which saves starting one. `cli.log` has what it logged."""
+
+    def call(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["stream-logit", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        output, call.log = capfd.readouterr()
+        assert exit.value.code == status, call.log
+        return json.loads(output) if "--json" in arguments and output else output
+
+    yield call
+    logging.getLogger("stream_logit").handlers.clear()

@@ -1,0 +1,188 @@
+"""Several workers on a real broker."""
+
+import signal
+import uuid
+from contextlib import ExitStack
+
+import numpy as np
+import polars as pl
+import pytest
+from kafka import TopicPartition
+from scipy.special import expit
+
+from stream_logit import BayesianLogisticRegression, load
+from stream_logit.service.group import model_log
+from stream_logit.streams.options import LIBRARIES
+from tests.support.service import Service, click_stream, consume, produce, until, without
+from tests.support.simulation import fingerprint, losses
+
+every_client = pytest.mark.parametrize("library", LIBRARIES)
+SHORT_SESSION = ["--kafka-setting", "session.timeout.ms=3000"]
+
+
+@pytest.fixture
+def group():
+    return ["--group", f"g{uuid.uuid4().hex[:8]}", "--port", 0, "--json"]
+
+
+@pytest.fixture
+def start(group):
+    """Start a worker, and wait until it has partitions."""
+    with ExitStack() as running:
+
+        def start(state, *arguments):
+            arguments = ["run", *arguments, *group, *SHORT_SESSION, "--state", state]
+            worker = running.enter_context(Service(*arguments))
+            until(lambda: worker.url and "info: reading t" in worker.log, "partitions")
+            return worker
+
+        yield start
+
+
+def model_version(worker):
+    return pl.read_json(worker.request("/predict", [{}])[1].encode())["model_version"][0]
+
+
+def weights_of(model):
+    table = model.weight_table()
+    order = np.argsort(table.names)
+    return table.mean[order], table.std[order]
+
+
+@every_client
+def test_workers_that_join_leave_die_and_freeze_learn_one_model(broker, start, library):
+    events = [without(event, "t") for event in click_stream(30_000)]
+    topic, scores = broker.create_topic(6), broker.create_topic(2)
+    options = [broker.url(topic), "--output", broker.url(scores), "--kafka-client", library]
+    pieces = (events[first : first + 5000] for first in range(0, 30_000, 5000))
+
+    def feed(mishap=lambda: None):
+        piece = next(pieces)
+        produce(broker, topic, piece[:3000])
+        mishap()
+        produce(broker, topic, piece[3000:])
+
+    a, b = start("a", *options), start("b", *options)
+    feed()
+    c = start("c", *options)
+    feed(a.kill)
+    feed(lambda: b.process.send_signal(signal.SIGSTOP))
+    until(lambda: model_version(c) == 15_000, "the last worker to take over")
+    feed(lambda: b.process.send_signal(signal.SIGCONT))
+    d = start("d", *options)
+    feed(c.stop)
+    a = start("a", *options)
+    feed()
+    for worker in (a, b, d):
+        until(lambda: model_version(worker) >= 30_000, "the group to finish")  # noqa: B023
+    summaries = [worker.stop() for worker in (a, b, d)]
+
+    assert {(s["events"], s["learned"]) for s in summaries} == {(30_000, 30_000)}
+    assert len({fingerprint(load(state)) for state in "abd"}) == 1
+    served = {score["id"]: score["probability"] for score in consume(broker, scores)}
+    assert len(consume(broker, scores)) == len(served) == 30_000
+
+    frame, single = pl.DataFrame(events), BayesianLogisticRegression()
+    loss = losses(single, frame.drop("id", "label"), frame["label"]).mean()
+    p = np.array([served[id] for id in frame["id"]])
+    assert -np.log(np.where(frame["label"], p, 1 - p)).mean() < 1.02 * loss
+    (mean, std), (single_mean, single_std) = weights_of(load("a")), weights_of(single)
+    assert (abs(mean - single_mean) < 2 * single_std).all()
+    np.testing.assert_allclose(std, single_std, rtol=0.25)
+
+
+@every_client
+def test_waiting_events_follow_their_partition(broker, start, library):
+    stream, views, clicks = click_stream(3000), broker.create_topic(4), broker.create_topic(4)
+    options = [broker.url(views), "--labels", broker.url(clicks), "--label-wait", "1h"]
+    options += ["--kafka-client", library]
+    labels = [{"id": event["id"], "label": event["label"]} for event in stream]
+    produce(broker, views, [without(event, "label", "t") for event in stream])
+    produce(broker, clicks, labels[:1000])
+    a = start("a", *options)
+    a.wait_for("learned_total", 1000)
+    a.wait_for("events_total", 3000)
+    b = start("b", *options)
+    a.kill()
+    produce(broker, clicks, labels[500:])
+    until(lambda: b.metric("label_outcomes_total") == 2500, "the labels")
+    summary = b.stop()
+    assert (summary["events"], summary["learned"], summary["waiting"]) == (3000, 3000, 0)
+    assert summary["label_outcomes"]["duplicate"] == 500
+
+
+def test_one_change_raises_one_alarm_and_nothing_is_counted_twice(broker, start):
+    rng, topic = np.random.default_rng(0), broker.create_topic(6)
+    X = rng.normal(size=(24_000, 2))
+    X_signed = X * np.where(np.arange(24_000) < 16_000, 1, [[-1], [1]]).T
+    y = rng.random(24_000) < expit(X_signed.sum(axis=1))
+    events = [
+        {"id": str(i), "a": a, "b": b, "label": int(y[i])} for i, (a, b) in enumerate(X.tolist())
+    ]
+    workers = [start(state, broker.url(topic)) for state in "ab"]
+    for first in range(0, 24_000, 2000):
+        produce(broker, topic, events[first : first + 2000])
+        until(lambda: sum(w.metric("learned_total") for w in workers) == first + 2000, "them")  # noqa: B023
+    for worker in workers:
+        until(lambda: 'feature="a",kind="weight"' in worker.request("/metrics")[1], "the alarm")  # noqa: B023
+    assert sum(worker.metric("drift_alarms_total") for worker in workers) == 1
+
+
+def test_a_new_worker_recovers_a_large_model_from_a_bounded_log(broker, cli, group, monkeypatch):
+    monkeypatch.setattr(model_log, "INCREMENTS_PER_SNAPSHOT", 5)
+    topic = broker.create_topic(2)
+    events = [e | {"tags": [f"{e['id']}.{i}" for i in range(10)]} for e in click_stream(3000)]
+    produce(broker, topic, events)
+    command = ["run", broker.url(topic), *group, "--exit-at-end", "--ignore", "t"]
+    first, second = cli(*command, "--state", "first"), cli(*command, "--state", "empty")
+    assert second["this_worker"] == {"events": 0, "learned": 0}
+    assert (second["learned"], second["log_loss"]) == (3000, first["log_loss"])
+    assert fingerprint(load("empty")) == fingerprint(load("first"))
+    assert len(fingerprint(load("empty"))) > 2 << 20
+    assert len(cli("inspect", "empty", "--json")["weights"]) > 30_000
+
+    log = TopicPartition(f"stream-logit.{group[1]}.model", 0)
+    with broker.admin() as admin:
+        assert admin.list_partition_offsets({log: -2})[log].offset > 0
+
+
+def test_classes_that_workers_meet_in_another_order_line_up(broker, start, cli, group):
+    rng, topic = np.random.default_rng(0), broker.create_topic(4)
+    X = rng.normal(size=(4000, 3))
+    y = (2 * X + rng.gumbel(size=X.shape)).argmax(axis=1)
+    workers = [start(state, broker.url(topic), "--model", "bayes-softmax") for state in "ab"]
+    produce(
+        broker,
+        topic,
+        pl.DataFrame(X).with_columns(id=pl.int_range(4000).cast(str), label=y).to_dicts(),
+    )
+    for worker in workers:
+        until(lambda: model_version(worker) == 4000, "the group to finish")  # noqa: B023
+    assert max(worker.stop()["log_loss"] for worker in workers) < 0.65
+    assert load("a").predict_one({"column_2": 2}) == "2"
+
+
+def test_what_cannot_join_a_group_is_refused_with_the_reason(broker, cli, group):
+    url, other = broker.url(broker.create_topic(2)), broker.url(broker.create_topic(3))
+    cli("run", url, *group, "--exit-at-end")
+    for options, named in [
+        (["--model", "sgd"], "posteriors add"),
+        (["--model-option", "forgetting=none"], "forgetting=auto"),
+        (["--output", "scores.csv"], "one transaction"),
+        (
+            ["--group", f"{group[1]}2", "--labels", other, "--label-wait", "1m"],
+            "not partitioned alike",
+        ),
+    ]:
+        cli("run", url, *group, *options, status=1)
+        assert named in cli.log
+
+
+def test_labels_that_are_not_keyed_like_their_events_are_refused(broker, cli, group):
+    stream, views, clicks = click_stream(500), broker.create_topic(2), broker.create_topic(2)
+    produce(broker, views, [without(event, "label") for event in stream])
+    labels = [{"id": event["id"], "label": event["label"]} for event in stream]
+    produce(broker, clicks, labels, keyed=False)
+    options = ["--labels", broker.url(clicks), "--label-wait", "1m", "--exit-at-end"]
+    cli("run", broker.url(views), *group, *options, status=1)
+    assert "on another partition than their event" in cli.log

@@ -1,0 +1,192 @@
+"""Labels that come after their events, or before, twice or never."""
+
+import heapq
+import json
+import subprocess
+import time
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.metrics import log_loss
+
+from stream_logit import BayesianLogisticRegression, load
+from stream_logit.service import join, journal
+from stream_logit.service.waiting import Entry, Stage
+from tests.support.service import Service, click_stream, read_lines, without, write_lines
+
+WAIT = ["--label-wait", "1m", "--time", "t", "--state", "state", "--json"]
+STREAM = click_stream(4000)
+EVENTS = [without(event, "label") for event in STREAM]
+LABELS = sorted(
+    (
+        {"id": event["id"], "t": event["t"] + delay, "label": event["label"]}
+        for event, delay in zip(STREAM, np.random.default_rng(0).uniform(0, 50, 4000), strict=True)
+    ),
+    key=lambda label: label["t"],
+)
+INTERLEAVED = list(heapq.merge(EVENTS, LABELS, key=lambda record: record["t"]))
+
+
+def by_hand():
+    """Score each event when it comes, and learn it when its label does."""
+    model, served = BayesianLogisticRegression(), {}
+    features = {event["id"]: without(event, "id", "t") for event in EVENTS}
+    for record in INTERLEAVED:
+        if "label" in record:
+            model.learn_one(features[record["id"]], record["label"])
+        else:
+            served[record["id"]] = model.predict_proba_one(features[record["id"]])[True]
+    return model, list(served.values())
+
+
+@pytest.mark.parametrize("layout", ["one file", "one table", "two files", "in pieces"])
+def test_a_replay_on_event_time_matches_the_live_order(cli, layout):
+    options = [*WAIT, "--output", "scores.jsonl"]
+    if layout == "one file":
+        summary = cli("run", write_lines("all.jsonl", INTERLEAVED), *options)
+    elif layout == "one table":
+        pl.DataFrame(INTERLEAVED, infer_schema_length=None).write_csv("all.csv")
+        summary = cli("run", "all.csv", *options)
+    elif layout == "two files":
+        labels = write_lines("labels.jsonl", LABELS)
+        summary = cli("run", write_lines("events.jsonl", EVENTS), "--labels", labels, *options)
+    else:
+        for start in range(0, 8000, 1100):
+            piece = INTERLEAVED[start : start + 1100]
+            summary = cli("run", write_lines("all.jsonl", piece, "ab"), *options)
+
+    model, served = by_hand()
+    assert (summary["events"], summary["learned"], summary["waiting"]) == (4000, 4000, 0)
+    assert summary["label_outcomes"] == {"joined": 4000}
+    assert load("state").weights == model.weights
+    assert [score["probability"] for score in read_lines("scores.jsonl")] == pytest.approx(served)
+    assert summary["log_loss"] == pytest.approx(log_loss([e["label"] for e in STREAM], served))
+
+
+def test_a_label_may_come_first_twice_or_too_late(cli):
+    def event(id, t):
+        return {"id": id, "t": t, "x": t}
+
+    def label(id, t):
+        return {"id": id, "t": t, "label": 1}
+
+    records = [label("first", 0), label("stray", 0), event("first", 1), event("twice", 2)]
+    records += [event("twice", 2), label("twice", 3), label("twice", 4), event("late", 5)]
+    records += [{"t": 6, "x": 1}, event("wild", 9e9), label("late", 100), event("waits", 101)]
+    summary = cli("run", write_lines("all.jsonl", records), *WAIT)
+    assert (summary["events"], summary["learned"], summary["waiting"]) == (7, 2, 1)
+    cases = ["early", "joined", "repeated_event", "duplicate", "no_id", "unmatched", "late"]
+    assert summary["label_outcomes"] == dict.fromkeys(cases, 1) | {"expired": 2}
+
+
+@pytest.mark.parametrize("has_times", [True, False])
+def test_silence_as_a_negative_keeps_probabilities_calibrated(cli, has_times):
+    stream = click_stream(30_000, intercept=-3.5)
+    clicks = [{"id": e["id"], "t": e["t"] + 5, "label": 1} for e in stream if e["label"]]
+    write_lines("views.jsonl", [without(event, "label") for event in stream])
+    write_lines("clicks.jsonl", [click if has_times else without(click, "t") for click in clicks])
+    options = ["--labels", "clicks.jsonl", "--unlabelled", "negative", "--output", "s.jsonl"]
+    summary = cli("run", "views.jsonl", *options, *WAIT)
+    assert summary["learned"] + summary["waiting"] == 30_000
+
+    in_order = BayesianLogisticRegression()
+    learned = pl.DataFrame(stream[: summary["learned"]])
+    in_order.learn_many(learned.drop("id", "t", "label"), learned["label"])
+    assert load("state").weights == in_order.weights
+    served = np.mean([score["probability"] for score in read_lines("s.jsonl")][3000:])
+    assert served == pytest.approx(np.mean([event["label"] for event in stream[3000:]]), rel=0.1)
+
+
+def test_without_event_time_a_quiet_stream_still_ends_its_waits():
+    options = ["--label-wait", "300ms", "--unlabelled", "negative", "--port", 0]
+    with Service("run", "-", *options, stdin=subprocess.PIPE) as service:
+        service.process.stdin.write(json.dumps(EVENTS[0]).encode() + b"\n")
+        service.process.stdin.flush()
+        service.wait_for("learned_total", 1)
+        assert service.metric("waiting_events") == 0
+
+
+def test_downtime_does_not_expire_events_whose_labels_are_unread(cli):
+    options = ["--label-wait", "2s", "--json"]
+    assert cli("run", write_lines("all.jsonl", EVENTS[:10]), *options)["waiting"] == 10
+    time.sleep(2.1)
+    labels = [{"id": event["id"], "label": 1} for event in EVENTS[:9]]
+    summary = cli("run", write_lines("all.jsonl", labels, "ab"), *options)
+    assert summary["label_outcomes"] == {"joined": 9, "expired": 1}
+
+
+def test_at_the_cap_new_events_are_scored_but_do_not_wait(cli):
+    summary = cli("run", write_lines("events.jsonl", EVENTS[:100]), "--max-waiting", 30, *WAIT)
+    assert (summary["events"], summary["waiting"]) == (100, 30)
+    assert summary["label_outcomes"] == {"over_capacity": 70}
+
+
+def test_a_state_cannot_stop_waiting(cli):
+    cli("run", write_lines("events.jsonl", EVENTS[:10]), *WAIT)
+    cli("run", "events.jsonl", *WAIT[2:], status=1)
+    assert "no --label-wait" in cli.log
+
+
+def test_classes_can_come_late_too(cli):
+    named = [r | {"label": f"c{r['label']}"} if "label" in r else r for r in INTERLEAVED]
+    summary = cli(
+        "run",
+        write_lines("all.jsonl", named),
+        "--model",
+        "bayes-softmax",
+        *WAIT,
+        "--output",
+        "s.csv",
+    )
+    assert (summary["learned"], sorted(load("state").classes)) == (4000, ["cFalse", "cTrue"])
+    assert summary["log_loss"] < 0.55
+
+
+def arrival(id, label=None):
+    return Entry(id, Stage.WAITING, "p", 0, features=b"{}", label=label)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(
+    st.lists(st.tuples(st.sampled_from("eel"), st.sampled_from("abcdef"), st.integers(0, 4))),
+    st.booleans(),
+)
+def test_a_join_rebuilt_from_its_changes_at_any_step_goes_on_identically(records, negative):
+    whole, saved, now, lessons = join.Join(5, negative, 3), {}, 0, []
+    for kind, id, pause in records:
+        kept = [Entry(*e) for e in saved.values() if e[1] != Stage.FORGOTTEN]
+        rebuilt, now, taught = join.Join(5, negative, 3, kept), now + pause, []
+        for each in (whole, rebuilt):
+            due = each.due(now)
+            if kind == "e":
+                each.add_event(arrival(id), now)
+            else:
+                each.add_label(Entry(id, Stage.EARLY, "p", 0, label=1.0), now)
+            taught.append([(e.id, e.deadline, label) for e, label in due + each.due(now)])
+        assert taught[0] == taught[1]
+        assert (whole.waiting, whole.early) == (rebuilt.waiting, rebuilt.early)
+        saved |= {id: msgspec.structs.astuple(e) for id, e in rebuilt.take_changes().items()}
+        lessons += [lesson[:2] for lesson in taught[0]]
+    assert len(set(lessons)) == len(lessons)
+
+
+def test_the_journal_writes_only_changes_and_stays_small(monkeypatch):
+    monkeypatch.setattr(join, "REMEMBERED_IDS", 100)
+    monkeypatch.setattr(journal, "_SLACK", 0)
+    monkeypatch.setattr(journal, "_MOST_SEGMENTS", 20)
+    book, waiting = journal.Journal(Path(), None), join.Join(10, False, 10**6)
+    waiting.add_event(arrival("patient"), 1e9)
+    for step in range(200):
+        for i in range(50):
+            waiting.add_event(arrival(f"{step}.{i}"), step)
+        waiting.due(step)
+        state = book.append(waiting.take_changes(), waiting.entries)
+        book.sweep()
+        assert state["segments"][-1][1] < 200
+    assert len(list(Path().glob("waiting.*"))) <= 23
+    assert {e.id: e for e in journal.Journal(Path(), state).read()} == waiting.entries
