@@ -21,6 +21,8 @@ from stream_logit.service.settings import Settings, starting_model
 from stream_logit.streams.topics.address import Address, is_kafka
 from stream_logit.streams.topics.sink import TopicSink
 
+_USUAL_RATE = 1000
+_TOP_RATE = 1_000_000
 _PATIENCE_SECONDS = 2.0
 _REHEARSED_EVENTS = 5000
 
@@ -28,7 +30,10 @@ log = logging.getLogger(__name__)
 
 
 def run_demo(given: Given) -> None:
-    feed = Feed(given["rate"], given["duration"])
+    rate = _USUAL_RATE if given["rate"] is None else given["rate"]
+    if not 0 < rate <= _TOP_RATE:
+        raise StreamLogitError(f"--rate must be above 0, and at most {_TOP_RATE:,}")
+    feed = Feed(rate, given["duration"])
     if given["send"]:
         _publish(feed, given)
     else:
@@ -75,7 +80,7 @@ def _worker(feed: Feed, resources: ExitStack) -> LoneWorker:
 def _rehearse() -> None:
     """Kernels compile at their first call. A throwaway worker makes those calls beforehand."""
     with ExitStack() as resources:
-        worker = _worker(Feed(rate=1e6), resources)
+        worker = _worker(Feed(_TOP_RATE), resources)
         while worker.tally.events < _REHEARSED_EVENTS:
             worker.work()
         worker.monitor.snapshot(worker.progress())

@@ -25,26 +25,27 @@ def commands() -> None:
 
 @commands.command()
 @click.option(
-    "--rate",
-    default=1000,
-    show_default=True,
-    type=click.IntRange(1, 10**9),
-    help="Events per second.",
+    "--duration",
+    envvar="STREAM_LOGIT_DURATION",
+    type=options.Duration(),
+    help="Stop after this long, such as 30s.",
 )
-@click.option("--duration", type=options.Duration(), help="Stop after this long, such as 30s.")
-@click.option("--send", metavar="TOPIC", help="Only publish, to kafka://host:port/topic.")
 @click.option(
-    "--partitions",
-    default=1,
-    show_default=True,
-    type=click.IntRange(1),
-    help="Of the topic, if it has to be created.",
+    "--send",
+    envvar="STREAM_LOGIT_SEND",
+    metavar="TOPIC",
+    help="Publish to kafka://host:port/topic instead of learning.",
 )
+@options.sending
 @options.serving
 @options.kafka
 @options.common
 def demo(**given: Any) -> None:
-    """Learn from simulated payments that drift, with a live dashboard. Needs no broker."""
+    """Learn from simulated payments that drift, with a live dashboard.
+
+    It needs no broker. By default it makes 1,000 events a second, and listens on port 8000 or else
+    any that is free.
+    """
     logs.configure(given["log_format"])
     from stream_logit.cli.demo import run_demo
 

@@ -20,14 +20,14 @@ _MEANS = {
     "new_device": 0.25,
 }
 _FIRST_WEIGHTS = {
-    "amount": 0.013,
+    "amount": 0.016,
     "account_age_days": -0.0024,
-    "km_from_home": 0.014,
-    "failed_attempts": 0.2,
-    "new_device": 1.3,
+    "km_from_home": 0.016,
+    "failed_attempts": 0.45,
+    "new_device": 1.5,
 }
 _CHANGES = (
-    ("amount", -0.006),  # Thieves start to test cards on small sums.
+    ("amount", -0.008),  # Thieves start to test cards on small sums.
     ("account_age_days", 0.0004),  # They take over old accounts instead of opening new ones.
     ("km_from_home", -0.016),  # They fake a place close to home.
 )

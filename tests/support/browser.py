@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.support.requirements import require
 
@@ -19,8 +19,26 @@ QUIET = [
 @contextmanager
 def chromium():
     program = require("chromium", "Chromium (chromium)")
+    expect.set_options(timeout=30_000)
     with (
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=program, args=QUIET) as browser,
     ):
         yield browser
+
+
+@contextmanager
+def watched_page(browser):
+    """A page on which a script's error, or a breach of the security policy, fails the test."""
+    problems = []
+
+    def note(message):
+        if "Content Security Policy" in message.text:
+            problems.append(message.text)
+
+    with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
+        page = context.new_page()
+        page.on("pageerror", problems.append)
+        page.on("console", note)
+        yield page
+    assert not problems

@@ -18,7 +18,10 @@ export function significant(value, digits = 3) {
   if (value === null) return "–";
   const size = Math.abs(value);
   const isExtreme = size > 0 && (size < 1e-4 || size >= 10 ** digits);
-  return (isExtreme ? value.toExponential(digits - 1) : value.toPrecision(digits)).replaceAll("-", "−");
+  return (isExtreme ? value.toExponential(digits - 1) : value.toPrecision(digits)).replaceAll(
+    "-",
+    "−",
+  );
 }
 
 export function age(seconds) {

@@ -14,7 +14,9 @@ let receivedAt = null;
 
 async function fetchView() {
   try {
-    const response = await fetch("dashboard/view.json", { signal: AbortSignal.timeout(TIMEOUT_MS) });
+    const response = await fetch("dashboard/view.json", {
+      signal: AbortSignal.timeout(TIMEOUT_MS),
+    });
     return response.ok ? await response.json() : null;
   } catch {
     return null;

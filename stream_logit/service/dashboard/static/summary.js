@@ -13,7 +13,10 @@ export function showHealth(status, reason) {
 export function showSummary(view) {
   const classes = view.model.includes("Softmax") && counted(view.classes, "class", "classes");
   setText("source", view.source === "-" ? "standard input" : visible(view.source));
-  setText("model", [view.model, counted(view.features, "feature"), classes].filter(Boolean).join(" · "));
+  setText(
+    "model",
+    [view.model, counted(view.features, "feature"), classes].filter(Boolean).join(" · "),
+  );
   showHealth(view.status, view.reason);
   showFigures(view);
   showAlarms(view);
@@ -23,15 +26,19 @@ function showFigures(view) {
   const { recent, lag, waiting, skipped, checkpoint_age } = view;
   const reasons = Object.entries(view.rejected).sort(([, a], [, b]) => b - a);
   const rejected = reasons.reduce((sum, [, n]) => sum + n, 0);
-  const causes = reasons.map(([reason, n]) => `${count(n)} ${reason.replaceAll("_", " ")}`).join(", ");
+  const causes = reasons
+    .map(([reason, n]) => `${count(n)} ${reason.replaceAll("_", " ")}`)
+    .join(", ");
+  const span = recent.events ? `last ${counted(recent.events, "label")}` : "no labels yet";
+  const baseline = recent.events ? `baseline ${fixed(recent.baseline_log_loss)}` : span;
   const figures = [
     figure("Events", count(view.events), `${count(view.learned)} learned`),
-    figure("Log loss", fixed(recent.log_loss), `${fixed(recent.baseline_log_loss)} for the base rate`),
-    figure("AUC", fixed(recent.auc), `over the last ${counted(recent.events, "label")}`),
-    figure("Accuracy", percent(recent.accuracy), `over the last ${counted(recent.events, "label")}`),
+    figure("Log loss", fixed(recent.log_loss), baseline),
+    figure("AUC", fixed(recent.auc), span),
+    figure("Accuracy", percent(recent.accuracy), span),
     figure("Throughput", pace(view.events_per_second), "events per second"),
-    lag !== null && figure("Lag", count(lag), "records behind"),
-    waiting !== null && figure("Waiting", count(waiting), "events without a label yet"),
+    lag !== null && figure("Lag", count(lag), "not yet read"),
+    waiting !== null && figure("Waiting", count(waiting), "for a label"),
     rejected > 0 && figure("Rejected", count(rejected), causes, "warning"),
     skipped > 0 && figure("Skipped", count(skipped), "left the topic unread", "warning"),
     checkpoint_age !== null && figure("Checkpoint", age(checkpoint_age), "ago"),
@@ -45,9 +52,15 @@ function figure(name, value, detail, tone = false) {
 }
 
 function showAlarms({ alarms, alarm_count }) {
-  const note = alarm_count > 1 ? `${count(alarm_count)} so far, latest first.` : "What changed, and when.";
+  const note =
+    alarm_count > 1 ? `${count(alarm_count)} so far, latest first.` : "What changed, and when.";
   setText("alarms-note", note);
   const item = ({ event, time, message }) =>
-    element("li", {}, visible(message), element("small", {}, `Event ${count(event)} · ${moment(time)}`));
+    element(
+      "li",
+      {},
+      visible(message),
+      element("small", {}, `Event ${count(event)} · ${moment(time)}`),
+    );
   fill(byId("alarms"), alarms.map(item));
 }

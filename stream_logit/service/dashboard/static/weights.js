@@ -18,8 +18,17 @@ export function showWeights(view) {
   const weights = view.features || view.learned ? view.weights : [];
   const recorded = weights.filter((weight) => weight.past);
   if (userHasChosen) chartOnly(recorded.map(keyOf).filter((key) => colours.has(key)));
-  else chartOnly(recorded.filter((w) => !w.is_intercept).slice(0, CHARTED_AT_FIRST).map(keyOf));
-  showChart(view, recorded.filter((weight) => colours.has(keyOf(weight))));
+  else
+    chartOnly(
+      recorded
+        .filter((w) => !w.is_intercept)
+        .slice(0, CHARTED_AT_FIRST)
+        .map(keyOf),
+    );
+  showChart(
+    view,
+    recorded.filter((weight) => colours.has(keyOf(weight))),
+  );
   showTable(view, weights);
 }
 
@@ -31,7 +40,9 @@ export function toggleWeight(key) {
 function chartOnly(keys) {
   for (const key of colours.keys()) if (!keys.includes(key)) colours.delete(key);
   const taken = [...colours.values()];
-  const free = Array.from({ length: COLOURS }, (_, i) => `series-${i}`).filter((c) => !taken.includes(c));
+  const free = Array.from({ length: COLOURS }, (_, i) => `series-${i}`).filter(
+    (c) => !taken.includes(c),
+  );
   for (const key of keys) if (!colours.has(key)) colours.set(key, free.shift());
 }
 
@@ -40,9 +51,12 @@ function showChart(view, weights) {
   const bands = banded.length ? ", with 95% credible bands" : "";
   setText("weights-note", `Logits per typical change in each feature${bands}.`);
   const { events } = view.history;
-  const traces = [...banded.map((w) => band(events, w)), ...weights.map((w) => meanLine(events, w))];
+  const traces = [
+    ...banded.map((w) => band(events, w)),
+    ...weights.map((w) => meanLine(events, w)),
+  ];
   draw("weights-chart", traces, {
-    ...alongEvents("weights-chart", view),
+    ...alongEvents(view),
     yaxis: { range: verticalRange(weights), zeroline: true, zerolinecolor: colour("muted") },
     hovermode: "closest",
   });
@@ -51,7 +65,9 @@ function showChart(view, weights) {
 /** Fits every mean and the present bands. The first bands may be as wide as the prior. */
 function verticalRange(weights) {
   const values = weights.flatMap(({ past, now: [mean, reach], scale }) =>
-    [mean - reach, mean + reach, ...past.filter(Boolean).map(([then]) => then)].map((v) => v * scale),
+    [mean - reach, mean + reach, ...past.filter(Boolean).map(([then]) => then)].map(
+      (v) => v * scale,
+    ),
   );
   const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
   const padding = 0.12 * (high - low) || 1;
@@ -66,7 +82,9 @@ function meanLine(events, weight) {
     `${significant(mean)} ${plusMinus(reach)} per unit`;
   const means = past.map((estimate) => estimate && estimate[0] * scale);
   return {
-    ...line(events, means, colour(colours.get(keyOf(weight))), { width: weight.alarmed ? 3 : 1.75 }),
+    ...line(events, means, colour(colours.get(keyOf(weight))), {
+      width: weight.alarmed ? 3 : 1.75,
+    }),
     hovertext: past.map((estimate, i) => estimate && describe(estimate, i)),
     hoverinfo: "text",
   };
@@ -76,8 +94,15 @@ function meanLine(events, weight) {
 function band(events, weight) {
   const stretches = [[]];
   weight.past.forEach((estimate, i) => (estimate ? stretches.at(-1).push(i) : stretches.push([])));
-  const edge = (side) => (i) => [events[i], (weight.past[i][0] + side * weight.past[i][1]) * weight.scale];
-  const outline = stretches.flatMap((run) => [...run.map(edge(1)), ...run.map(edge(-1)).reverse(), [null, null]]);
+  const edge = (side) => (i) => [
+    events[i],
+    (weight.past[i][0] + side * weight.past[i][1]) * weight.scale,
+  ];
+  const outline = stretches.flatMap((run) => [
+    ...run.map(edge(1)),
+    ...run.map(edge(-1)).reverse(),
+    [null, null],
+  ]);
   return {
     x: outline.map(([x]) => x),
     y: outline.map(([, y]) => y),
@@ -91,18 +116,37 @@ function band(events, weight) {
 function showTable(view, weights) {
   const features = weights.filter((weight) => !weight.is_intercept);
   const listed = new Set(features.map((weight) => weight.feature)).size;
-  const which = listed < view.features ? `The top ${listed} of ${counted(view.features, "feature")}` : "In logits";
-  setText("table-note", `${which}. Click a name to chart it.`);
-  const largest = Math.max(1e-9, ...features.map(({ now: [mean], scale }) => Math.abs(mean * scale)));
-  fill(byId("weights"), weights.map((weight) => row(weight, 40 / largest)));
+  const which =
+    listed < view.features
+      ? `The top ${listed} of ${counted(view.features, "feature")}`
+      : "In logits";
+  setText("table-note", weights.length ? `${which}. Click a name to chart it.` : "None yet.");
+  const largest = Math.max(
+    1e-9,
+    ...features.map(({ now: [mean], scale }) => Math.abs(mean * scale)),
+  );
+  fill(
+    byId("weights"),
+    weights.map((weight) => row(weight, 40 / largest)),
+  );
 }
 
 function row(weight, percentPerLogit) {
-  const { feature, label, scale, now: [mean, reach] } = weight;
+  const {
+    feature,
+    label,
+    scale,
+    now: [mean, reach],
+  } = weight;
   const series = colours.get(keyOf(weight));
   const name = element(
     "button",
-    { value: keyOf(weight), title: visible(nameOf(weight)), "aria-pressed": `${!!series}`, disabled: !weight.past },
+    {
+      value: keyOf(weight),
+      title: visible(nameOf(weight)),
+      "aria-pressed": `${!!series}`,
+      disabled: !weight.past,
+    },
     element("bdi", {}, visible(feature)),
     label !== null && element("small", {}, `→ ${visible(label)}`),
     weight.alarmed && element("mark", {}, "drift"),
@@ -114,8 +158,11 @@ function row(weight, percentPerLogit) {
     { style: series ? `--series: var(--${series})` : false },
     element("td", {}, name),
     element("td", {}, !weight.is_intercept && interval),
-    element("td", { title: `A typical change is ${significant(scale)}` }, !weight.is_intercept && signed(mean * scale)),
-    element("td", {}, significant(mean)),
-    element("td", { class: "reach" }, plusMinus(reach)),
+    element(
+      "td",
+      { title: `A typical change is ${significant(scale)}` },
+      !weight.is_intercept && signed(mean * scale),
+    ),
+    element("td", { class: "mean" }, significant(mean), element("small", {}, plusMinus(reach))),
   );
 }
