@@ -17,8 +17,8 @@ lint: .venv/.test
 broker: .venv/.product  ## Apache Kafka on 127.0.0.1:9092; needs Java 17 and Maven
 	$(BIN)/python -m tests.support.broker
 
-bench: .venv/.bench
-	$(BIN)/python -m benchmarks
+bench: .venv/.bench  ## ONLY names some benchmarks, and DATA a folder of real streams
+	$(BIN)/python -m benchmarks $(ONLY) $(if $(DATA),--data $(DATA))
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -16,7 +16,7 @@ from stream_logit.demo.payments import BETWEEN_CHANGES, FIRST_CHANGE
 from stream_logit.demo.source import NAME, SimulatedSource
 from stream_logit.errors import StreamLogitError
 from stream_logit.service.lone_worker import LoneWorker
-from stream_logit.service.loop import _stop_request
+from stream_logit.service.loop import stop_request
 from stream_logit.service.settings import Settings, starting_model
 from stream_logit.streams.topics.address import Address, is_kafka
 from stream_logit.streams.topics.sink import TopicSink
@@ -54,7 +54,7 @@ def _publish(feed: Feed, given: Given) -> None:
     if not is_kafka(given["send"]):
         raise StreamLogitError("--send takes a topic, as in kafka://host:port/topic")
     address, client = Address.parse(given["send"]), options.source_options(given).client
-    with closing(TopicSink(address, client, given["partitions"])) as sink, _stop_request() as stop:
+    with closing(TopicSink(address, client, given["partitions"])) as sink, stop_request() as stop:
         _introduce()
         while not (feed.finished or stop.is_set()):
             sink.send((event["id"].encode(), msgspec.json.encode(event)) for event in feed.take())

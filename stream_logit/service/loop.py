@@ -3,13 +3,14 @@
 import logging
 import signal
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from stream_logit.models.archive import State
 from stream_logit.monitoring.snapshot import Snapshot
 from stream_logit.service.board import Board
+from stream_logit.service.pacer import Pacer
+from stream_logit.service.rehearsal import rehearse
 from stream_logit.service.worker import Worker
 
 REPORT_SECONDS = 0.5
@@ -25,13 +26,13 @@ def run(worker: Worker, board: Board | None = None, display: Display | None = No
 
     A failure leaves the last checkpoint as it is, and the next run goes on from there.
     """
-    next_report, problem = 0.0, None
-    with _stop_request() as stop:
+    reports, problem = Pacer(REPORT_SECONDS, share=0.05), None
+    with stop_request() as stop:
+        rehearse(worker.model, explains=board is not None, merges=worker.settings.group is not None)
         while not (stop.is_set() or worker.finished):
-            if time.monotonic() >= next_report:
-                start = time.monotonic()
-                problem = _log_change(problem, _report(worker, board, display).progress.problem)
-                next_report = start + max(REPORT_SECONDS, 20 * (time.monotonic() - start))
+            if reports.is_due:
+                with reports.doing():
+                    problem = _log_change(problem, _report(worker, board, display).progress.problem)
             worker.work()
             worker.complaints.review()
             worker.checkpoint_if_due()
@@ -59,7 +60,7 @@ def _log_change(before: str | None, problem: str | None) -> str | None:
 
 
 @contextmanager
-def _stop_request() -> Iterator[threading.Event]:
+def stop_request() -> Iterator[threading.Event]:
     """The first SIGINT or SIGTERM lets the batch in hand finish. A second ends the process."""
     stop = threading.Event()
 

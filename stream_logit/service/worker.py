@@ -16,12 +16,10 @@ from stream_logit.service.complaints import Complaints
 from stream_logit.service.folder import StateFolder
 from stream_logit.service.intake import Intake
 from stream_logit.service.join import OUTCOMES
+from stream_logit.service.pacer import Pacer
 from stream_logit.service.settings import Settings
 from stream_logit.service.tally import Tally
 from stream_logit.streams.contract import Reason
-
-_CHECKPOINT_SHARE = 0.1
-"""The most of its time that a run spends on checkpoints."""
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +46,7 @@ class Worker(abc.ABC):
         self.tally = Tally.from_state(self.saved["tally"]) if self.saved else Tally()
         self._has_news = False
         self._checkpointed_at = time.time()
-        self._next_checkpoint = time.monotonic() + settings.checkpoint_seconds
+        self._checkpoints = Pacer(settings.checkpoint_seconds, share=0.1)
 
     @abc.abstractmethod
     def work(self) -> None:
@@ -70,12 +68,12 @@ class Worker(abc.ABC):
         self.complaints.review(at_end=True)
 
     def checkpoint_if_due(self) -> None:
-        if time.monotonic() >= self._next_checkpoint:
-            self.checkpoint(only_news=True)
+        if self._checkpoints.is_due:
+            with self._checkpoints.doing():
+                self.checkpoint(only_news=True)
 
     def checkpoint(self, *, only_news: bool = False) -> None:
         """The sinks acknowledge first, so a checkpoint never passes a score that is unsent."""
-        start = time.monotonic()
         try:
             if self._has_news or not only_news:
                 self._save(self._commit())
@@ -85,10 +83,6 @@ class Worker(abc.ABC):
                 "the last one stands"
             ) from None
         self._has_news, self._checkpointed_at = False, time.time()
-        pause = max(
-            self.settings.checkpoint_seconds, (time.monotonic() - start) / _CHECKPOINT_SHARE
-        )
-        self._next_checkpoint = start + pause
 
     def progress(self) -> Progress:
         sources, outcomes = self.intake.sources, dict(self.tally.label_outcomes)

@@ -22,6 +22,7 @@ from stream_logit.service.group.link import Link, check_group
 from stream_logit.service.group.renumbering import renumbered
 from stream_logit.service.group.sources import GroupSources
 from stream_logit.service.intake import Steps
+from stream_logit.service.pacer import Pacer
 from stream_logit.service.pipeline import Result, process
 from stream_logit.service.settings import Settings
 from stream_logit.service.tally import Tally
@@ -77,7 +78,7 @@ class GroupWorker(Worker):
         self._in_doubt: tuple[Increment, _Round] | None = None
         self._sent = self._heard = 0
         self._committed: dict[Partition, int | None] = {}
-        self._next_exchange = 0.0
+        self._exchanges = Pacer(EXCHANGE_SECONDS, share=0.2)
         self._alarms: list[Alarm] = []
         self._shared_quality = self._quality()
         self._hear_alarms()
@@ -135,6 +136,7 @@ class GroupWorker(Worker):
             # Offsets can be trusted only once our last transaction has ended, one way or another.
             self._link.prepare()
             self._membership.renew()
+        self._membership.join()
         lease = self._membership.lease
         if lease is not self._lease:
             self._start_over(lease)
@@ -147,14 +149,15 @@ class GroupWorker(Worker):
         if steps := self.intake.next_steps():
             self._learn(steps)
         is_full = self._round.records >= MOST_EVENTS_PER_EXCHANGE
-        is_due = time.monotonic() >= self._next_exchange
+        is_due = self._exchanges.is_due
         is_due |= is_full or self._round.tally.learned >= self._sources.exchange_size(
             self.model.n_learned
         )
         if not self._has_uncommitted_work():
             self._listen(0.0)
         elif is_due:
-            self._exchange(lease)
+            with self._exchanges.doing():
+                self._exchange(lease)
 
     def _learn(self, steps: Steps) -> None:
         start = time.perf_counter()
@@ -169,7 +172,7 @@ class GroupWorker(Worker):
         return has_news or bool(self._round.results) or self._sources.offsets() != self._committed
 
     def _exchange(self, lease: Lease) -> None:
-        start, work, offsets = time.process_time(), self._round, self._sources.offsets()
+        work, offsets = self._round, self._sources.offsets()
         self._sent += 1
         quality = [
             now - then for now, then in zip(self._quality(), self._shared_quality, strict=True)
@@ -186,9 +189,6 @@ class GroupWorker(Worker):
         self._settle()
         if self._sources.is_first:
             self._link.snapshot_if_due(self.intake.source.decoder.state())
-        self._next_exchange = time.monotonic() + max(
-            EXCHANGE_SECONDS, 5 * (time.process_time() - start)
-        )
 
     def _outputs(self, work: _Round) -> list[Message]:
         settings, messages = self.settings, []

@@ -32,7 +32,11 @@ class Membership:
         self._to_watch: list[Partition] = []
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._stay, name="kafka-member", daemon=True)
-        self._thread.start()
+
+    def join(self) -> None:
+        """Until this is called, the other members keep all the partitions."""
+        if self._thread.ident is None:
+            self._thread.start()
 
     @property
     def lease(self) -> Lease | None:
@@ -49,6 +53,7 @@ class Membership:
 
     def close(self) -> None:
         self._closing.set()
+        self.join()  # The thread closes the member.
         self._thread.join(3)
 
     def _epoch(self) -> tuple[int, int]:

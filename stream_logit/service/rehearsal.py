@@ -1,0 +1,34 @@
+"""Kernels load or compile at their first call. Those calls come before the service is ready."""
+
+import logging
+import threading
+from typing import Any
+
+from stream_logit.models.learner import Learner
+from stream_logit.monitoring.monitor import Monitor
+from stream_logit.monitoring.progress import Progress
+
+_PATIENCE_SECONDS = 2.0
+_EVENTS = [{"number": float(i), "category": str(i % 2)} for i in range(4)]
+_LABELS = [0, 1, 0, 1]
+
+log = logging.getLogger(__name__)
+
+
+def rehearse(model: Learner[Any], *, explains: bool, merges: bool) -> None:
+    message = "compiling the kernels, which takes about 15 seconds on the first run only"
+    notice = threading.Timer(_PATIENCE_SECONDS, log.info, [message])
+    notice.start()
+    try:
+        stand_in = model.clone()
+        monitor = Monitor(stand_in)
+        monitor.observe(stand_in.score_and_learn(_EVENTS, _LABELS))
+        monitor.snapshot(Progress(""))
+        if explains:
+            stand_in.explain_one(_EVENTS[0])
+        if merges:
+            from stream_logit.models.merging import merge
+
+            merge([stand_in])  # type: ignore[type-var]
+    finally:
+        notice.cancel()
