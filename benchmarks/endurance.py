@@ -64,9 +64,7 @@ def checkpoints_while_events_wait(folder):
     join, journal, seconds = Join(1e9, False, 10**7), Journal(folder, None), []
     for step in range(100):
         for i in range(10_000):
-            join.add_event(
-                Entry(f"{step}.{i}", Stage.WAITING, "events/0", i, features=bytes(160)), 0
-            )
+            join.add_event(Entry(f"{step}.{i}", Stage.WAITING, "events/0", i, values=bytes(100)), 0)
         start = time.perf_counter()
         journal.append(join.take_changes(), join.entries)
         seconds.append(time.perf_counter() - start)

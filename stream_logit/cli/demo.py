@@ -2,9 +2,7 @@
 
 import json
 import logging
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 
 import msgspec
 
@@ -23,8 +21,6 @@ from stream_logit.streams.topics.sink import TopicSink
 
 _USUAL_RATE = 1000
 _TOP_RATE = 1_000_000
-_PATIENCE_SECONDS = 2.0
-_REHEARSED_EVENTS = 5000
 
 log = logging.getLogger(__name__)
 
@@ -42,10 +38,10 @@ def run_demo(given: Given) -> None:
 
 def _learn(feed: Feed, given: Given) -> None:
     def start(resources: ExitStack) -> LoneWorker:
-        with _explaining_a_wait():
-            _rehearse()
         _introduce()
-        return _worker(feed, resources)
+        return LoneWorker(
+            Settings(NAME, starting_model(None, {}, None)), resources, SimulatedSource(feed)
+        )
 
     run_worker(start, given, is_served=True)
 
@@ -70,28 +66,3 @@ def _introduce() -> None:
         f"{FIRST_CHANGE:,}",
         f"{BETWEEN_CHANGES:,}",
     )
-
-
-def _worker(feed: Feed, resources: ExitStack) -> LoneWorker:
-    settings = Settings(NAME, starting_model(None, {}, None))
-    return LoneWorker(settings, resources, SimulatedSource(feed))
-
-
-def _rehearse() -> None:
-    """Kernels compile at their first call. A throwaway worker makes those calls beforehand."""
-    with ExitStack() as resources:
-        worker = _worker(Feed(_TOP_RATE), resources)
-        while worker.tally.events < _REHEARSED_EVENTS:
-            worker.work()
-        worker.monitor.snapshot(worker.progress())
-
-
-@contextmanager
-def _explaining_a_wait() -> Iterator[None]:
-    message = "compiling the kernels, which takes about 15 seconds on the first run only"
-    notice = threading.Timer(_PATIENCE_SECONDS, log.info, [message])
-    notice.start()
-    try:
-        yield
-    finally:
-        notice.cancel()

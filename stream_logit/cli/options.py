@@ -191,7 +191,7 @@ late_labels = _together(
 serving = _together(
     _option(
         "--port",
-        "The HTTP port.  [default: 8000 for a topic, none for a file]",
+        "The HTTP port.  [default: 8000 if it is free; none for a file]",
         type=click.IntRange(0, 65535),
     ),
     _option("--host", "The address to listen on.", default="127.0.0.1"),

@@ -33,6 +33,10 @@ log = logging.getLogger(__name__)
 
 
 def to_bytes(state: State) -> bytes:
+    return b"".join(_pieces(state))
+
+
+def _pieces(state: State) -> list[bytes | memoryview]:
     arrays = io.BytesIO()
 
     def set_aside(value: object) -> object:
@@ -48,7 +52,7 @@ def to_bytes(state: State) -> bytes:
     digest = hashlib.sha256(tree)
     digest.update(arrays.getbuffer())
     header = _HEADER.pack(_SIGNATURE, FORMAT_VERSION, digest.digest(), len(tree))
-    return b"".join([header, tree, arrays.getbuffer()])
+    return [header, tree, arrays.getbuffer()]
 
 
 def from_bytes(data: bytes, origin: object) -> State:
@@ -80,11 +84,11 @@ def from_bytes(data: bytes, origin: object) -> State:
 
 def write(path: Path, state: State, *, keep_old_as: Path | None = None) -> None:
     """Replace the file in one step: a crash or a full disk leaves what was there before."""
-    data = to_bytes(state)
+    pieces = _pieces(state)
     handle, partial = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".partial")
     try:
         with open(handle, "wb") as file:
-            file.write(data)
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         if keep_old_as and path.exists():

@@ -72,6 +72,7 @@ class BatchEncoder:
         changing = (columns[learn | unusual] < 0).any(axis=0) if columns.min(initial=0) < 0 else []
         unusual |= (columns[:, changing] < 0).any(axis=1)
         unusual |= np.isnan(numbers[:, np.array(ids, dtype=int) < 0]).any(axis=1) & any(changing)
+        unusual |= _has_repeats(columns)
         if not is_clean:
             unusual |= (np.abs(numbers) >= limit).any(axis=1)
 
@@ -92,7 +93,7 @@ class BatchEncoder:
         columns = [np.where(missing & (np.array(ids) < 0), _NO_ENTRY, np.array(ids, np.int32))]
         for i in np.flatnonzero(missing.any(axis=0)):
             if self._encoder.flags_missing and ids[i] > 0:
-                flag = _category_column(self._vocabulary, missing_name(names[i]), str(names[i]))
+                flag = self._vocabulary.find(missing_name(names[i]), str(names[i]))
                 columns.append(np.where(missing[:, i], flag, _NO_ENTRY))
         columns += [_string_columns(self._vocabulary, *item) for item in strings.items()]
         entries = np.column_stack(columns).astype(np.int32, copy=False)
@@ -106,18 +107,16 @@ def _numeric_column(vocabulary: Vocabulary, name: Name) -> int:
     return column if column < 0 or vocabulary.is_numeric[column] else _ASK_ENCODER
 
 
-def _category_column(vocabulary: Vocabulary, name: str, field: str) -> int:
-    """A column that is not the field's own could be in the row twice, which the encoder mends."""
-    column = vocabulary.find(name, field)
-    if column < 0 or vocabulary.field_of[column] == vocabulary.field_number(field) > 0:
-        return column
-    return _ASK_ENCODER
+def _has_repeats(columns: Columns) -> Mask:
+    """Two fields may share a column, and only the encoder adds their values up."""
+    ordered = np.sort(columns, axis=1)
+    return ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] > 0)).any(axis=1)
 
 
 def _string_columns(vocabulary: Vocabulary, field: Name, cells: list[Any]) -> Columns:
     def column_of(cell: object) -> int:
         if isinstance(cell, str):
-            return _category_column(vocabulary, category_name(field, cell), str(field))
+            return vocabulary.find(category_name(field, cell), str(field))
         is_null = cell is None or (isinstance(cell, float) and np.isnan(cell))
         return _NO_ENTRY if is_null and field not in vocabulary.columns else _ASK_ENCODER
 
@@ -138,7 +137,7 @@ def _starts(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 def join(packed: list[Packed]) -> Rows:
-    columns, values = zip(*packed, strict=True) if packed else ((), ())
+    columns, values = [row[0] for row in packed], [row[1] for row in packed]
     return Rows(
         _starts(np.fromiter(map(len, columns), np.int64, len(packed)) // 4),
         np.frombuffer(bytearray().join(columns), np.int32),

@@ -13,6 +13,7 @@ from stream_logit.models.binding import NO_SCORE, bind_step
 from stream_logit.models.heads import Binary, Softmax
 from stream_logit.models.kernels import calls
 from stream_logit.models.kernels.links import LARGEST_LOGIT
+from stream_logit.models.kernels.priors import INTERCEPT_PRIOR, WEIGHT_PRIOR
 from stream_logit.models.kernels.state import INTERCEPT, Bayes
 from stream_logit.models.labels import UNLABELLED
 from stream_logit.models.learner import Learner
@@ -23,10 +24,6 @@ from stream_logit.models.tables import Batch
 from stream_logit.models.values import Features
 
 Forgetting = Literal["auto"] | float | None
-
-# Prior variances of the weights on standard values. The data soon adjusts the second.
-INTERCEPT_PRIOR = 9.0
-WEIGHT_PRIOR = 1.0
 
 
 class BayesianLearner(Learner[Bayes]):
@@ -58,7 +55,6 @@ class BayesianLearner(Learner[Bayes]):
         self._state.groups[["prior", "proposal"]][INTERCEPT] = intercept_prior, intercept_prior
         belief = self._state.belief
         belief["block_size"] = block_size + fit_intercept
-        belief["first_guess"] = WEIGHT_PRIOR
         belief["adaptive"] = forgetting == "auto"
         belief["rate"] = 0.0 if isinstance(forgetting, str) else -math.log1p(-(forgetting or 0.0))
         if fit_intercept:

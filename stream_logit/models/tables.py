@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
 from stream_logit.models.scores import Floats, Label
 from stream_logit.models.values import Features, as_name
 from stream_logit.models.vocabulary import Name
+
+if TYPE_CHECKING:  # It is slow to import, and single events do without it.
+    import narwhals as nw
 
 Batch = Any
 """A 2-D array, a data frame, or a sequence of dicts. An array's features are named 0, 1, 2, ..."""
@@ -58,7 +60,9 @@ def read_batch(batch: Batch) -> Table | Sequence[Features]:
     return [dict(enumerate(row)) for row in batch]
 
 
-def _read_frame(frame: nw.DataFrame[Any]) -> Table | list[Features]:
+def _read_frame(frame: "nw.DataFrame[Any]") -> Table | list[Features]:
+    import narwhals as nw
+
     number_names, numbers, strings = [], [], {}
     for series in frame.iter_columns():
         if series.dtype.is_numeric() or series.dtype == nw.Boolean:
@@ -71,7 +75,11 @@ def _read_frame(frame: nw.DataFrame[Any]) -> Table | list[Features]:
     return Table(len(frame), number_names, numbers, strings)
 
 
-def _as_frame(batch: Batch) -> nw.DataFrame[Any] | None:
+def _as_frame(batch: Batch) -> "nw.DataFrame[Any] | None":
+    if isinstance(batch, list | np.ndarray):
+        return None
+    import narwhals as nw
+
     frame = nw.from_native(batch, eager_only=True, pass_through=True)
     return frame if isinstance(frame, nw.DataFrame) else None
 

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from stream_logit.models.archive import State
@@ -12,10 +11,8 @@ from stream_logit.service.clocks import EventClock, WallClock
 from stream_logit.service.intake import Intake, Steps, is_featureless, plain_labels
 from stream_logit.service.join import Join, Lesson
 from stream_logit.service.settings import Settings
-from stream_logit.service.waiting import Entry, Stage
+from stream_logit.service.waiting import Entry, Stage, waiting_event
 from stream_logit.streams.contract import POLL_SECONDS, Batch, Source
-
-_encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
 
 
 class JoiningIntake(Intake):
@@ -101,9 +98,8 @@ class JoiningIntake(Intake):
                 entry = Entry(id, Stage.EARLY, partition, offset, label=label)
                 join.add_label(entry, time if time < math.inf else -math.inf)
             else:
-                entry = Entry(
-                    id, Stage.WAITING, partition, offset, 0, 0.0, _encode(x), weight, b"", label
-                )
+                entry = waiting_event(id, partition, offset, x, weight)
+                entry.label = label
                 plan.arrive(place, x, None, weight, entry if join.add_event(entry, time) else None)
         if not labels_are_cut_off:
             plan.learn(join.due(clock.now))
@@ -139,7 +135,7 @@ class _Plan:
 
     def learn(self, lessons: list[Lesson]) -> None:
         for entry, label in lessons:
-            self._add(_decode(entry.features), label, entry.weight, False, entry)
+            self._add(entry.features(), label, entry.weight, False, entry)
 
     def _add(self, x: Any, label: Any, weight: float, arrives: bool, entry: Entry | None) -> None:
         self.events.append(x)

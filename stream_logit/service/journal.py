@@ -1,5 +1,6 @@
 """Waiting events on disk. A checkpoint writes only what changed since the last one."""
 
+import itertools
 from pathlib import Path
 
 import msgspec
@@ -10,6 +11,7 @@ from stream_logit.models import archive
 from stream_logit.service.waiting import Changes, Entry, current
 
 _MOST_SEGMENTS = 256
+_SEGMENT_ENTRIES = 50_000
 _SLACK = 10_000
 
 _decoder = msgspec.msgpack.Decoder(list[Entry])
@@ -33,20 +35,21 @@ class Journal:
 
     def append(self, changes: Changes, entries: Changes) -> archive.State:
         """Write the changes, and return what the checkpoint must hold."""
-        for number in list(self._sizes)[:2] if changes else ():
+        for number in list(self._sizes)[: 2 + len(changes) // _SEGMENT_ENTRIES] if changes else ():
             is_crowded = len(self._sizes) > _MOST_SEGMENTS
             if is_crowded or sum(self._sizes.values()) > 3 * len(entries) + _SLACK:
                 for old in self._read(number):
                     if (entry := entries.get(old.id)) and entry.segment == number:
                         changes[old.id] = entry
                 del self._sizes[number]
-        if changes:
+        unwritten = iter(changes.values())
+        while segment := list(itertools.islice(unwritten, _SEGMENT_ENTRIES)):
             self._latest += 1
-            for entry in changes.values():
+            for entry in segment:
                 entry.segment = self._latest
-            packed = np.frombuffer(msgspec.msgpack.encode([*changes.values()]), np.uint8)
+            packed = np.frombuffer(msgspec.msgpack.encode(segment), np.uint8)
             archive.write(self._path(self._latest), {"changes": packed})
-            self._sizes[self._latest] = len(changes)
+            self._sizes[self._latest] = len(segment)
         return {"segments": list(self._sizes.items()), "latest": self._latest}
 
     def sweep(self) -> None:

@@ -1,5 +1,6 @@
 """The one loop behind files, pipes, topics and groups."""
 
+import gc
 import logging
 import signal
 import threading
@@ -29,6 +30,9 @@ def run(worker: Worker, board: Board | None = None, display: Display | None = No
     reports, problem = Pacer(REPORT_SECONDS, share=0.05), None
     with stop_request() as stop:
         rehearse(worker.model, explains=board is not None, merges=worker.settings.group is not None)
+        # Batches make many short-lived objects, which would have the collector scan all the rest.
+        gc.freeze()
+        gc.set_threshold(50_000)
         while not (stop.is_set() or worker.finished):
             if reports.is_due:
                 with reports.doing():

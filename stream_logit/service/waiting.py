@@ -1,9 +1,15 @@
 """What is kept about an id while its event and its label look for each other."""
 
 import enum
+import functools
+import json
+import sys
 from collections.abc import Iterable
+from typing import Any
 
 import msgspec
+
+_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder().decode
 
 
 class Stage(enum.IntEnum):
@@ -27,7 +33,8 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     """Orders the entries that fall due at one time."""
     deadline: float = 0.0
     """When the event stops waiting, or the early label does."""
-    features: bytes = b""
+    names: tuple[str, ...] = ()
+    values: bytes = b""
     weight: float = 1.0
     served: bytes = b""
     """The probabilities that the event was given."""
@@ -35,6 +42,26 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     label_time: float = 0.0
     segment: int = 0
     """The file of the journal that has this version of it."""
+
+    def __post_init__(self) -> None:
+        self.names, self.partition = _shared(self.names), sys.intern(self.partition)
+
+    def features(self) -> dict[str, Any]:
+        return dict(zip(self.names, _decode(self.values), strict=True))
+
+
+def waiting_event(id: str, partition: str, offset: int, x: dict[str, Any], weight: float) -> Entry:
+    try:
+        values = _encode([*x.values()])
+    except OverflowError:  # MessagePack's integers end at 64 bits, and the model wants floats.
+        values = _encode(json.loads(json.dumps([*x.values()]), parse_int=float))
+    return Entry(id, Stage.WAITING, partition, offset, 0, 0.0, tuple(x), values, weight)
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
+    """A million events with the same fields keep one copy of their names."""
+    return names
 
 
 Changes = dict[str, Entry]

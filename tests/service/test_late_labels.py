@@ -70,7 +70,7 @@ def test_a_replay_on_event_time_matches_the_live_order(cli, layout):
 
 def test_a_label_may_come_first_twice_or_too_late(cli):
     def event(id, t):
-        return {"id": id, "t": t, "x": t}
+        return {"id": id, "t": t, "x": t, "huge": 10**30}
 
     def label(id, t):
         return {"id": id, "t": t, "label": 1}
@@ -148,7 +148,7 @@ def test_classes_can_come_late_too(cli):
 
 
 def arrival(id, label=None):
-    return Entry(id, Stage.WAITING, "p", 0, features=b"{}", label=label)
+    return Entry(id, Stage.WAITING, "p", 0, values=b"[]", label=label)
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

@@ -9,8 +9,14 @@ from stream_logit.models.kernels.forgetting import outside_variance
 from stream_logit.models.kernels.gaussian import downdate
 from stream_logit.models.kernels.state import NUMBERS, Bayes
 
+# Variances of the weights on standard values. The data soon adjusts the second.
+INTERCEPT_PRIOR = 9.0
+WEIGHT_PRIOR = 1.0
+
 _SPACING = 1.2
 _STUBBORNNESS = 3.0  # How many well-known weights the first guess counts for.
+_NARROW_EVENT = 16  # With more features than this, they share the first guess between them.
+_OVERSTEP = 0.5
 _LARGEST_STEP = 2.0
 _RANGE = 16.0  # How far from the first guess a prior may go, either way.
 _MOST_FORGOTTEN = 0.1  # Past this, variances no longer tell how much evidence is in the means.
@@ -31,18 +37,28 @@ def estimate(state: Bayes) -> None:
     core, groups = state.core, state.groups
     for group in groups:
         group.squares = group.settled = 0.0
+    entries = 0
+    for j in range(1, len(core.columns)):
+        entries += core.columns[j].count
+    narrowness = min(_NARROW_EVENT * core.totals[0].learned / max(entries, 1), 1.0)
+    # Under a very unsure logit, updates move weights further than they settle them. Left
+    # uncorrected, that widens the prior, which makes the logit more unsure still.
+    overstep = _OVERSTEP * (1 - narrowness)
+
     for j in range(1, len(core.columns)):
         column = core.columns[j]
         group = groups[column.group]
         for k in range(core.totals[0].outputs if column.count else 0):
+            doubt = min(variance(state, k, j) / group.prior, 1 - 1e-9)
             group.squares += core.mean[k, j] ** 2
-            group.settled += max(1 - variance(state, k, j) / group.prior, 0.0)
+            group.settled += (1 - doubt) * (1 + overstep * doubt)
 
-    for g in range(NUMBERS, len(groups)):
-        group, guess = groups[g], state.belief[0].first_guess
-        prior = (group.squares + _STUBBORNNESS * guess) / (group.settled + _STUBBORNNESS)
-        prior = min(max(prior, group.prior / _LARGEST_STEP), group.prior * _LARGEST_STEP)
-        group.proposal = min(max(prior, guess / _RANGE), guess * _RANGE)
+    guess = WEIGHT_PRIOR * narrowness
+    for group in groups[NUMBERS:]:
+        if group.settled:
+            prior = (group.squares + _STUBBORNNESS * guess) / (group.settled + _STUBBORNNESS)
+            ceiling = min(group.prior * _LARGEST_STEP, WEIGHT_PRIOR * _RANGE)
+            group.proposal = min(max(prior, guess / _RANGE), ceiling)
 
 
 @subroutine

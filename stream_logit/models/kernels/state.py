@@ -62,7 +62,6 @@ BELIEF = np.dtype(
         ("members", "i8"),  # columns in the block
         ("block_size", "i8"),
         ("jaakkola", "i8"),
-        ("first_guess", "f8"),  # of a group's prior
         ("next_tuning", "f8"),  # of the priors, in events
         ("block_clock", "f8"),
         ("rate", "f8"),  # of forgetting, per event

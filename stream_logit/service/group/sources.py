@@ -46,7 +46,7 @@ class GroupSources:
         entries = self._waiting.read({partition.number for partition in committed})
         # The clock starts where the oldest wait did, and catches up as the backlog is read.
         starts = [
-            entry.deadline - (self._settings.label_wait or 0) for entry in entries if entry.features
+            entry.deadline - (self._settings.label_wait or 0) for entry in entries if entry.values
         ]
         clock = {"now": min(starts), "reached": {}} if starts else None
         return JoiningIntake(self._settings, self._events, self._labels, entries, clock)
