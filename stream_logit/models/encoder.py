@@ -32,7 +32,8 @@ class Encoder:
         self.flags_missing = not raw
         self._shape: _Shape | None = None
         self._misses = 0
-        self._last: tuple[Features, Packed] = {}, (b"", b"")
+        self._last: tuple[Flat, list[Any], Packed, int] = Flat({}), [], (b"", b""), 0
+        """An event is learned right after it is scored, so the work is kept for the next call."""
 
     def pack(self, x: Features, grow: bool) -> Packed:
         """With `grow`, new names get columns. An event that is refused adds none."""
@@ -41,7 +42,7 @@ class Encoder:
             try:
                 cells = shape.cells(x)
                 last_cells, packed = shape.last
-                if cells == last_cells:  # An event is learned right after it is scored.
+                if cells == last_cells:
                     return packed
                 numbers = cells[: shape.numbers]
                 if math.hypot(*numbers) < self.limit:  # Also false for NaN.
@@ -57,27 +58,30 @@ class Encoder:
         return self._pack_any(x, grow)
 
     def _pack_any(self, x: Features, grow: bool) -> Packed:
-        last_x, packed = self._last
+        vocabulary = self.vocabulary
+        flat, known, packed, size = self._last
         try:
-            if x == last_x:
-                return packed
+            is_last = size == len(vocabulary.names) and x is not None and x == flat.replica
         except (TypeError, ValueError):  # It holds an array, which has no plain equality.
-            pass
-        flat = flatten(x, self.limit)
-        if flat.missing:
-            self._mark_missing(flat)
-        columns: list[Any] = [*map(self.vocabulary.columns.get, flat.amounts)]
+            is_last = False
+        if not is_last:
+            flat = flatten(x, self.limit)
+            if flat.missing:
+                self._mark_missing(flat)
+            known = [*map(vocabulary.columns.get, flat.amounts)]
+        elif all(known) or not grow:
+            return packed
+
+        size, columns = len(vocabulary.names), known
         values: Collection[float] = flat.amounts.values()
-        is_known = all(columns)
-        if not is_known:
-            columns, values = self._place_new_names(flat, columns, grow)
+        if not all(known):
+            columns, values = self._place_new_names(flat, known[:], grow)
         elif self._misses <= 0:
             self._adopt_shape(x)
         self._misses -= 1
         pack_columns, pack_values = _packers(len(columns))
         packed = pack_columns(*columns), pack_values(*values)
-        if is_known and not grow and flat.amounts is x:
-            self._last = dict(x), packed
+        self._last = flat, known, packed, size
         return packed
 
     def _mark_missing(self, flat: Flat) -> None:
@@ -94,14 +98,18 @@ class Encoder:
         self, flat: Flat, columns: list[Any], grow: bool
     ) -> tuple[list[int], Collection[float]]:
         vocabulary, keys = self.vocabulary, [*flat.amounts]
-        new = [(as_name(keys[i]), i) for i, column in enumerate(columns) if not column]
+        new, start = [], -1
+        for _ in range(columns.count(None)):
+            start = columns.index(None, start + 1)
+            new.append(start)
         if grow and len(new) > 1:  # The order of an event's keys changes nothing.
-            new.sort(key=lambda entry: name_order(entry[0]))
+            new.sort(key=lambda i: name_order(as_name(keys[i])))
         place, may_repeat = vocabulary.add if grow else vocabulary.find, False
-        for name, i in new:
-            field = str(flat.fields[name]) if name in flat.fields else None
-            columns[i] = column = place(name, field)
-            may_repeat |= column > 0 and vocabulary.names[column] is not keys[i]
+        for i in new:
+            key = keys[i]
+            field = str(flat.fields[key]) if key in flat.fields else None
+            columns[i] = column = place(key if type(key) is str else as_name(key), field)
+            may_repeat |= column > 0 and vocabulary.names[column] is not key
         if may_repeat:
             return _merge_repeats(columns, flat.amounts.values())
         return columns, flat.amounts.values()

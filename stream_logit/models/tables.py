@@ -11,7 +11,7 @@ from stream_logit.models.values import Features, as_name
 from stream_logit.models.vocabulary import Name
 
 if TYPE_CHECKING:  # It is slow to import, and single events do without it.
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
 Batch = Any
 """A 2-D array, a data frame, or a sequence of dicts. An array's features are named 0, 1, 2, ..."""
@@ -61,7 +61,7 @@ def read_batch(batch: Batch) -> Table | Sequence[Features]:
 
 
 def _read_frame(frame: "nw.DataFrame[Any]") -> Table | list[Features]:
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     number_names, numbers, strings = [], [], {}
     for series in frame.iter_columns():
@@ -78,7 +78,7 @@ def _read_frame(frame: "nw.DataFrame[Any]") -> Table | list[Features]:
 def _as_frame(batch: Batch) -> "nw.DataFrame[Any] | None":
     if isinstance(batch, list | np.ndarray):
         return None
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     frame = nw.from_native(batch, eager_only=True, pass_through=True)
     return frame if isinstance(frame, nw.DataFrame) else None

@@ -3,7 +3,6 @@
 import math
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -21,24 +20,33 @@ LARGEST_RAW_VALUE = 1e15
 _BAGS = (list, tuple, set, frozenset, np.ndarray)
 
 
-@dataclass(slots=True)
 class Flat:
     """An event as named amounts."""
 
-    amounts: dict[Any, float]
-    fields: dict[str, Any]
-    """The field of each name that is a category."""
-    missing: list[Name]
+    __slots__ = ("amounts", "fields", "missing", "replica")
+
+    def __init__(self, amounts: dict[Any, float]) -> None:
+        self.amounts = amounts
+        self.fields: dict[str, Any] = {}
+        """The field of each name that is a category."""
+        self.missing: list[Name] = []
+        self.replica: dict[Any, Any] | None = amounts
+        """Equal to the event for as long as that is not changed, or None if it is nested."""
 
 
 def flatten(x: Features, limit: float) -> Flat:
     """Raises ValueError or TypeError naming the feature at fault."""
-    if not isinstance(x, dict) and not isinstance(x, Mapping):
+    if type(x) is not dict and not isinstance(x, Mapping):
         raise TypeError(f"an event is a dict of features, not {type(x).__name__}")
-    if _has_only_numbers(x, limit):
-        flat = Flat(x, {}, [])  # type: ignore[arg-type]
+    try:
+        has_only_numbers = math.hypot(*x.values()) < limit  # Also false for NaN.
+    except (TypeError, ValueError, OverflowError):
+        has_only_numbers = False
+    if has_only_numbers:
+        flat = Flat({**x})
     else:
-        flat = Flat({}, {}, [])
+        flat = Flat({})
+        flat.replica = {**x}
         _add_object(flat, x, "", limit, depth=1)
     if len(flat.amounts) > MOST_FEATURES:
         raise ValueError(f"an event may have {MOST_FEATURES:,} features, not {len(flat.amounts):,}")
@@ -50,13 +58,6 @@ def as_name(key: object) -> Name:
     if type(key) is str:
         return key
     return int(key) if isinstance(key, (int, np.integer)) else str(key)
-
-
-def _has_only_numbers(x: Features, limit: float) -> bool:
-    try:
-        return math.hypot(*x.values()) < limit  # Also false for NaN.
-    except (TypeError, ValueError, OverflowError):
-        return False
 
 
 def _add_object(flat: Flat, x: Features, prefix: str, limit: float, depth: int) -> None:
@@ -72,9 +73,14 @@ def _add_object(flat: Flat, x: Features, prefix: str, limit: float, depth: int) 
             amounts[category], fields[category] = amounts.get(category, 0.0) + 1.0, name
         elif isinstance(value, _BAGS):
             _add_categories(flat, name, value)
+            if kind is list and flat.replica:
+                flat.replica[key] = value[:]
+            else:
+                flat.replica = None
         elif _is_missing(value):
             flat.missing.append(name)
         elif isinstance(value, dict | Mapping):
+            flat.replica = None
             _add_object(flat, value, f"{name}.", limit, depth + 1)
         else:
             amounts[name] = amounts.get(name, 0.0) + _as_number(name, value, limit)
