@@ -72,9 +72,9 @@ def events_per_exchange(learned: int, workers: int) -> int:
     """How many events a worker may learn before it shares them.
 
     Evidence is taken around the worker's own mean, which is far from the answer while the
-    posterior is wide. So the events that are not yet shared stay a small part of all so far.
+    posterior is wide. So the others' unshared events stay within a quarter of all so far.
     """
-    return max(learned // (8 * workers), 1)
+    return max(learned // max(4 * (workers - 1), 1), 1)
 
 
 def evidence_since(base: BayesianLearner, part: BayesianLearner) -> Evidence:

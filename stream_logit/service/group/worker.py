@@ -27,13 +27,13 @@ from stream_logit.service.pipeline import Result, process
 from stream_logit.service.settings import Settings
 from stream_logit.service.tally import Tally
 from stream_logit.service.worker import Worker, announce
-from stream_logit.streams.contract import POLL_SECONDS
+from stream_logit.streams.contract import POLL_SECONDS, Batch
 from stream_logit.streams.opening import dead_letters
 from stream_logit.streams.topics.client import KafkaError, Message, Partition
 from stream_logit.streams.topics.membership import Lease, Membership
 
 EXCHANGE_SECONDS = 0.25
-MOST_EVENTS_PER_EXCHANGE = 20_000
+MOST_EVENTS_PER_EXCHANGE = 50_000
 _REBALANCE_SECONDS = 15.0
 """A rebalance that takes longer than this makes the worker not ready."""
 
@@ -48,6 +48,7 @@ class _Round:
     common_columns: int
     results: list[Result] = dataclasses.field(default_factory=list)
     tally: Tally = dataclasses.field(default_factory=Tally)
+    messages: list[Message] = dataclasses.field(default_factory=list)
     records: int = 0
 
 
@@ -78,7 +79,7 @@ class GroupWorker(Worker):
         self._in_doubt: tuple[Increment, _Round] | None = None
         self._sent = self._heard = 0
         self._committed: dict[Partition, int | None] = {}
-        self._exchanges = Pacer(EXCHANGE_SECONDS, share=0.2)
+        self._exchanges = Pacer(EXCHANGE_SECONDS, share=0.05)
         self._alarms: list[Alarm] = []
         self._shared_quality = self._quality()
         self._hear_alarms()
@@ -162,7 +163,8 @@ class GroupWorker(Worker):
     def _learn(self, steps: Steps) -> None:
         start = time.perf_counter()
         result = process(self._round.model, self.intake, steps)
-        self._round.results.append(result)
+        self._round.messages += self._outputs(result)
+        self._round.results.append(dataclasses.replace(result, batch=Batch.empty()))
         self._round.tally.add(result.tally)
         self._round.records += len(result.scores.targets) + len(result.rejects)
         self.monitor.time_batch(time.perf_counter() - start)
@@ -181,7 +183,7 @@ class GroupWorker(Worker):
         increment = Increment(
             self._link.worker, self._sent, work.tally, evidence, quality, list(self._alarms)
         )
-        messages = self._outputs(work) + self._sources.waiting_messages(self.intake)
+        messages = work.messages + self._sources.waiting_messages(self.intake)
 
         self._in_doubt = increment, work
         self._link.commit(increment, messages, offsets, lease.token)
@@ -190,13 +192,12 @@ class GroupWorker(Worker):
         if self._sources.is_first:
             self._link.snapshot_if_due(self.intake.source.decoder.state())
 
-    def _outputs(self, work: _Round) -> list[Message]:
+    def _outputs(self, result: Result) -> list[Message]:
         settings, messages = self.settings, []
-        for result in work.results:
-            if settings.output and result.tally.events:
-                messages += self._link.messages(settings.output, result.table())
-            if settings.dead_letter and result.rejects:
-                messages += self._link.messages(settings.dead_letter, dead_letters(result.rejects))
+        if settings.output and result.tally.events:
+            messages += self._link.messages(settings.output, result.table())
+        if settings.dead_letter and result.rejects:
+            messages += self._link.messages(settings.dead_letter, dead_letters(result.rejects))
         return messages
 
     def _listen(self, seconds: float) -> None:
