@@ -27,7 +27,6 @@ class Legend:
     windows: Records
     """As the learner had them, but with `start` counted back from its last event."""
     base_counts: NDArray[np.int64]
-    priors: Floats
     classes: list[Label]
     adds_classes: bool
     events: int
@@ -63,7 +62,6 @@ def describe(base: BayesianLearner, part: BayesianLearner) -> tuple[Legend, Colu
         columns=records[columns],
         windows=windows,
         base_counts=base_counts[columns],
-        priors=state.groups["prior"][records["group"][columns]],
         classes=part.classes,
         adds_classes=len(part.classes) > len(base.classes),
         events=part.n_learned - base.n_learned,
@@ -77,9 +75,7 @@ def imitate(base: BayesianLearner, legend: Legend) -> Columns:
     """Give the base the part's columns, classes, units and priors, and its forgetting."""
     columns, _ = _admit(base, legend)
     state = base._state
-    merge_calls.set_units(state, columns, legend.columns)
-    state.groups["proposal"][state.core.columns["group"][columns]] = legend.priors
-    merge_calls.adopt_priors(state)
+    merge_calls.copy_settings(state, columns, legend.columns)
     merge_calls.forget(state, legend.forgotten - legend.owed)
     state.core.totals["clock"] += legend.owed
     return columns

@@ -4,6 +4,7 @@ A file is a header (signature, format version, SHA-256 of the rest, length of th
 tree, and the arrays that the tree refers to, in NumPy's own format. Reading runs no code from it.
 """
 
+import errno
 import hashlib
 import io
 import json
@@ -85,6 +86,8 @@ def from_bytes(data: bytes, origin: object) -> State:
 def write(path: Path, state: State, *, keep_old_as: Path | None = None) -> None:
     """Replace the file in one step: a crash or a full disk leaves what was there before."""
     pieces = _pieces(state)
+    if not path.parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, "No such folder", str(path.parent))
     handle, partial = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".partial")
     try:
         with open(handle, "wb") as file:

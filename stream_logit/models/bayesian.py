@@ -1,6 +1,7 @@
 """The Bayesian learners."""
 
 import math
+import numbers
 import random
 from typing import Any, Literal, Self
 
@@ -43,6 +44,8 @@ class BayesianLearner(Learner[Bayes]):
             check_choice("forgetting", forgetting, ["auto"])
         elif forgetting is not None:
             check_number("forgetting", forgetting, at_least=0, below=1)
+        if not isinstance(seed, numbers.Integral | None):
+            raise ValueError(f"seed must be an integer or None, not {seed!r}")
         check_count("block_size", block_size)
         self.prior_variance = prior_variance
         self.forgetting = forgetting
@@ -52,7 +55,7 @@ class BayesianLearner(Learner[Bayes]):
         super().__init__(raw=prior_variance is not None, fit_intercept=fit_intercept)
 
         intercept_prior = prior_variance or INTERCEPT_PRIOR
-        self._state.groups[["prior", "proposal"]][INTERCEPT] = intercept_prior, intercept_prior
+        self._state.groups["prior"][INTERCEPT] = intercept_prior
         belief = self._state.belief
         belief["block_size"] = block_size + fit_intercept
         belief["adaptive"] = forgetting == "auto"

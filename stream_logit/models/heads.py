@@ -6,8 +6,9 @@ import numpy as np
 
 from stream_logit.models.binding import NO_SCORE
 from stream_logit.models.labels import UNLABELLED, binary_target, check_weight, class_target
-from stream_logit.models.learner import Family, Learner
+from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Label
+from stream_logit.models.stateful import Family
 from stream_logit.models.values import Features
 
 _SPARE_SCORE = np.empty(3)  # Written by every binary learner, and read by none.

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from stream_logit.models.sgd import SGDLearner
 
 _WILD_GAP = 10.0
-_PRIOR_ROUNDS = 2
+_ROUNDS = 4
 
 
 class _History:
@@ -43,8 +43,8 @@ class _History:
         self.core.columns["count"][: self.width] = np.bincount(self.z.indices, minlength=self.width)
         self.core.totals[["learned", "outputs"]] = len(self.targets), learner._outputs
 
-    def optimize(self, penalty: Floats, solver: str) -> Objective:
-        objective = Objective(self.z, self.targets, self.weights, self.outputs, penalty)
+    def optimize(self, penalty: Floats, solver: str, moderation: Floats | None = None) -> Objective:
+        objective = Objective(self.z, self.targets, self.weights, self.outputs, penalty, moderation)
         self.theta = minimize(objective, solver)
         self.core.mean[: self.theta.shape[1], : self.width] = self.theta.T
         return objective
@@ -61,28 +61,42 @@ def fit_bayesian(learner: "BayesianLearner", X: Batch, y: Any, w: Any) -> None:
     members = [0] * learner.fit_intercept + sorted(by_count[: learner.block_size])
     size = state.belief["members"] = len(members)
     state.members[:size], state.core.columns["slot"][members] = members, range(size)
+    columns = state.core.columns[: history.width]
+    columns["prior"] = state.groups["prior"][columns["group"]]
 
-    _laplace(history, state, members)
-    for _ in range(0 if learner._raw else _PRIOR_ROUNDS):
-        calls.tune_priors(state, 4)
-        _laplace(history, state, members)
+    moderation = np.ones((len(history.targets), 1))
+    for turn in range(_ROUNDS):
+        if turn and not learner._raw:
+            calls.tune_priors(state, 3)
+        moderation = _variational_step(history, state, members, moderation)
     state.waypoints[:, : learner._outputs, :size] = history.theta[members].T
 
 
-def _laplace(history: _History, state: Bayes, members: list[int]) -> None:
-    """Set the posterior from the mode, and the curvature there."""
-    prior = state.groups["prior"][state.core.columns["group"][: history.width]]
-    objective = history.optimize(1 / prior / history.weights.sum(), "newton")
+def _variational_step(
+    history: _History, state: Bayes, members: list[int], moderation: Floats
+) -> Floats:
+    """Solve the R-VGA equations for all events at once, given each one's k. Return the new k."""
+    prior = state.core.columns["prior"][: history.width]
+    objective = history.optimize(1 / prior / history.weights.sum(), "newton", moderation)
     p = objective.probabilities(history.theta)
-    curvatures = history.weights[:, None] * p * (1 - p)
+    curvatures = history.weights[:, None] * moderation * p * (1 - p)
 
-    doubt = 1 / (1 + prior * (history.z.power(2).T @ curvatures).T)
+    squares = history.z.power(2)
+    doubt = 1 / (1 + prior * (squares.T @ curvatures).T)
     state.doubt[: len(doubt), : history.width] = doubt
+    doubt[:, members] = 0.0
+    variances = squares @ (doubt * prior).T
     block, size = objective.z[:, members], len(members)
     for k, curvature in enumerate(curvatures.T):
         evidence = block.T @ (block * curvature[:, None])
         evidence = evidence.toarray() if sparse.issparse(evidence) else evidence
-        state.covariance[k, :size, :size] = _invert(evidence + np.diag(1 / prior[members]))
+        covariance = _invert(evidence + np.diag(1 / prior[members]))
+        state.covariance[k, :size, :size] = covariance
+        variances[:, k] += (block * (block @ covariance)).sum(axis=1)
+
+    # A softmax's logit that matters is the gap between its two likeliest classes.
+    contenders = np.take_along_axis(variances, np.argsort(p, axis=1)[:, -2:], axis=1)
+    return 1 / np.sqrt(1 + np.pi / 8 * contenders.sum(axis=1, keepdims=True))
 
 
 def fit_sgd(learner: "SGDLearner", X: Batch, y: Any, w: Any, solver: str) -> None:

@@ -28,8 +28,13 @@ class Objective:
         weights: Floats,
         outputs: int | None,
         penalty: Floats,
+        moderation: Floats | None = None,
     ) -> None:
-        """`outputs` is the number of classes of a softmax, or None for one logit."""
+        """`outputs` is the number of classes of a softmax, or None for one logit.
+
+        A row's `moderation` multiplies its logits and divides its loss.
+        """
+        self._moderation = np.ones((len(targets), 1)) if moderation is None else moderation
         self.softmax, self.penalty = outputs is not None, penalty[:, None]
         self.share = (weights / weights.sum())[:, None]
         self.labels = 1.0 * (targets[:, None] == (np.arange(outputs) if outputs else [1]))
@@ -52,18 +57,18 @@ class Objective:
         return theta
 
     def probabilities(self, theta: Floats, rows: slice | np.ndarray = slice(None)) -> Floats:
-        logits = self._rows(rows) @ theta
+        logits = self._moderation[rows] * (self._rows(rows) @ theta)
         return special.softmax(logits, axis=1) if self.softmax else special.expit(logits)
 
     def value(self, phi: Floats) -> float:
         theta = self.theta(phi)
-        logits = self.z @ theta
+        logits = self._moderation * (self.z @ theta)
         if self.softmax:
             losses = -self.labels * special.log_softmax(logits, axis=1)
         else:
             losses = np.logaddexp(0.0, (1 - 2 * self.labels) * logits)
         penalties = self.penalty * theta**2 + self._guard * phi**2
-        return float((self.share * losses).sum() + penalties.sum() / 2)
+        return float((self.share * losses / self._moderation).sum() + penalties.sum() / 2)
 
     def gradient(self, phi: Floats, rows: slice | np.ndarray = slice(None)) -> Floats:
         """The gradient, or its estimate from some of the rows."""
@@ -77,7 +82,7 @@ class Objective:
 
         def times(flat: Floats) -> Floats:
             direction = self.theta(flat.reshape(self.shape))
-            change = p * (self.z @ direction)
+            change = p * self._moderation * (self.z @ direction)
             change -= p * change.sum(axis=1, keepdims=True)
             curved = self._to_phi(self.z.T @ (self.share * change) + self.penalty * direction)
             return curved.ravel() + self._guard * flat

@@ -34,7 +34,7 @@ def new_bayes(capacity: Capacity, block_size: int, prior: float, raw: bool) -> B
         _new_core(capacity, raw),
         new_event(capacity.columns, outputs, width),
         belief=np.zeros(1, layout.BELIEF),
-        groups=np.array([(prior, prior, 0.0, 0.0)], layout.GROUP).repeat(capacity.groups),
+        groups=np.array([(prior, 0.0, 0.0)], layout.GROUP).repeat(capacity.groups),
         members=np.zeros(width, np.uint32),
         covariance=aligned_zeros(outputs, width, width),
         doubt=np.ones((outputs, capacity.columns)),

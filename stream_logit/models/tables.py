@@ -48,11 +48,15 @@ def read_batch(batch: Batch) -> Table | Sequence[Features]:
         return _read_frame(frame)
     if isinstance(batch, Sequence) and not (batch and isinstance(batch[0], list | tuple)):
         return batch
-    if isinstance(batch, Mapping) or not (isinstance(batch, Sequence) or np.ndim(batch)):
+    if isinstance(batch, Mapping) or not (
+        isinstance(batch, Sequence) or hasattr(batch, "__array__")
+    ):
         raise TypeError(
             f"a batch is a 2-D array, a data frame or a list of dicts, not {type(batch).__name__}"
         )
     matrix = np.asarray(batch)
+    if np.ma.isMaskedArray(batch):
+        matrix = np.where(np.ma.getmask(batch), np.nan, matrix)
     if matrix.ndim != 2:
         raise ValueError(f"an array of events has 2 dimensions, not {matrix.ndim}")
     if matrix.dtype.kind in "biuf":

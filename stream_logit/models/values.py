@@ -54,10 +54,13 @@ def flatten(x: Features, limit: float) -> Flat:
 
 
 def as_name(key: object) -> Name:
-    """Integers stay integers, and any other key goes by its text."""
-    if type(key) is str:
-        return key
-    return int(key) if isinstance(key, (int, np.integer)) else str(key)
+    """Integers stay integers, and any other key goes by text that is the same in every process."""
+    if isinstance(key, (int, np.integer)):
+        return int(key)
+    if isinstance(key, (tuple, frozenset)):
+        parts = [str(as_name(part)) for part in key]
+        return ".".join(parts if isinstance(key, tuple) else sorted(parts))
+    return str(key)
 
 
 def _add_object(flat: Flat, x: Features, prefix: str, limit: float, depth: int) -> None:
@@ -65,7 +68,8 @@ def _add_object(flat: Flat, x: Features, prefix: str, limit: float, depth: int) 
         raise ValueError(f"feature {prefix[:-1]!r} is nested more than {DEEPEST_NESTING} deep")
     amounts, fields = flat.amounts, flat.fields
     for key, value in x.items():
-        name, kind = f"{prefix}{key}" if prefix else key, type(value)
+        name, kind = key if type(key) is str else as_name(key), type(value)
+        name = f"{prefix}{name}" if prefix else name
         if (kind is float or kind is int) and -limit < value < limit:
             amounts[name] = amounts.get(name, 0.0) + value
         elif isinstance(value, str):
@@ -74,7 +78,7 @@ def _add_object(flat: Flat, x: Features, prefix: str, limit: float, depth: int) 
         elif isinstance(value, _BAGS):
             _add_categories(flat, name, value)
             if kind is list and flat.replica:
-                flat.replica[key] = value[:]
+                flat.replica[key] = list(value)
             else:
                 flat.replica = None
         elif _is_missing(value):
@@ -106,7 +110,9 @@ def _is_missing(value: object) -> bool:
 
 
 def _as_number(name: Name, value: object, limit: float) -> float:
-    if not isinstance(value, numbers.Real | Decimal | np.bool_):
+    if isinstance(value, np.timedelta64) or not isinstance(
+        value, numbers.Real | Decimal | np.bool_
+    ):
         raise TypeError(
             f"feature {name!r} is a {type(value).__name__}; "
             "use a number, a string, a list of strings, a dict or None"

@@ -19,6 +19,7 @@ _KINDS: dict[int, Kind] = {
     inputs.MEAN: "input_mean",
 }
 _MAX_WARM_UP = 2**20
+_ALWAYS_AWAY = 64.0  # The dispersion of blocks that lie a standard deviation from the centre.
 
 
 class InputDrift:
@@ -55,8 +56,9 @@ class InputDrift:
         alarms = []
         for place in np.flatnonzero(self._profiles["found"]).tolist():
             profile = self._profiles[place]
-            # A clock or a counter fails its first tests. It never had a mean to shift from.
-            if profile["found"] - 1 != inputs.MEAN or profile["mean_tests"] > 2:
+            # A clock or a counter is always away from its past. It has no mean to shift from.
+            has_mean = profile["mean_tests"] > 2 and profile["dispersion"] < _ALWAYS_AWAY
+            if has_mean or profile["found"] - 1 != inputs.MEAN:
                 alarms.append(self._alarm(event, place))
             self._restart(place)
         return alarms

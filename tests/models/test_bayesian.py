@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.optimize import brentq
 from scipy.special import expit, log_expit, logit, softmax
+from sklearn.datasets import load_digits
 
 from stream_logit import BayesianLogisticRegression, BayesianSoftmaxRegression, vb_logit_fit_iter
 from tests.support.simulation import logistic_stream, losses, mixed_stream
@@ -100,7 +101,9 @@ def test_is_close_to_the_exact_posterior(truth, method):
     np.testing.assert_allclose(model.posterior.covariance, covariance, rtol=0.15)
 
 
-@pytest.mark.parametrize(("size", "intercept", "strength"), [(5000, 0, 1), (40_000, -5.5, 0.45)])
+@pytest.mark.parametrize(
+    ("size", "intercept", "strength"), [(5000, 0, 1), (10_000, 0, 2.5), (40_000, -5.5, 0.45)]
+)
 def test_95_percent_intervals_hold_the_truth(size, intercept, strength):
     held = []
     for seed in range(40):
@@ -161,6 +164,20 @@ def test_softmax_takes_classes_as_they_appear_and_nears_the_true_loss():
     draws = [list(model.sample_proba_one({0: 1}).values()) for _ in range(300)]
     expected = list(model.predict_proba_one({0: 1}).values())
     assert np.mean(draws, axis=0) == pytest.approx(expected, abs=0.01)
+
+
+def test_hundreds_of_noise_features_do_not_drown_the_signal():
+    X, y = logistic_stream(5000, np.r_[1.0, -1.0, np.zeros(498)])
+    model = BayesianLogisticRegression()
+    assert losses(model, X, y)[-1000:].mean() < 0.6
+    assert model.weights[0] == pytest.approx(1, abs=0.3)
+
+
+def test_a_softmax_fit_is_as_sure_as_it_is_right():
+    X, y = load_digits(return_X_y=True)
+    train, test = np.arange(1200) % 3 > 0, np.arange(1200) % 3 == 0
+    model = BayesianSoftmaxRegression().fit(X[:1200][train], y[:1200][train])
+    assert losses(model, X[:1200][test], y[:1200][test]).mean() < 0.16
 
 
 def test_a_field_of_noise_earns_a_narrow_prior():

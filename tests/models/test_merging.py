@@ -62,6 +62,15 @@ def test_parts_that_met_other_features_and_scales(order):
     assert merged.predict_proba_one({"shared": 1000})[True] == pytest.approx(0.5, abs=0.03)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_flag_that_is_constant_in_each_part(order):
+    blank = BayesianLogisticRegression()
+    parts = [taught(blank, [{"on": on}] * 4000, (np.arange(4000) % 4 > 0) == on) for on in (0, 1)]
+    merged = merge(parts[::order])
+    rates = [merged.predict_proba_one({"on": on})[True] for on in (0, 1)]
+    assert rates == pytest.approx([0.25, 0.75], abs=0.02)
+
+
 def test_parts_that_met_other_classes():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(9000, 1))

@@ -41,6 +41,44 @@ def test_wild_values_do_not_stop_a_weight_learning(learner, wild, places):
 
 
 @every_learner
+@pytest.mark.parametrize("seed", range(4))
+def test_a_column_that_grows_ever_faster_is_learned(learner, seed):
+    rng, trend = np.random.default_rng(seed), 2 * np.linspace(0, 1, 10_000) ** 3
+    y = 2 * trend - 1 + rng.logistic(size=10_000) > 0
+    true_loss = np.logaddexp(0, (2 * trend - 1) * (1 - 2 * y)).mean()
+    assert losses(learner(), trend[:, None], y).mean() < 1.02 * true_loss
+
+
+@every_learner
+def test_a_new_level_keeps_what_was_learned_at_the_old_one(learner):
+    rng = np.random.default_rng(0)
+    price = np.where(np.arange(20_000) < 19_000, 100, 120) + 0.5 * rng.normal(size=20_000)
+    model = learner()
+    model.learn_many(price[:, None], (price - 100) / 10 + rng.logistic(size=20_000) > 0)
+    predicted = [model.predict_proba_one({0: level})[True] for level in (100, 120)]
+    assert predicted == pytest.approx([0.5, 0.88], abs=0.06)
+
+
+def test_a_long_tail_comes_to_count_in_full():
+    rng = np.random.default_rng(0)
+    amount, model = rng.lognormal(0, 2, 50_000), BayesianLogisticRegression()
+    model.learn_many(amount[:, None], 0.02 * amount - 2 + rng.logistic(size=50_000) > 0)
+    assert abs(model.weights[0] - 0.02) < 2 * model.weights_std[0]
+
+
+def test_keys_of_any_type_get_lasting_names():
+    model = SGDLogisticRegression()
+    model.learn_one({("a", np.int64(1)): 1, frozenset("cb"): 1, np.int8(3): 1}, True)
+    model.learn_one({("a", 1): 1, "b.c": 1, 3: 1}, True)
+    assert set(model.weights) == {"a.1", "b.c", 3}
+
+
+def test_an_array_cannot_be_scored_by_a_model_that_knows_names():
+    with pytest.raises(ValueError, match="by name"):
+        learn_each(SGDLogisticRegression(), [{"a": 1}], [True]).predict_many(X)
+
+
+@every_learner
 def test_near_twin_timestamps_leave_the_other_features_learnable(learner):
     times = 1.7e12 + 1000.0 * np.arange(len(X))
     twins = np.column_stack([X, times, times + np.arange(len(X)) % 7])

@@ -35,6 +35,12 @@ def test_a_second_pass_does_not_count_as_input(stream):
     assert monitor.events == stream.length
 
 
+def test_values_that_are_held_for_a_session_are_normal():
+    stream = Stream(0, length=60_000)
+    stream.x[:, 3] = stream.x[::10, 3].repeat(10)
+    assert findings(watch(stream.x, stream.labels())) == []
+
+
 def test_a_rising_missing_rate(stream):
     labels = stream.labels()
     stream.x[stream.random.random(stream.length) < np.where(stream.after, 0.4, 0.05), 3] = np.nan

@@ -14,7 +14,7 @@ def seat(state: Bayes, j: int) -> bool:
     """A column outside the block tries for a slot while any is free, and as its count doubles."""
     belief, column = state.belief[0], state.core.columns[j]
     if not column.count:
-        column.born = state.core.totals[0].learned
+        column.born, column.prior = state.core.totals[0].learned, prior(state, j)
     has_doubled = column.count >= _FIRST_CHALLENGE and not column.count & (column.count - 1)
     return (has_doubled or belief.members < belief.block_size) and challenge(state, j)
 

@@ -109,8 +109,7 @@ def variances(state: Bayes, columns: np.ndarray, out: Floats) -> None:
 @kernel
 def tune_priors(state: Bayes, rounds: int) -> None:
     for _ in range(rounds):
-        priors.estimate(state)
-        priors.apply_proposals(state)
+        priors.tune(state)
 
 
 @batch_kernel

@@ -9,6 +9,8 @@ swings that are over before a late label could arrive.
 import math
 
 from stream_logit.compiling import subroutine
+from stream_logit.models.kernels.gaussian import downdate, project
+from stream_logit.models.kernels.links import moderation
 from stream_logit.models.kernels.state import Bayes
 
 PERIOD = 256
@@ -22,7 +24,8 @@ _RECOIL = -1.8  # A score below this counts double, so that overshooting ends so
 
 @subroutine
 def prior(state: Bayes, j: int) -> float:
-    return state.groups[state.core.columns[j].group].prior
+    column = state.core.columns[j]
+    return column.prior if column.prior else state.groups[column.group].prior
 
 
 @subroutine
@@ -59,6 +62,43 @@ def relax_block(state: Bayes) -> None:
             for b in range(size):
                 state.covariance[k, a, b] *= 1 - share
             state.covariance[k, a, a] += share * prior(state, state.members[a])
+
+
+@subroutine
+def temper(state: Bayes) -> None:
+    """Doubt the scale of the weights again, by as much as the signal has grown.
+
+    Evidence that was taken while the weights were small overstates what it says about their scale,
+    as the curvature along them falls with the cube of their size.
+    """
+    core, belief, totals = state.core, state.belief[0], state.core.totals[0]
+    spread = 0.0
+    for j in state.members[totals.intercept : belief.members]:
+        for k in range(totals.outputs):
+            spread += core.mean[k, j] ** 2 * core.columns[j].count / totals.learned / totals.outputs
+    strength = 1 / moderation(spread)
+    growth = min((strength / belief.strength) ** 3, 2.0) if belief.strength else 1.0
+    belief.strength = max(belief.strength, strength)
+    for k in range(totals.outputs if growth > 1 else 0):
+        _relax_scale(state, k, growth)
+
+
+@subroutine
+def _relax_scale(state: Bayes, k: int, growth: float) -> None:
+    """Go part of the way back to the prior P, but only along d = P⁻¹μ."""
+    size, first, mean = state.belief[0].members, state.core.totals[0].intercept, state.core.mean[k]
+    slots, d, u = state.event.slots[: size - first], state.event.block_z, state.event.u[k, :size]
+    for i in range(len(slots)):
+        slots[i] = first + i
+        d[i] = mean[state.members[first + i]] / prior(state, state.members[first + i])
+    variance = project(state.covariance[k], slots, d, u)
+    for slot in range(size):
+        u[slot] = mean[state.members[slot]] - u[slot]  # (P − V)·d
+    room = 0.0
+    for i in range(len(slots)):
+        room += d[i] * u[slots[i]]
+    if room > 0:
+        downdate(state.covariance[k], size, u, -min((growth - 1) * variance / room, 0.5) / room)
 
 
 @subroutine

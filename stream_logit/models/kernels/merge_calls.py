@@ -23,13 +23,11 @@ def add_outputs(state: Bayes, outputs: int) -> None:
 
 
 @kernel
-def adopt_priors(state: Bayes) -> None:
-    priors.apply_proposals(state)
-
-
-@kernel
-def set_units(state: Bayes, columns: np.ndarray, theirs: Records) -> None:
+def copy_settings(state: Bayes, columns: np.ndarray, theirs: Records) -> None:
+    """Take on another learner's priors and units."""
     for i in range(len(columns)):
+        if theirs[i].prior:
+            priors.set_prior(state, columns[i], theirs[i].prior)
         if state.core.columns[columns[i]].window and _has_unit(theirs[i]):
             _move(state, columns[i], theirs[i].origin, 1 / theirs[i].per_unit, theirs[i].limit)
 
@@ -42,10 +40,13 @@ def _has_unit(column: Record) -> bool:
 @subroutine
 def _move(state: Bayes, j: int, origin: float, unit: float, limit: float) -> None:
     column = state.core.columns[j]
-    had_unit = _has_unit(column)
+    # Earlier events had this column at zero, and only a blank model has none of those.
+    has_history = _has_unit(column) or state.core.totals[0].learned > 0
+    if not _has_unit(column):
+        column.per_unit, column.limit = 1 / unit, limit
     if origin != column.origin or abs(unit * column.per_unit - 1) > 1e-12:
         shift, ratio = units.adopt(state.core, j, origin, unit)
-        if had_unit:
+        if has_history:
             block.restate(state, j, shift, ratio)
     column.limit = limit
 
@@ -65,7 +66,7 @@ def pool_columns(
         column, other = state.core.columns[columns[i]], theirs[i]
         our_gain, their_gain = column.count - base_counts[i], other.count - base_counts[i]
         if not column.count:
-            column.born = learned
+            column.born, column.prior = learned, forgetting.prior(state, columns[i])
         column.count += their_gain
         if not (column.window and _has_unit(other)):
             continue
@@ -96,8 +97,8 @@ def _pool_units(state: Bayes, j: int, other: Record, share: float) -> None:
     unit = math.sqrt((1 - share) * (ours**2 + our_gap**2) + share * (theirs**2 + their_gap**2))
     if 1 / units.CLOSE_ENOUGH < unit / ours < units.CLOSE_ENOUGH:
         unit = ours
-    reach = max(our_gap + units.LIMIT * ours, their_gap + units.LIMIT * theirs) / unit
-    _move(state, j, origin, unit, min(max(reach, units.LIMIT), 4 * units.LIMIT))
+    reach = max(our_gap + column.limit * ours, their_gap + other.limit * theirs) / unit
+    _move(state, j, origin, unit, min(max(reach, units.LIMIT), max(4 * units.LIMIT, column.limit)))
 
 
 @kernel

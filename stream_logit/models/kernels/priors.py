@@ -1,11 +1,12 @@
 """Empirical Bayes: the numbers share a prior variance, as do the categories of each field.
 
 Each is re-estimated from the weights that it governs, ever less often. A field of meaningless ids
-earns a narrow prior, and a field of telling words a wide one.
+earns a narrow prior, and a field of telling words a wide one. A weight far too large for its
+group's prior gets one of its own.
 """
 
 from stream_logit.compiling import subroutine
-from stream_logit.models.kernels.forgetting import outside_variance
+from stream_logit.models.kernels.forgetting import outside_variance, prior, temper
 from stream_logit.models.kernels.gaussian import downdate
 from stream_logit.models.kernels.state import NUMBERS, Bayes
 
@@ -17,8 +18,10 @@ _SPACING = 1.2
 _STUBBORNNESS = 3.0  # How many well-known weights the first guess counts for.
 _NARROW_EVENT = 16  # With more features than this, they share the first guess between them.
 _OVERSTEP = 0.5
+_STANDS_OUT = 9.0  # Three of its group's standard deviations, squared.
 _LARGEST_STEP = 2.0
-_RANGE = 16.0  # How far from the first guess a prior may go, either way.
+_NARROWEST = 1 / 16  # Of the first guess.
+_WIDEST = 64.0
 _MOST_FORGOTTEN = 0.1  # Past this, variances no longer tell how much evidence is in the means.
 
 
@@ -27,38 +30,63 @@ def tune_if_due(state: Bayes) -> None:
     belief, totals = state.belief[0], state.core.totals[0]
     if totals.learned >= belief.next_tuning and not totals.raw and totals.clock < _MOST_FORGOTTEN:
         belief.next_tuning = totals.learned * _SPACING + 16
-        estimate(state)
-        apply_proposals(state)
+        tune(state)
+        temper(state)
 
 
 @subroutine
-def estimate(state: Bayes) -> None:
+def tune(state: Bayes) -> None:
     """MacKay's rule: the sum of squared weights, over how many of them the data has settled."""
-    core, groups = state.core, state.groups
-    for group in groups:
-        group.squares = group.settled = 0.0
-    entries = 0
+    core, entries = state.core, 0
     for j in range(1, len(core.columns)):
         entries += core.columns[j].count
     narrowness = min(_NARROW_EVENT * core.totals[0].learned / max(entries, 1), 1.0)
     # Under a very unsure logit, updates move weights further than they settle them. Left
     # uncorrected, that widens the prior, which makes the logit more unsure still.
-    overstep = _OVERSTEP * (1 - narrowness)
-
-    for j in range(1, len(core.columns)):
-        column = core.columns[j]
-        group = groups[column.group]
-        for k in range(core.totals[0].outputs if column.count else 0):
-            doubt = min(variance(state, k, j) / group.prior, 1 - 1e-9)
-            group.squares += core.mean[k, j] ** 2
-            group.settled += (1 - doubt) * (1 + overstep * doubt)
+    _sum_by_group(state, _OVERSTEP * (1 - narrowness))
 
     guess = WEIGHT_PRIOR * narrowness
-    for group in groups[NUMBERS:]:
+    for group in state.groups[NUMBERS:]:
         if group.settled:
-            prior = (group.squares + _STUBBORNNESS * guess) / (group.settled + _STUBBORNNESS)
-            ceiling = min(group.prior * _LARGEST_STEP, WEIGHT_PRIOR * _RANGE)
-            group.proposal = min(max(prior, guess / _RANGE), ceiling)
+            estimate = (group.squares + _STUBBORNNESS * guess) / (group.settled + _STUBBORNNESS)
+            group.prior = _towards(group.prior, max(estimate, _NARROWEST * guess))
+    for j in range(1, len(core.columns)):
+        if core.columns[j].prior:
+            shared = state.groups[core.columns[j].group].prior
+            wanted = _mean_square(state, j) if _stands_out(state, j) else shared
+            set_prior(state, j, _towards(core.columns[j].prior, wanted))
+
+
+@subroutine
+def _sum_by_group(state: Bayes, overstep: float) -> None:
+    core = state.core
+    for group in state.groups:
+        group.squares = group.settled = 0.0
+    for j in range(1, len(core.columns)):
+        if core.columns[j].count:
+            group = state.groups[core.columns[j].group]
+            for k in range(core.totals[0].outputs):
+                doubt = min(variance(state, k, j) / prior(state, j), 1 - 1e-9)
+                group.squares += min(core.mean[k, j] ** 2, _STANDS_OUT * group.prior)
+                group.settled += (1 - doubt) * (1 + overstep * doubt)
+
+
+@subroutine
+def _mean_square(state: Bayes, j: int) -> float:
+    outputs, total = state.core.totals[0].outputs, 0.0
+    for k in range(outputs):
+        total += state.core.mean[k, j] ** 2
+    return total / outputs
+
+
+@subroutine
+def _stands_out(state: Bayes, j: int) -> bool:
+    return _mean_square(state, j) > _STANDS_OUT * state.groups[state.core.columns[j].group].prior
+
+
+@subroutine
+def _towards(current: float, wanted: float) -> float:
+    return min(wanted, current * _LARGEST_STEP, _WIDEST)
 
 
 @subroutine
@@ -68,24 +96,18 @@ def variance(state: Bayes, k: int, j: int) -> float:
 
 
 @subroutine
-def apply_proposals(state: Bayes) -> None:
-    """Swap each group's prior for its proposal, leaving the evidence as it is."""
-    core = state.core
-    for j in range(1, len(core.columns)):
-        column = core.columns[j]
-        group = state.groups[column.group]
-        if group.proposal == group.prior or not (column.count or column.slot >= 0):
-            continue
-        precision = 1 / group.proposal - 1 / group.prior
-        for k in range(core.totals[0].outputs):
-            if column.slot >= 0:
-                add_precision(state, k, j, precision, 1.0)
-            else:
-                d = 1 + precision * group.prior * state.doubt[k, j]
-                core.mean[k, j] /= d
-                state.doubt[k, j] *= group.prior / group.proposal / d
-    for group in state.groups:
-        group.prior = group.proposal
+def set_prior(state: Bayes, j: int, new: float) -> None:
+    """Swap a column's prior, leaving the evidence as it is."""
+    column, old = state.core.columns[j], prior(state, j)
+    precision = 1 / new - 1 / old
+    for k in range(state.core.totals[0].outputs if precision else 0):
+        if column.slot >= 0:
+            add_precision(state, k, j, precision, 1.0)
+        else:
+            d = 1 + precision * old * state.doubt[k, j]
+            state.core.mean[k, j] /= d
+            state.doubt[k, j] *= old / new / d
+    column.prior = new
 
 
 @subroutine

@@ -11,7 +11,7 @@ from stream_logit.models.kernels.state import ADAGRAD, INTERCEPT, INVERSE_SQRT, 
 from stream_logit.models.kernels.units import dot, gather, observe, review
 
 _ADAGRAD_START = 0.25  # About one event's worth, so that a first step is not a full stride.
-_LARGEST_GROWTH = 2.0  # A unit that grows more had values past the limit, which the weight fitted.
+_MATURE = 256  # Values, after which a weight is worth keeping when its unit doubles.
 
 
 @subroutine
@@ -45,10 +45,17 @@ def step(
     for i in range(count):
         j = event.columns[i]
         if observe(core, j, event.values[i], event.z[i]):
-            shift, ratio = review(core, j)
-            for k in range(totals.outputs):
-                core.mean[k, INTERCEPT] += shift * decayed(state, k, j)
-                core.mean[k, j] *= min(ratio, _LARGEST_GROWTH)
+            _restate(state, j, *review(core, j))
+
+
+@subroutine
+def _restate(state: Sgd, j: int, shift: float, ratio: float) -> None:
+    """Keep the raw weight, unless its unit grew so much that this would only magnify its noise."""
+    core = state.core
+    for k in range(core.totals[0].outputs):
+        core.mean[k, INTERCEPT] += shift * decayed(state, k, j)
+        core.mean[k, j] *= min(ratio, 2.0 if core.columns[j].count >= _MATURE else 1.0)
+        state.squares[k, j] /= max(ratio, 1.0) ** 2
 
 
 @subroutine

@@ -36,7 +36,8 @@ COLUMN = np.dtype(
         ("clock", "f8"),  # as of its last update
         ("count", "i8"),  # events with z other than zero
         ("born", "i8"),  # the first of them
-        ("group", "i8"),  # whose prior it has
+        ("prior", "f8"),  # variance of its weight, or 0 until it is met and takes its group's
+        ("group", "i8"),
         ("slot", "i4"),  # its place in the full-covariance block, or -1
         ("window", "i4"),  # its place among the windows, or 0 if its units are fixed
     ]
@@ -47,6 +48,7 @@ WINDOW = np.dtype(
     [
         ("start", "i8"),  # events before the window, and those in it where the value was missing
         ("length", "i8"),  # moves that end it
+        ("anchored", "i8"),  # the origin stays until windows are this long again
         ("moves", "i8"),  # values other than the origin
         ("zeros", "i8"),  # moves to zero
         ("strays", "i8"),  # latest moves in a row that were past the limit
@@ -63,6 +65,7 @@ BELIEF = np.dtype(
         ("block_size", "i8"),
         ("jaakkola", "i8"),
         ("next_tuning", "f8"),  # of the priors, in events
+        ("strength", "f8"),  # the most that the logit has varied, as `temper` measures it
         ("block_clock", "f8"),
         ("rate", "f8"),  # of forgetting, per event
         ("adaptive", "i8"),
@@ -77,7 +80,6 @@ BELIEF = np.dtype(
 GROUP = np.dtype(
     [
         ("prior", "f8"),  # variance of a weight on z
-        ("proposal", "f8"),
         ("squares", "f8"),
         ("settled", "f8"),
     ]

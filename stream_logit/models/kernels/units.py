@@ -13,7 +13,7 @@ from stream_logit.compiling import subroutine
 from stream_logit.models.kernels.state import INTERCEPT, Core, Event, Floats, Indices, Record
 
 LIMIT = 6.0
-"""How many units from the origin a value can count for."""
+"""How many units from the origin a value can count for, until such values prove usual."""
 SMALLEST_UNIT = 1e-100
 LARGEST_VALUE = 1e100
 FIRST_WINDOW = 2
@@ -21,6 +21,8 @@ FIRST_WINDOW = 2
 CLOSE_ENOUGH = math.sqrt(2)
 FAR_OFF = 16.0
 _LONGEST_STRAY_RUN = 64
+_PLAUSIBLE_LEAP = 100.0
+_STRETCH = 1.1
 
 
 @subroutine
@@ -146,12 +148,20 @@ def observe(core: Core, j: int, value: float, z: float) -> bool:
         window.nearest_stray = min(window.nearest_stray, distance) if window.strays else distance
         window.strays += 1
         value = column.origin + z / column.per_unit
+        if window.strays == 1:
+            column.limit = _bounded(column, column.limit * _STRETCH)
     if not window.moves:
         window.first = value
     window.moves += 1
     window.offsets += value - window.first
     window.squares += z * z
     return window.moves >= window.length or _has_strayed(window)
+
+
+@subroutine
+def _bounded(column: Record, limit: float) -> float:
+    """A limit at which one value still weighs less than all the others together."""
+    return max(min(limit, math.sqrt(column.count) / 2), LIMIT)
 
 
 @subroutine
@@ -168,7 +178,9 @@ def review(core: Core, j: int) -> tuple[float, float]:
     origin, unit = column.origin, 1 / column.per_unit
 
     if _has_strayed(window):
+        # Measured from the old origin, a new level keeps the old one in range.
         ratio, length = window.nearest_stray / unit, FIRST_WINDOW
+        window.anchored = max(window.anchored, window.length) if ratio < _PLAUSIBLE_LEAP else 0
     else:
         ratio = math.sqrt(window.squares / window.moves)
         length = FIRST_WINDOW if ratio < 1 / FAR_OFF else 2 * window.length
@@ -178,13 +190,15 @@ def review(core: Core, j: int) -> tuple[float, float]:
         rests = events - window.moves
         if 2 * window.zeros >= events:
             origin = 0.0
-        elif 3 * rests < events and core.totals[0].intercept:
+        elif 3 * rests < events and core.totals[0].intercept and window.length >= window.anchored:
             origin = window.first + (window.offsets + rests * (origin - window.first)) / events
     if not 1 / CLOSE_ENOUGH < ratio < CLOSE_ENOUGH:
         unit *= max(ratio, SMALLEST_UNIT)
 
     open_window(window, learned, length)
-    return adopt(core, j, origin, unit)
+    shift, ratio = adopt(core, j, origin, unit)
+    column.limit = _bounded(column, (column.limit + abs(shift)) / ratio)
+    return shift, ratio
 
 
 @subroutine

@@ -27,7 +27,8 @@ MISSING, ABSENT, NOVEL, MEAN = range(4)
 """The tests. The first three are on the share of events in which the field is so."""
 
 PROFILE = record(
-    floats=RULER + "shift squares values_seen mean_tests past_events before after",
+    floats=RULER
+    + "shift squares values_seen mean_tests blocks dispersion past_events before after",
     integers="opened_at started_at last_seen last_novel warm_up found",
     counts=3,
     past_counts=3,
@@ -43,6 +44,8 @@ _THRESHOLD = 20.0
 _MAX_STEP = 12.0
 """One block cannot raise an alarm alone, so the last one shows what a change has led to."""
 _MEAN_SHIFT = 0.5
+_PLAIN_DISPERSION = 1.5
+_DISPERSION_BLOCKS = 64
 _MIN_VALUES = 16
 _MIN_PRESENCE = 0.05
 _RATE_SLACK = 0.02
@@ -172,14 +175,30 @@ def _test_mean(profile: Record) -> None:
         for side in range(2):
             shift = _MEAN_SHIFT * (1 - 2 * side)
             step = evidence_of_shift(shift, profile.shift, profile.squares, count)
+            step /= max(profile.dispersion / _PLAIN_DISPERSION, 1.0)
             if _accumulate(profile, MEAN + side, step):
                 now = profile.centre + profile.sum / count / profile.inverse_scale
                 _report(profile, MEAN, profile.centre, now)
             calm &= profile.evidence[MEAN + side] <= _THRESHOLD / 2
     if calm:
+        _note_dispersion(profile, count)
         refit(profile, fading(count, profile.values_seen), True)
         profile.values_seen += count
     profile.mass = profile.sum = profile.sum_of_squares = profile.shift = profile.squares = 0.0
+
+
+@subroutine
+def _note_dispersion(profile: Record, count: float) -> None:
+    """How much more a block's mean varies than it would if its values were independent.
+
+    Values that come in sessions, or wander, say less each, and the test weighs them so.
+    """
+    if profile.values_seen:  # The first block has no centre to vary from.
+        profile.blocks += 1
+        seen = profile.shift**2 / count
+        if profile.mean_tests:  # A change that is under way must not pass for usual.
+            seen = min(seen, 4 * max(profile.dispersion, 1.0))
+        profile.dispersion += (seen - profile.dispersion) / min(profile.blocks, _DISPERSION_BLOCKS)
 
 
 @subroutine
