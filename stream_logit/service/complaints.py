@@ -3,9 +3,13 @@
 import logging
 import time
 
+import numpy as np
+
+from stream_logit.service.intake import LABEL_WITHOUT_EVENT
+from stream_logit.service.pipeline import Result
 from stream_logit.service.settings import Settings
 from stream_logit.service.tally import Tally
-from stream_logit.streams.contract import Reject, Source
+from stream_logit.streams.contract import Reason, Reject, Source
 
 _BURST = 200
 _LINES_PER_SECOND = 10
@@ -24,14 +28,29 @@ class Complaints:
         self._first_reject: Reject | None = None
         self._first_record_at: float | None = None
         self._has_judged = False
+        self._positives_only: int | None = 0
 
-    def note(self, tally: Tally, rejects: list[Reject]) -> None:
-        self._seen.add(tally)
-        if self._first_record_at is None and (tally.events or rejects):
+    def note(self, result: Result) -> None:
+        self._seen.add(result.tally)
+        if self._first_record_at is None and (result.tally.events or result.rejects):
             self._first_record_at = time.monotonic()
-        if rejects:
-            self._first_reject = self._first_reject or rejects[0]
-            self._log_rejects(rejects)
+        if result.rejects:
+            self._first_reject = self._first_reject or result.rejects[0]
+            self._log_rejects(result.rejects)
+        self._note_labels(result.scores.targets)
+
+    def _note_labels(self, targets: np.ndarray) -> None:
+        """Clicks have no negative labels, and dropping the rest leaves nothing to tell apart."""
+        if self._positives_only is None:
+            return
+        self._positives_only += int(np.count_nonzero(targets == 1))
+        if (targets == 0).any() or self._settings.fields.multiclass:
+            self._positives_only = None
+        elif self._positives_only >= _PATIENCE_RECORDS and self._seen.label_outcomes["expired"]:
+            log.warning(
+                "every label so far is positive; if silence means no, pass --unlabelled negative"
+            )
+            self._positives_only = None
 
     def review(self, *, at_end: bool = False) -> None:
         """Once there is enough to go by, say so if nothing can be learned."""
@@ -45,10 +64,11 @@ class Complaints:
             return
         self._has_judged = True
         fields = ", ".join(self._source.fields_seen) or "none"
+        has_stray_labels = seen.rejected[LABEL_WITHOUT_EVENT] or seen.rejected[Reason.BAD_LABEL]
         if not seen.events and self._first_reject:
             cause = self._first_reject.detail
             log.error("every record so far was rejected: %s. Fields seen: %s", cause, fields)
-        elif self._settings.label_wait is None and not seen.learned:
+        elif self._settings.label_wait is None and not (seen.learned or has_stray_labels):
             log.warning(
                 "no record so far has the label field %r, so events are only scored; name the "
                 "field with --label. Fields seen: %s",

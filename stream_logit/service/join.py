@@ -56,7 +56,7 @@ class Join:
         self._labelled: Queue = []
         self._undated: list[Entry] = []
         self._settled: deque[tuple[int, str]] = deque()
-        self._turn = 0
+        self._turn, self._now = 0, -math.inf
         for entry in sorted(entries, key=lambda entry: entry.turn):
             self._turn = entry.turn
             self._file(entry)
@@ -65,6 +65,10 @@ class Join:
     def is_full_of_labels(self) -> bool:
         return self.early >= self._capacity // 2
 
+    def awaits_label(self, id: str) -> bool:
+        entry = self.entries.get(id)
+        return entry is not None and entry.stage == Stage.WAITING and entry.label is None
+
     def take_changes(self) -> Changes:
         changes, self._changes = self._changes, {}
         return changes
@@ -72,7 +76,7 @@ class Join:
     def add_event(self, entry: Entry, time: float) -> bool:
         """Let an event wait, and tell whether it does. It may bring its own label."""
         known = self.entries.get(entry.id)
-        label, entry.label, entry.deadline = entry.label, None, time + self.wait
+        label, entry.label, entry.deadline = entry.label, None, self._deadline(time)
         is_repeat = known is not None and known.stage != Stage.EARLY
         # An id whose wait is long over may be used again.
         if known and is_repeat and (known.stage == Stage.WAITING or time <= known.deadline):
@@ -108,7 +112,7 @@ class Join:
             self.outcomes["over_capacity"] += 1
         else:
             entry.label_time = time
-            entry.deadline = time + self.wait if time > -math.inf else math.inf
+            entry.deadline = self._deadline(time) if time > -math.inf else math.inf
             self._put(entry)
 
     def withdraw(self, entry: Entry) -> None:
@@ -119,6 +123,7 @@ class Join:
 
     def due(self, now: float) -> list[Lesson]:
         """Let time pass."""
+        self._now = now
         lessons = self._labelled_by(now) if self._labelled else []
         while self._deadlines and self._deadlines[0][0] < now:
             if not (entry := self._pop(self._deadlines)):
@@ -139,13 +144,19 @@ class Join:
 
     def catch_up(self, now: float) -> list[Lesson]:
         """There are no more events for now, so labels that were read ahead need not hold back."""
-        undated, self._undated = self._undated, []
+        undated, self._undated = (self._undated, []) if now > -math.inf else ([], self._undated)
         for entry in undated:
             if self.entries.get(entry.id) is entry:
-                self.early -= 1
-                entry.deadline = now + self.wait if now > -math.inf else math.inf
+                self.early -= entry.stage == Stage.EARLY
+                self.waiting -= entry.stage == Stage.WAITING
+                entry.deadline = self._deadline(now)
                 self._put(entry)
         return self._labelled_by(math.inf) + self.due(now)
+
+    def _deadline(self, time: float) -> float:
+        """A record that comes behind its time still gets a whole wait. Without any time, no end."""
+        start = max(time, self._now)
+        return start + self.wait if start > -math.inf else math.inf
 
     def _label(
         self, entry: Entry, label: float | str, time: float, outcome: str = "joined"

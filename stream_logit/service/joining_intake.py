@@ -64,9 +64,9 @@ class JoiningIntake(Intake):
             return self._finish(plan, batch)
         if any(map(_has_backlog, self.sources)):
             return None
-        self.clock.catch_up()
-        plan.learn(self.join.catch_up(self.clock.now))
         self._is_drained = all(source.finished for source in self.sources)
+        self.clock.catch_up(is_final=self._is_drained)
+        plan.learn(self.join.catch_up(self.clock.now))
         return self._finish(plan, Batch.empty()) if plan.events or self.join.outcomes else None
 
     def _read_labels(self, batch: Batch) -> None:
@@ -86,7 +86,7 @@ class JoiningIntake(Intake):
         labels_are_cut_off = self._labels and self._labels.problem()
         rows = zip(events, weights, is_featureless(batch).tolist(), *_columns(batch), strict=True)
         for place, (x, weight, is_bare, id, offset, label, time) in enumerate(rows):
-            is_label = is_bare and label is not None
+            is_label = label is not None and (is_bare or join.awaits_label(id))
             time = clock.stamp(time, is_label)
             now = -math.inf if labels_are_cut_off else clock.now
             plan.learn(join.due(now))
@@ -96,7 +96,7 @@ class JoiningIntake(Intake):
                     plan.arrive(place, x, label, weight, None)
             elif is_label:
                 entry = Entry(id, Stage.EARLY, partition, offset, label=label)
-                join.add_label(entry, time if time < math.inf else -math.inf)
+                join.add_label(entry, time)
             else:
                 entry = waiting_event(id, partition, offset, x, weight)
                 entry.label = label

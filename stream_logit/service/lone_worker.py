@@ -64,7 +64,7 @@ class LoneWorker(Worker):
         if "dead_letter" in self._sinks and result.rejects:
             self._sinks["dead_letter"].write(dead_letters(result.rejects))
         self.tally.add(result.tally)
-        self.complaints.note(result.tally, result.rejects)
+        self.complaints.note(result)
         self.monitor.time_batch(time.perf_counter() - start)
         self._has_news = True
 

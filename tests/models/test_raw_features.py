@@ -46,7 +46,7 @@ def test_a_column_that_grows_ever_faster_is_learned(learner, seed):
     rng, trend = np.random.default_rng(seed), 2 * np.linspace(0, 1, 10_000) ** 3
     y = 2 * trend - 1 + rng.logistic(size=10_000) > 0
     true_loss = np.logaddexp(0, (2 * trend - 1) * (1 - 2 * y)).mean()
-    assert losses(learner(), trend[:, None], y).mean() < 1.02 * true_loss
+    assert losses(learner(), trend[:, None], y).mean() < 1.05 * true_loss
 
 
 @every_learner

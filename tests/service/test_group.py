@@ -111,6 +111,32 @@ def test_waiting_events_follow_their_partition(broker, start, library):
     assert summary["label_outcomes"]["duplicate"] == 500
 
 
+def test_a_worker_that_inherits_a_backlog_goes_back_in_event_time(broker, start):
+    stream, views, clicks = click_stream(6000), broker.create_topic(2), broker.create_topic(2)
+    labels = [{"id": e["id"], "t": e["t"] + 5, "label": 1} for e in stream if e["label"]]
+    options = [broker.url(views), "--labels", broker.url(clicks), "--label-wait", "30s"]
+    options += ["--time", "t", "--unlabelled", "negative"]
+    a, b = start("a", *options), start("b", *options)
+    until(lambda: a.log.count("info: reading t") > 1, "the rebalance")
+    b.process.send_signal(signal.SIGSTOP)
+    produce(broker, clicks, labels)
+    produce(broker, views, [without(event, "label") for event in stream])
+    until(lambda: a.metric("learned_total") + a.metric("waiting_events") == 6000, "the backlog")
+    outcomes = a.stop()["label_outcomes"]
+    assert outcomes["joined"] == len(labels)
+
+
+@every_client
+def test_partitions_that_are_added_are_read(broker, start, library):
+    topic, events = broker.create_topic(1), click_stream(1200)
+    worker = start("a", broker.url(topic), "--kafka-client", library)
+    for total in (2, 3):
+        broker.add_partitions(topic, total)
+        produce(broker, topic, events[600 * (total - 2) : 600 * (total - 1)])
+        worker.wait_for("learned_total", 600 * (total - 1))
+    assert worker.stop()["learned"] == 1200
+
+
 def test_one_change_raises_one_alarm_and_nothing_is_counted_twice(broker, start):
     rng, topic = np.random.default_rng(0), broker.create_topic(6)
     X = rng.normal(size=(24_000, 2))
@@ -129,7 +155,7 @@ def test_one_change_raises_one_alarm_and_nothing_is_counted_twice(broker, start)
 
 
 def test_a_new_worker_recovers_a_large_model_from_a_bounded_log(broker, cli, group, monkeypatch):
-    monkeypatch.setattr(model_log, "INCREMENTS_PER_SNAPSHOT", 5)
+    monkeypatch.setattr(model_log, "INCREMENTS_PER_SNAPSHOT", 3)
     topic = broker.create_topic(2)
     events = [e | {"tags": [f"{e['id']}.{i}" for i in range(10)]} for e in click_stream(3000)]
     produce(broker, topic, events)

@@ -16,6 +16,7 @@ from sklearn.metrics import log_loss
 
 from stream_logit import BayesianLogisticRegression, load
 from stream_logit.service import join, journal
+from stream_logit.service.clocks import WallClock
 from stream_logit.service.waiting import Entry, Stage
 from tests.support.service import Service, click_stream, read_lines, without, write_lines
 
@@ -77,11 +78,39 @@ def test_a_label_may_come_first_twice_or_too_late(cli):
 
     records = [label("first", 0), label("stray", 0), event("first", 1), event("twice", 2)]
     records += [event("twice", 2), label("twice", 3), label("twice", 4), event("late", 5)]
-    records += [{"t": 6, "x": 1}, event("wild", 9e9), label("late", 100), event("waits", 101)]
+    records += [{"t": 6, "x": 1}, label("late", 100), event("waits", 101)]
     summary = cli("run", write_lines("all.jsonl", records), *WAIT)
-    assert (summary["events"], summary["learned"], summary["waiting"]) == (7, 2, 1)
+    assert (summary["events"], summary["learned"], summary["waiting"]) == (6, 2, 1)
     cases = ["early", "joined", "repeated_event", "duplicate", "no_id", "unmatched", "late"]
-    assert summary["label_outcomes"] == dict.fromkeys(cases, 1) | {"expired": 2}
+    assert summary["label_outcomes"] == dict.fromkeys([*cases, "expired"], 1)
+
+
+@pytest.mark.parametrize(
+    ("places", "shift"), [([500], 7200), ([0], 3e7), ([500, 501, 502], 1e9), ([500], -1e9)]
+)
+def test_a_wrong_time_ends_no_other_wait(cli, places, shift):
+    records = [r | {"t": r["t"] + shift} if i in places else r for i, r in enumerate(INTERLEAVED)]
+    summary = cli("run", write_lines("all.jsonl", records), *WAIT)
+    assert summary["learned"] >= 4000 - len(places)
+
+
+def test_a_last_event_far_ahead_ends_every_wait(cli):
+    records = [*EVENTS[:100], EVENTS[100] | {"t": 1.8e9}]
+    summary = cli("run", write_lines("all.jsonl", records), *WAIT, "--unlabelled", "negative")
+    assert (summary["learned"], summary["waiting"]) == (100, 1)
+
+
+def test_a_label_may_bring_other_fields_and_only_positives_are_called_out(cli):
+    records = [r | {"via": "app"} if "label" in r else r for r in INTERLEAVED if r.get("label", 1)]
+    summary = cli("run", write_lines("all.jsonl", records), *WAIT)
+    assert (summary["events"], summary["learned"]) == (4000, len(records) - 4000)
+    assert "--unlabelled negative" in cli.log
+
+
+def test_the_wall_clock_makes_up_for_an_outage_only_by_degrees():
+    clock = WallClock({"now": time.time() - 3600})
+    clock.catch_up(is_final=False)
+    assert clock.now < time.time() - 3590
 
 
 @pytest.mark.parametrize("has_times", [True, False])

@@ -137,11 +137,18 @@ class Link:
     def _join(self) -> Ledger:
         settings = self._settings
         sources = {"SOURCE": sorted(self.topics)}
+        ids = {name: topic.id for name, topic in self.admin.describe(self.topics).items()}
         while (ledger := self._log.recover()) is None:
-            first = Ledger(settings.identity() | sources, settings.model)
+            first = Ledger(settings.identity() | sources | {"topic_ids": ids}, settings.model)
             self._transact(self._log.snapshot_messages(first, is_first=True), {}, None)
         owner, fix = f"the group {settings.group!r}", "use its options, or another --group"
         settings.check_identity(ledger.identity, owner, fix, sources)
+        for name, id in ids.items():
+            if ledger.identity["topic_ids"][name] != id:
+                raise StreamLogitError(
+                    f"the topic {name!r} was recreated since {owner} began; start a new group, "
+                    "with --initial-model to keep what was learned"
+                )
         return ledger
 
     def _recover(self) -> None:

@@ -6,7 +6,6 @@ Records before the last snapshot but one are deleted, so a new worker reads a bo
 import logging
 import struct
 import uuid
-from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -62,22 +61,21 @@ class ModelLog:
         self._admin, self._consumer, self._partition = admin, consumer, Partition(topic, 0)
         self._position = 0
         self._unfinished: dict[bytes, tuple[int, list[bytes]]] = {}
-        self._covers: deque[Cover] = deque(maxlen=2)
+        self._cover = _INCREMENT
+        """That of the last snapshot read."""
         self._increments = self._increment_bytes = self._snapshot_bytes = 0
 
     def recover(self) -> Ledger | None:
         """Read the whole topic. None if the group is new."""
         start = self._admin.offsets([self._partition], end=False)[self._partition]
         self._position, self._unfinished = start, {}
-        self._covers.clear()
+        self._cover = _INCREMENT
         snapshot, increments = None, []
         for fetched in read_up_to(self._admin, self._consumer, {self._partition: start}):
             for entry in self._assemble(fetched.offsets, fetched.values):
                 if entry.cover == _INCREMENT:
                     increments.append(entry)
-                elif entry.cover == self._covers[-1] and (
-                    not snapshot or entry.cover > snapshot.cover
-                ):
+                elif not snapshot or entry.cover > snapshot.cover:
                     snapshot = entry
         if snapshot is None:
             if increments or (start and not self._unfinished):
@@ -118,9 +116,9 @@ class ModelLog:
         )
 
     def trim(self) -> None:
-        """The margin of one snapshot lets a slow worker catch up without recovering."""
+        """Call it after writing a snapshot. Keeping the last one too lets slow workers catch up."""
         try:
-            self._admin.delete_before(self._partition, self._covers[0].needs)
+            self._admin.delete_before(self._partition, self._cover.needs)
         except KafkaError as error:
             log.warning("cannot trim %s, so new workers start slower: %s", self._partition, error)
 
@@ -154,8 +152,8 @@ class ModelLog:
         if entry.cover == _INCREMENT:
             self._increments += 1
             self._increment_bytes += len(entry.data)
-        elif not self._covers or entry.cover > self._covers[-1]:
-            self._covers.append(entry.cover)
+        elif entry.cover > self._cover:
+            self._cover = entry.cover
             self._increments, self._increment_bytes, self._snapshot_bytes = 0, 0, len(entry.data)
 
     def _decode(self, entry: _Entry) -> archive.State:

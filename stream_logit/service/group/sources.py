@@ -44,11 +44,10 @@ class GroupSources:
             return Intake(self._events)
         self._waiting.check_counts(self._counts())
         entries = self._waiting.read({partition.number for partition in committed})
-        # The clock starts where the oldest wait did, and catches up as the backlog is read.
-        starts = [
-            entry.deadline - (self._settings.label_wait or 0) for entry in entries if entry.values
-        ]
-        clock = {"now": min(starts), "reached": {}} if starts else None
+        clock = None
+        # Event time comes back from the records. The wall clock goes on from the oldest wait.
+        if not self._settings.fields.time and (ends := [e.deadline for e in entries if e.values]):
+            clock = {"now": min(ends) - (self._settings.label_wait or 0)}
         return JoiningIntake(self._settings, self._events, self._labels, entries, clock)
 
     @property

@@ -34,6 +34,7 @@ from stream_logit.streams.topics.membership import Lease, Membership
 
 EXCHANGE_SECONDS = 0.25
 MOST_EVENTS_PER_EXCHANGE = 50_000
+_TROUBLING_FAILURES = 3
 _REBALANCE_SECONDS = 15.0
 """A rebalance that takes longer than this makes the worker not ready."""
 
@@ -75,6 +76,7 @@ class GroupWorker(Worker):
         self._lease: Lease | None = None
         self._leased_at = time.monotonic()
         self._failure: str | None = None
+        self._failures = 0
         self._round = self._new_round()
         self._in_doubt: tuple[Increment, _Round] | None = None
         self._sent = self._heard = 0
@@ -95,7 +97,6 @@ class GroupWorker(Worker):
     def work(self) -> None:
         try:
             self._work()
-            self._failure = None
         except KafkaError as error:
             self._give_up(error)
             time.sleep(POLL_SECONDS)
@@ -156,6 +157,8 @@ class GroupWorker(Worker):
         )
         if not self._has_uncommitted_work():
             self._listen(0.0)
+            if not any(lag for source in self.intake.sources for lag in source.lag().values()):
+                self._failure, self._failures = None, 0
         elif is_due:
             with self._exchanges.doing():
                 self._exchange(lease)
@@ -187,7 +190,7 @@ class GroupWorker(Worker):
 
         self._in_doubt = increment, work
         self._link.commit(increment, messages, offsets, lease.token)
-        self._committed = dict(offsets)
+        self._committed, self._failure, self._failures = dict(offsets), None, 0
         self._settle()
         if self._sources.is_first:
             self._link.snapshot_if_due(self.intake.source.decoder.state())
@@ -214,7 +217,7 @@ class GroupWorker(Worker):
             for result in work.results:
                 seen = renumbered(result, work.model, self.model, work.common_columns)
                 self._alarms += self.monitor.detect(seen.scores, seen.arrived, seen.served)
-                self.complaints.note(result.tally, result.rejects)
+                self.complaints.note(result)
         self._hear_alarms()
         self._round, self._has_news = self._new_round(), True
 
@@ -241,9 +244,10 @@ class GroupWorker(Worker):
             log.info("reading %s", ", ".join(sorted(map(str, lease.offsets))) or "no partition")
 
     def _give_up(self, error: KafkaError) -> None:
-        if str(error) != self._failure:
-            log.warning("starting again from the last commit: %s", error)
-        self._failure = str(error)
+        """Every rebalance makes a commit fail, so only a run of failures is news."""
+        self._failures += 1
+        if self._failures >= _TROUBLING_FAILURES:
+            self._failure = f"commits fail: {error}"
         self._start_over(None)
         self._link.drop_transactor()
 

@@ -26,8 +26,13 @@ class KafkaPythonMember(ConsumerRebalanceListener):
     def __init__(self, client: "KafkaPythonClient", group: str, topics: Sequence[str]) -> None:
         self.rebalances = 0
         self._translating = client.translating
-        self._consumer = client.consumer(
-            group_id=group,
+        self._client, self._group, self._topics = client, group, list(topics)
+        self._subscribe()
+
+    def _subscribe(self) -> None:
+        self._seconds_outside = 0.0
+        self._consumer = self._client.consumer(
+            group_id=self._group,
             auto_offset_reset="latest",
             partition_assignment_strategy=[RangePartitionAssignor],
             session_timeout_ms=1000 * SESSION_SECONDS,
@@ -35,7 +40,7 @@ class KafkaPythonMember(ConsumerRebalanceListener):
             metadata_max_age_ms=5000,
         )
         self._native = self._consumer.native
-        self._native.subscribe(list(topics), listener=self)
+        self._native.subscribe(self._topics, listener=self)
 
     # The library calls these three on its own thread, where they may not use the network.
     def on_partitions_assigned(self, assigned: Any) -> None:
@@ -49,6 +54,13 @@ class KafkaPythonMember(ConsumerRebalanceListener):
 
     def poll(self, seconds: float) -> None:
         self._consumer.poll(seconds)
+        self._seconds_outside = 0.0 if self.rebalances % 2 else self._seconds_outside + seconds
+        # A join that new partitions set off is lost for good if it ends between two polls. No
+        # rebalance takes much longer than a session, so after that we start again.
+        if self._seconds_outside > self._native.config["session_timeout_ms"] / 1000 + 3:
+            lost = self._consumer
+            self._subscribe()
+            lost.close()
 
     def partitions(self) -> list[Partition]:
         return [Partition(*partition) for partition in self._native.assignment()]
