@@ -40,11 +40,15 @@ def entry_point(compiled: Any, *like: object) -> Callable[..., Any]:
     return compiled.compile(tuple(map(numba.typeof, like)))
 
 
-def subroutine(function: Function) -> Function:
+def subroutine(function: Function, **options: Any) -> Function:
     """Compile a function that only kernels in the same folder call."""
-    return numba.njit(
-        function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS
-    )
+    inner = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(function, **OPTIONS | inner | options)
+
+
+def summing_subroutine(function: Function) -> Function:
+    """A subroutine whose sums may be taken in any order, which lets them be vectorized."""
+    return subroutine(function, fastmath={"contract", "reassoc"})
 
 
 @functools.cache

@@ -59,7 +59,7 @@ class BatchEncoder:
         names, ids = [table.number_names[i] for i in order], tuple(sorted(found))
         numbers = table.number_block(start, stop, order)
         limit = self._encoder.limit
-        is_clean = not numbers.size or -limit < numbers.min() <= numbers.max() < limit
+        is_clean = np.sqrt(np.einsum("ij,ij", numbers, numbers)) < limit  # Also false for NaN.
         is_known = all(0 < column < _ASK_ENCODER for column in ids)
         if is_clean and is_known and not table.strings and len(ids) <= MOST_FEATURES:
             return Rows(*_dense_layout(ids, stop - start), numbers.ravel())

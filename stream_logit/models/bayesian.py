@@ -97,12 +97,16 @@ class BayesianLearner(Learner[Bayes]):
             Posterior(
                 names,
                 state.core.mean[k, columns],
-                state.covariance[k, block, block].copy(),
+                storage.mirrored(state.covariance[k, block, block]),
                 scale,
                 shift,
             )
             for k in range(self._outputs)
         ]
+
+    def _covariances(self, slots: NDArray[np.int32], others: NDArray[np.int32]) -> Floats:
+        lower = np.maximum(slots, others), np.minimum(slots, others)
+        return self._state.covariance[: self._outputs, *lower]
 
     def _block(self) -> NDArray[np.int32]:
         return self._state.members[: self._state.belief["members"][0]].astype(np.int32)
@@ -117,7 +121,7 @@ class BayesianLearner(Learner[Bayes]):
         mean, variances = self._standard_weights(columns)
         slots = self._state.core.columns["slot"][columns]
         inside, seats = slots >= 0, slots[slots >= 0]
-        block = self._state.covariance[: self._outputs, seats[:, None], seats]
+        block = self._covariances(seats[:, None], seats)
         variance = block @ z[inside] @ z[inside] + z[~inside] ** 2 @ variances[~inside]
         return z @ mean, np.maximum(variance, 0.0)
 

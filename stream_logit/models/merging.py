@@ -145,7 +145,7 @@ def _belief(model: BayesianLearner, pieces: Columns) -> tuple[Floats, Floats]:
     )
     slots = state.core.columns["slot"][pieces]
     both_seated = (slots[:, :, None] >= 0) & (slots[:, None, :] >= 0)
-    seated = state.covariance[:outputs, slots[:, :, None], slots[:, None, :]]
+    seated = model._covariances(slots[:, :, None], slots[:, None, :])
     return mean, np.where(both_seated, seated, variances[..., None] * np.eye(size))
 
 

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from stream_logit.models.kernels import calls
 from stream_logit.models.scores import Floats
+from stream_logit.models.storage import mirrored, padded
 
 
 def vb_logit_fit_iter(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, Floats, float]:
@@ -27,16 +28,18 @@ def vb_logit_fit_iter(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, Float
         raise ValueError(f"labels must be -1 or 1, not {labels[~np.isin(labels, [-1, 1])][0]}")
 
     size = rows.shape[1]
-    mean, covariance, curvatures = np.zeros(size), np.eye(size) / size, np.empty(len(rows))
+    mean, curvatures, width = np.zeros(size), np.empty(len(rows)), padded(size)
+    triangle = np.pad(np.eye(size) / size, (0, width - size))
     calls.drugowitsch(
         rows,
         (labels == 1).astype(np.int64),
         -size * np.log(size),
         mean,
-        covariance,
+        triangle,
         curvatures,
         np.arange(size, dtype=np.uint32),
-        np.empty(size),
+        *np.empty((2, width)),
     )
+    covariance = mirrored(triangle[:size, :size])
     precision = size * np.eye(size) + (rows.T * curvatures) @ rows
     return mean, covariance, precision, float(np.linalg.slogdet(covariance).logabsdet)

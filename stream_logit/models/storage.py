@@ -74,12 +74,18 @@ def new_event(columns: int, outputs: int, width: int) -> Event:
         *np.zeros((5, outputs)),  # type: ignore[call-arg]
         np.empty(width, np.uint32),
         np.empty(width),
+        aligned_zeros(width),
         aligned_zeros(outputs, width),
     )
 
 
 def padded(size: int) -> int:
     return -(-size // LANES) * LANES
+
+
+def mirrored(triangle: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The whole of a covariance of which kernels keep the lower triangle."""
+    return np.tril(triangle) + np.tril(triangle, -1).mT
 
 
 def aligned_zeros(*shape: int) -> NDArray[np.float64]:

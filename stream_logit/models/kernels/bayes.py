@@ -6,9 +6,15 @@ import numpy as np
 
 from stream_logit.compiling import subroutine
 from stream_logit.models.kernels import block, gaussian, links, priors, rules
-from stream_logit.models.kernels.forgetting import follow_trend, forget, outside_variance, prior
+from stream_logit.models.kernels.forgetting import (
+    follow_trend,
+    forget,
+    outside_variance,
+    prior,
+    width,
+)
 from stream_logit.models.kernels.state import UNSEEN_NUMBER, Bayes, Floats
-from stream_logit.models.kernels.units import LIMIT, dot, gather, observe, review
+from stream_logit.models.kernels.units import LIMIT, gather, observe, review
 
 
 @subroutine
@@ -18,14 +24,14 @@ def step(
     """Score a row into `out`, unless that is empty. Then learn from it, unless `target` is -1."""
     core, event, totals = state.core, state.event, state.core.totals[0]
     count = gather(core, event, columns, values)
-    in_block = _moments(state, count, _unseen_variance(state, columns, values))
+    in_block = _moments(state, count, _unseen_variance(state, columns, values), target >= 0)
     if len(out):
         _predict(state, out)
     if target < 0:
         return
 
-    if _make_room(state, count, target):
-        in_block = _moments(state, count, 0.0)
+    if _make_room(state, count if in_block < count else 0, target):
+        in_block = _moments(state, count, 0.0, True)
     _solve(state, target, weight)
     if state.belief[0].adaptive:
         follow_trend(state, in_block)
@@ -54,30 +60,29 @@ def _unseen_variance(state: Bayes, columns: np.ndarray, values: Floats) -> float
 
 
 @subroutine
-def _width(state: Bayes) -> int:
-    return (state.belief[0].members + gaussian.LANES - 1) & -gaussian.LANES
-
-
-@subroutine
-def _moments(state: Bayes, count: int, unseen_variance: float) -> int:
+def _moments(state: Bayes, count: int, unseen_variance: float, needs_u: bool) -> int:
     """Set each logit's mean and variance, and u. Return how many columns are in the block."""
     core, event = state.core, state.event
-    in_block, outside = 0, False
+    in_block, outside = np.uint64(0), False
     for i in range(count):
-        slot = core.columns[event.columns[i]].slot
+        slot, z = core.columns[event.columns[i]].slot, event.z[i]
         outside |= slot < 0
-        if slot >= 0 and event.z[i]:
-            event.slots[in_block], event.block_z[in_block] = slot, event.z[i]
-            in_block += 1
+        if slot >= 0 and z:
+            event.slots[in_block], event.block_z[in_block] = slot, z
+            in_block += np.uint64(1)
 
     for k in range(core.totals[0].outputs):
-        logit, u = dot(core.mean[k], event, count), event.u[k, : _width(state)]
-        variance = gaussian.project(state.covariance[k], event.slots[:in_block], event.block_z, u)
+        logit = gaussian.dot(core.mean[k], event.columns[:count], event.z)
+        slots, u = event.slots[:in_block], event.u[k, : width(state)]
+        if needs_u or 4 * in_block > len(u):
+            variance = gaussian.project(state.covariance[k], slots, event.block_z, event.spare, u)
+        else:
+            variance = gaussian.quadratic(state.covariance[k], slots, event.block_z)
         for i in range(count if outside else 0):
             if core.columns[event.columns[i]].slot < 0:
                 variance += outside_variance(state, k, event.columns[i]) * event.z[i] ** 2
         event.logits[k], event.variances[k] = logit, variance + unseen_variance
-    return in_block
+    return int(np.int64(in_block))
 
 
 @subroutine
@@ -128,7 +133,7 @@ def _update(state: Bayes, count: int, in_block: int) -> None:
     core, event, totals = state.core, state.event, state.core.totals[0]
     size = state.belief[0].members
     for k in range(totals.outputs):
-        g, shrink, u = event.gradients[k], event.shrinks[k], event.u[k, : _width(state)]
+        g, shrink, u = event.gradients[k], event.shrinks[k], state.event.u[k, : width(state)]
         for slot in range(size):
             core.mean[k, state.members[slot]] += g * u[slot]
         if state.core.totals[0].raw:
@@ -136,7 +141,7 @@ def _update(state: Bayes, count: int, in_block: int) -> None:
             gaussian.keep_definite(
                 state.covariance[k], event.slots[:in_block], event.block_z, after
             )
-        gaussian.downdate(state.covariance[k], size, u, shrink)
+        gaussian.downdate(state.covariance[k], u, shrink)
 
     for i in range(count if in_block < count else 0):
         j, z = event.columns[i], event.z[i]

@@ -2,6 +2,7 @@
 
 from stream_logit.compiling import subroutine
 from stream_logit.models.kernels.forgetting import outside_variance, prior
+from stream_logit.models.kernels.gaussian import entry
 from stream_logit.models.kernels.priors import add_precision
 from stream_logit.models.kernels.state import INTERCEPT, Bayes
 
@@ -90,10 +91,12 @@ def restate(state: Bayes, j: int, shift: float, ratio: float) -> None:
         if column.slot >= 0:
             covariance, slot = state.covariance[k], column.slot
             if shift:  # The intercept has the first slot.
-                for a in range(state.belief[0].members):
-                    covariance[0, a] += shift * covariance[slot, a]
-                for a in range(state.belief[0].members):
-                    covariance[a, 0] += shift * covariance[a, slot]
+                covariance[0, 0] += shift * (
+                    2 * covariance[slot, 0] + shift * covariance[slot, slot]
+                )
+                for a in range(1, state.belief[0].members):
+                    covariance[a, 0] += shift * entry(covariance, a, slot)
+                    covariance[0, a] = covariance[a, 0]
             before = covariance[slot, slot]
             add_precision(state, k, j, precision, ratio)
             if ratio < 1:

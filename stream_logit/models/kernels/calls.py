@@ -121,6 +121,7 @@ def drugowitsch(
     covariance: Floats,
     curvatures: Floats,
     slots: Indices,
+    spare: Floats,
     u: Floats,
 ) -> None:
     """The learners' update under the original routine's stopping rule, from `past` = logdet V."""
@@ -128,11 +129,11 @@ def drugowitsch(
         z, m = rows[i], 0.0
         for a in range(len(z)):
             m += z[a] * mean[a]
-        c = gaussian.project(covariance, slots, z, u)
+        c = gaussian.project(covariance, slots, z, spare, u)
         g, h = rules.jaakkola(m, c, labels[i], 1.0, past)
         for a in range(len(z)):
             mean[a] += g * u[a]
         gaussian.keep_definite(covariance, slots, z, c / (1 + h * c))
-        gaussian.downdate(covariance, len(z), u, h / (1 + h * c))
+        gaussian.downdate(covariance, u, h / (1 + h * c))
         past += rules.evidence_gain(m, c, labels[i] - 0.5, h)
         curvatures[i] = h

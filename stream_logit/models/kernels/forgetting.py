@@ -9,7 +9,7 @@ swings that are over before a late label could arrive.
 import math
 
 from stream_logit.compiling import subroutine
-from stream_logit.models.kernels.gaussian import downdate, project
+from stream_logit.models.kernels.gaussian import LANES, dot, downdate, project
 from stream_logit.models.kernels.links import moderation
 from stream_logit.models.kernels.state import Bayes
 
@@ -26,6 +26,12 @@ _RECOIL = -1.8  # A score below this counts double, so that overshooting ends so
 def prior(state: Bayes, j: int) -> float:
     column = state.core.columns[j]
     return column.prior if column.prior else state.groups[column.group].prior
+
+
+@subroutine
+def width(state: Bayes) -> int:
+    """The size of the block, with the padding that `gaussian` needs."""
+    return (state.belief[0].members + LANES - 1) & -LANES
 
 
 @subroutine
@@ -87,18 +93,20 @@ def temper(state: Bayes) -> None:
 def _relax_scale(state: Bayes, k: int, growth: float) -> None:
     """Go part of the way back to the prior P, but only along d = P⁻¹μ."""
     size, first, mean = state.belief[0].members, state.core.totals[0].intercept, state.core.mean[k]
-    slots, d, u = state.event.slots[: size - first], state.event.block_z, state.event.u[k, :size]
+    slots, d, u = (
+        state.event.slots[: size - first],
+        state.event.block_z,
+        state.event.u[k, : width(state)],
+    )
     for i in range(len(slots)):
         slots[i] = first + i
         d[i] = mean[state.members[first + i]] / prior(state, state.members[first + i])
-    variance = project(state.covariance[k], slots, d, u)
+    variance = project(state.covariance[k], slots, d, state.event.spare, u)
     for slot in range(size):
         u[slot] = mean[state.members[slot]] - u[slot]  # (P − V)·d
-    room = 0.0
-    for i in range(len(slots)):
-        room += d[i] * u[slots[i]]
+    room = dot(u, slots, d)
     if room > 0:
-        downdate(state.covariance[k], size, u, -min((growth - 1) * variance / room, 0.5) / room)
+        downdate(state.covariance[k], u, -min((growth - 1) * variance / room, 0.5) / room)
 
 
 @subroutine
@@ -107,9 +115,7 @@ def follow_trend(state: Bayes, in_block: int) -> None:
     event, belief = state.event, state.belief[0]
     pull = 0.0
     for k in range(state.core.totals[0].outputs):
-        along = 0.0
-        for i in range(in_block):
-            along += event.block_z[i] * state.trend[k, event.slots[i]]
+        along = dot(state.trend[k], event.slots[:in_block], event.block_z)
         pull += event.gradients[k] * along
         belief.pull_variance += event.shrinks[k] * along * along
     belief.pull += pull

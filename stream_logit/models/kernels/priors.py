@@ -6,8 +6,8 @@ group's prior gets one of its own.
 """
 
 from stream_logit.compiling import subroutine
-from stream_logit.models.kernels.forgetting import outside_variance, prior, temper
-from stream_logit.models.kernels.gaussian import downdate
+from stream_logit.models.kernels.forgetting import outside_variance, prior, temper, width
+from stream_logit.models.kernels.gaussian import downdate, entry
 from stream_logit.models.kernels.state import NUMBERS, Bayes
 
 # Variances of the weights on standard values. The data soon adjusts the second.
@@ -115,13 +115,14 @@ def add_precision(state: Bayes, k: int, j: int, precision: float, ratio: float) 
     """Add to the prior precision of a weight in the block, and multiply that weight by `ratio`."""
     covariance, mean, slot = state.covariance[k], state.core.mean[k], state.core.columns[j].slot
     size = state.belief[0].members
-    u, weight, before = state.event.u[k, :size], mean[j], covariance[slot, slot]
+    u, weight, before = state.event.u[k, : width(state)], mean[j], covariance[slot, slot]
     d = 1 + precision * before
+    u[size:] = 0.0
     for a in range(size):
-        u[a] = covariance[slot, a]
+        u[a] = entry(covariance, slot, a)
         mean[state.members[a]] -= precision / d * weight * u[a]
         covariance[slot, a] = covariance[a, slot] = u[a] * ratio / d
     mean[j] = weight * ratio / d
     covariance[slot, slot] = before * ratio * ratio / d
     u[slot] = 0.0  # Its row is set above, free of the cancellation that the step would bring.
-    downdate(covariance, size, u, precision / d)
+    downdate(covariance, u, precision / d)

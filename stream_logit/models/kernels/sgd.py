@@ -7,8 +7,9 @@ import numpy as np
 
 from stream_logit.compiling import subroutine
 from stream_logit.models.kernels import links
+from stream_logit.models.kernels.gaussian import dot
 from stream_logit.models.kernels.state import ADAGRAD, INTERCEPT, INVERSE_SQRT, Floats, Indices, Sgd
-from stream_logit.models.kernels.units import dot, gather, observe, review
+from stream_logit.models.kernels.units import gather, observe, review
 
 _ADAGRAD_START = 0.25  # About one event's worth, so that a first step is not a full stride.
 _MATURE = 256  # Values, after which a weight is worth keeping when its unit doubles.
@@ -42,6 +43,10 @@ def step(
         _descend_in_batches(state, count)
 
     totals.learned += 1
+    if totals.raw:  # There are no units to review.
+        for i in range(count):
+            core.columns[event.columns[i]].count += event.z[i] != 0
+        return
     for i in range(count):
         j = event.columns[i]
         if observe(core, j, event.values[i], event.z[i]):
@@ -61,7 +66,7 @@ def _restate(state: Sgd, j: int, shift: float, ratio: float) -> None:
 @subroutine
 def _logit(state: Sgd, k: int, count: int) -> float:
     if not state.descent[0].l2:
-        return dot(state.core.mean[k], state.event, count)
+        return dot(state.core.mean[k], state.event.columns[:count], state.event.z)
     logit = 0.0
     for i in range(count):
         logit += decayed(state, k, state.event.columns[i]) * state.event.z[i]

@@ -70,21 +70,6 @@ def _copy_known(
 
 
 @subroutine
-def dot(weights: Floats, event: Event, count: int) -> float:
-    """Four running sums, as one would have to wait for each addition."""
-    columns, z = event.columns, event.z
-    a = b = c = d = 0.0
-    for quarter in range(count // 4):
-        a += weights[columns[4 * quarter]] * z[4 * quarter]
-        b += weights[columns[4 * quarter + 1]] * z[4 * quarter + 1]
-        c += weights[columns[4 * quarter + 2]] * z[4 * quarter + 2]
-        d += weights[columns[4 * quarter + 3]] * z[4 * quarter + 3]
-    for i in range(count & -4, count):
-        a += weights[columns[i]] * z[i]
-    return (a + b) + (c + d)
-
-
-@subroutine
 def standardize(column: Record, value: float) -> float:
     z = (value - column.origin) * column.per_unit
     if abs(z) <= column.limit:
@@ -133,6 +118,9 @@ def observe(core: Core, j: int, value: float, z: float) -> bool:
     if not column.window or value == column.origin:
         return False
     window = core.windows[column.window]
+    if abs(z) < LIMIT <= column.limit and z and value and window.moves:  # The usual case, in short.
+        window.strays = 0
+        return _add_move(window, value, z)
     if math.isnan(value):
         window.start += 1
         return False
@@ -152,10 +140,15 @@ def observe(core: Core, j: int, value: float, z: float) -> bool:
             column.limit = _bounded(column, column.limit * _STRETCH)
     if not window.moves:
         window.first = value
+    return _add_move(window, value, z) or _has_strayed(window)
+
+
+@subroutine
+def _add_move(window: Record, value: float, z: float) -> bool:
     window.moves += 1
     window.offsets += value - window.first
     window.squares += z * z
-    return window.moves >= window.length or _has_strayed(window)
+    return window.moves >= window.length
 
 
 @subroutine
