@@ -27,6 +27,7 @@ def filled_topic(broker, lines, partitions=1):
     producer = Producer({"bootstrap.servers": broker.address, "queue.buffering.max.messages": 0})
     for i, line in enumerate(lines):
         producer.produce(topic, line, partition=i % partitions)
+        producer.poll(0)
     producer.flush()
     return topic
 
@@ -58,9 +59,10 @@ def throughput(broker, lines):
 
 
 def group_cost(broker, lines):
-    """Each process's start-up, measured on an empty topic, is taken off."""
-    print_header("Client", "One process, µs of CPU an event", "Three workers", "Ratio")
-    full, empty = filled_topic(broker, lines, 6), broker.create_topic(6)
+    """Start-up is taken off. Once warm means after the first 300,000 of 2 million events."""
+    print_header("Client", "Stage", "One process, µs of CPU an event", "Three workers", "Ratio")
+    sizes = 0, 300_000, 2 * len(lines)
+    topics = [filled_topic(broker, (2 * lines)[:size], 6) for size in sizes]
 
     def cpu(topic, library, workers):
         group = ["--group", uuid.uuid4().hex] if workers > 1 else []
@@ -72,10 +74,10 @@ def group_cost(broker, lines):
         return sum(run.result().cpu_seconds for run in runs)
 
     for library in LIBRARIES:
-        alone, together = (
-            (cpu(full, library, n) - cpu(empty, library, n)) / len(lines) * 1e6 for n in (1, 3)
-        )
-        print_row(library, f"{alone:.1f}", f"{together:.1f}", f"{together / alone:.2f}")
+        costs = np.array([[cpu(topic, library, workers) for workers in (1, 3)] for topic in topics])
+        for stage, first in {"From a cold start": 0, "Once warm": 1}.items():
+            alone, together = (costs[-1] - costs[first]) / (sizes[-1] - sizes[first]) * 1e6
+            print_row(library, stage, f"{alone:.1f}", f"{together:.1f}", f"{together / alone:.2f}")
 
 
 def latency(broker, lines, library, rate):
@@ -94,6 +96,7 @@ def latency(broker, lines, library, rate):
             for line in lines[len(sent_at) : int(elapsed * rate)]:
                 sent_at.append(time.perf_counter())
                 producer.produce(events, line)
+            producer.poll(0)
             time.sleep(0.002)
 
     def ask(connection):
@@ -115,11 +118,14 @@ def latency(broker, lines, library, rate):
         )
         sender.start()
         asker.start()
+        deadline = time.monotonic() + 10 * seconds
         while sender.is_alive() or len(to_score) < len(sent_at):
+            assert time.monotonic() < deadline, "the scores did not all arrive"
             first = consumer.poll(0.1)
             for message in [first, *consumer.consume(10_000, 0)] if first else []:
                 to_score.append(time.perf_counter() - sent_at[message.offset()])
         asker.join()
+    producer.flush()
     consumer.close()
     return [
         f"{1000 * q:.1f}"

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
 
 from stream_logit.errors import StateError
 
@@ -38,22 +39,25 @@ def to_bytes(state: State) -> bytes:
 
 
 def _pieces(state: State) -> list[bytes | memoryview]:
-    arrays = io.BytesIO()
+    """The file in parts, so that a large model is not copied to be written."""
+    arrays: list[bytes | memoryview] = []
 
     def set_aside(value: object) -> object:
         if isinstance(value, np.generic):
             return value.item()
-        if not isinstance(value, np.ndarray):
+        if not isinstance(value, np.ndarray) or value.dtype.hasobject:
             raise TypeError(f"cannot save a {type(value).__name__}")
-        reference = {_ARRAY: arrays.tell()}
-        np.save(arrays, value, allow_pickle=False)
+        reference, header = {_ARRAY: sum(map(len, arrays))}, io.BytesIO()
+        value = np.asarray(value, order="C")
+        npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(value))
+        arrays.extend([header.getvalue(), value.reshape(-1).view(np.uint8).data])
         return reference
 
     tree = json.dumps(state, default=set_aside).encode()
     digest = hashlib.sha256(tree)
-    digest.update(arrays.getbuffer())
-    header = _HEADER.pack(_SIGNATURE, FORMAT_VERSION, digest.digest(), len(tree))
-    return [header, tree, arrays.getbuffer()]
+    for piece in arrays:
+        digest.update(piece)
+    return [_HEADER.pack(_SIGNATURE, FORMAT_VERSION, digest.digest(), len(tree)), tree, *arrays]
 
 
 def from_bytes(data: bytes, origin: object) -> State:
