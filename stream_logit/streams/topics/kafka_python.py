@@ -50,6 +50,8 @@ class KafkaPythonClient:
             "fetch_max_bytes": 16 << 20,
             "max_partition_fetch_bytes": 2 << 20,
             "fetch_max_wait_ms": FETCH_WAIT_MS,
+            # A poll sleeps this long when a fetch completes just as it looks for one.
+            "retry_backoff_ms": 10,
         }
         return KafkaPythonConsumer(self.build(KafkaConsumer, **config | overrides), self)
 

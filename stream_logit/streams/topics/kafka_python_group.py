@@ -38,6 +38,7 @@ class KafkaPythonMember(ConsumerRebalanceListener):
             session_timeout_ms=1000 * SESSION_SECONDS,
             heartbeat_interval_ms=500,
             metadata_max_age_ms=5000,
+            retry_backoff_ms=100,
         )
         self._native = self._consumer.native
         self._native.subscribe(self._topics, listener=self)
