@@ -58,7 +58,7 @@ def soak(folder, kills, size, late_labels, broker=None):
         before = written("broken")
         with start("broken") as service:
             until(lambda: written("broken") not in (None, before), "a checkpoint")  # noqa: B023
-            time.sleep(chance.uniform(0, pause * (1 if kills < 10 else 3)))
+            time.sleep(chance.uniform(0, pause))
             landed += service.process.poll() is None
     with start("broken") as service:
         summary = service.finish(600)

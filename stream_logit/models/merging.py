@@ -19,6 +19,8 @@ from stream_logit.models.scores import Floats
 
 Model = TypeVar("Model", bound=BayesianLearner)
 
+_MOST_PROMISE = 0.5  # Twice the nats that evidence may promise for each of its events.
+
 
 @dataclass(frozen=True)
 class Quadratic:
@@ -84,7 +86,9 @@ def evidence_since(base: BayesianLearner, part: BayesianLearner) -> Evidence:
     before = base.copy()
     before_columns = alignment.imitate(before, legend)
     quadratics = [
-        _divide(_belief(part, columns[piece]), _belief(before, before_columns[piece]))
+        _divide(
+            _belief(part, columns[piece]), _belief(before, before_columns[piece]), legend.events
+        )
         for piece in legend.pieces()
     ]
     return Evidence(legend, *quadratics)
@@ -149,14 +153,21 @@ def _belief(model: BayesianLearner, pieces: Columns) -> tuple[Floats, Floats]:
     return mean, np.where(both_seated, seated, variances[..., None] * np.eye(size))
 
 
-def _divide(after: tuple[Floats, Floats], before: tuple[Floats, Floats]) -> Quadratic:
+def _divide(after: tuple[Floats, Floats], before: tuple[Floats, Floats], events: int) -> Quadratic:
     """Work in coordinates where the earlier belief is N(0, I), and drop any loss of certainty."""
     whiten = np.linalg.inv(_root(before[1]))
     values, vectors = np.linalg.eigh(whiten @ after[1] @ whiten.mT)
     gains = np.maximum(1 / np.maximum(values, 1e-15) - 1, 0.0)
     root = whiten.mT @ vectors * np.sqrt(gains)[..., None, :]
-    gradient = _times(whiten.mT, _times(whiten, after[0] - before[0]))
-    return Quadratic(after[0], gradient, root @ root.mT)
+    step = _times(whiten, after[0] - before[0])
+    gradient = _times(whiten.mT, step)
+
+    # Where a model is confidently wrong the loss is nearly straight, and a quadratic through it
+    # promises more than the events have to give. Many such would add up to a wild overshoot.
+    promise = (_times(vectors.mT, step) ** 2 / (gains + 1e-9)).sum(axis=-1)[..., None, None]
+    most = _MOST_PROMISE * (events + 4)
+    bend = (1 / most - 1 / np.maximum(promise, most)) * gradient[..., None] * gradient[..., None, :]
+    return Quadratic(after[0], gradient, root @ root.mT + bend)
 
 
 def _multiply(

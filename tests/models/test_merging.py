@@ -94,6 +94,12 @@ def test_64_workers_from_a_cold_start_with_rare_positives():
     assert together.mean() < 1.03 * losses(BayesianLogisticRegression(), X, y).mean()
 
 
+def test_many_workers_do_not_overshoot_after_a_change():
+    X, y = stream(1_000_000, 10, 0.0, flips=True)
+    _, together, _ = simulate(BayesianLogisticRegression(), X, y, workers=64)
+    assert together[-100_000:].mean() < 1.03 * together[400_000:500_000].mean()
+
+
 def test_evidence_survives_the_wire():
     events, labels = mixed_stream(500)
     base = BayesianSoftmaxRegression(block_size=8)
