@@ -70,11 +70,12 @@ def numeric_dicts():
 
 
 def strings_and_sparse():
-    ours = BayesianLogisticRegression
+    ours, plain_river = BayesianLogisticRegression, linear_model.LogisticRegression
     for case, (events, labels), river in [
         ("Bayesian, 5 numbers, 5 strings", simulated.mixed(30_000), one_hot_river),
         ("Bayesian, 13 numbers, 26 strings", simulated.mixed(20_000, 13, 26), one_hot_river),
-        ("Bayesian, sparse", simulated.sparse(30_000), linear_model.LogisticRegression),
+        ("Bayesian, 20 of 10,000 names", simulated.sparse(30_000, 20, 10_000), plain_river),
+        ("Bayesian, 20 of 100,000 names", simulated.sparse(30_000, 20, 100_000), plain_river),
     ]:
         sparse = river is not one_hot_river
         compare(case, ours, "river" if sparse else "river, one-hot", river, events, labels)
