@@ -48,6 +48,10 @@ class StateFolder:
             archive.write_checkpoint(self.path, state)
         self._has_fallback = not is_blank
 
+    def double_next(self) -> None:
+        """Make the next checkpoint its own fallback, as no later one will come."""
+        self._has_fallback = False
+
     def close(self) -> None:
         """A run that could not start leaves no folder behind."""
         with contextlib.suppress(OSError):

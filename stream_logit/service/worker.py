@@ -64,6 +64,8 @@ class Worker(abc.ABC):
         return self.intake.finished
 
     def stop(self) -> None:
+        if self.folder:
+            self.folder.double_next()
         self.checkpoint()
         self.complaints.review(at_end=True)
 

@@ -150,18 +150,20 @@ class GroupWorker(Worker):
         self._sources.limit_batches(self._sources.exchange_size(self._link.ledger.tally.events))
         if steps := self.intake.next_steps():
             self._learn(steps)
-        is_full = self._round.records >= MOST_EVENTS_PER_EXCHANGE
-        is_due = self._exchanges.is_due
-        is_due |= is_full or self._round.tally.learned >= self._sources.exchange_size(
-            self.model.n_learned
-        )
         if not self._has_uncommitted_work():
             self._listen(0.0)
             if not any(lag for source in self.intake.sources for lag in source.lag().values()):
                 self._failure, self._failures = None, 0
-        elif is_due:
+        elif self._is_exchange_due():
             with self._exchanges.doing():
                 self._exchange(lease)
+
+    def _is_exchange_due(self) -> bool:
+        return (
+            self._exchanges.is_due
+            or self._round.records >= MOST_EVENTS_PER_EXCHANGE
+            or self._round.tally.learned >= self._sources.exchange_size(self.model.n_learned)
+        )
 
     def _learn(self, steps: Steps) -> None:
         start = time.perf_counter()
