@@ -9,10 +9,8 @@ from stream_logit.models.bayesian import BayesianLearner
 from stream_logit.models.kernels import merge_calls
 from stream_logit.models.kernels.state import INTERCEPT, Floats, Records
 from stream_logit.models.labels import class_target
-from stream_logit.models.scores import Label
+from stream_logit.models.scores import Columns, Label
 from stream_logit.models.vocabulary import Name
-
-Columns = NDArray[np.int32]
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logit.models.encoder import Encoder, Packed
-from stream_logit.models.scores import Floats, Rows
+from stream_logit.models.scores import Columns, Floats, Rows
 from stream_logit.models.tables import Table
 from stream_logit.models.values import MOST_FEATURES, Features
 from stream_logit.models.vocabulary import Name, Vocabulary, category_name, missing_name
 
 Mask = NDArray[np.bool_]
-Columns = NDArray[np.int32]
 
 _CELLS_PER_CHUNK = 2**17
 _FIRST_CHUNK = 16

@@ -11,11 +11,11 @@ from typing import Self, TypeVar
 import numpy as np
 
 from stream_logit.models import alignment
-from stream_logit.models.alignment import Columns, Legend
+from stream_logit.models.alignment import Legend
 from stream_logit.models.archive import State
 from stream_logit.models.bayesian import BayesianLearner
 from stream_logit.models.kernels import merge_calls
-from stream_logit.models.scores import Floats
+from stream_logit.models.scores import Columns, Floats
 
 Model = TypeVar("Model", bound=BayesianLearner)
 

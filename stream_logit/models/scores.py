@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from stream_logit.models.intervals import probability_interval
 
 Floats = NDArray[np.float64]
+Columns = NDArray[np.int32]
 Label = bool | int | str
 
 

@@ -13,7 +13,7 @@ from stream_logit.service.pipeline import process
 from stream_logit.service.settings import Settings
 from stream_logit.service.worker import Worker, announce
 from stream_logit.streams.contract import Source
-from stream_logit.streams.opening import dead_letters, open_sink, open_source
+from stream_logit.streams.opening import open_sink, open_source
 
 
 class LoneWorker(Worker):
@@ -37,13 +37,9 @@ class LoneWorker(Worker):
         self.complaints = Complaints(settings, self.intake.source)
 
         self._sinks = {}
-        for name, address in {
-            "output": settings.output,
-            "dead_letter": settings.dead_letter,
-        }.items():
-            if address:
-                sink = open_sink(address, resume=saved.get(name), client=reading.client)
-                self._sinks[name] = resources.enter_context(closing(sink))
+        for name, address in settings.destinations.items():
+            sink = open_sink(address, resume=saved.get(name), client=reading.client)
+            self._sinks[name] = resources.enter_context(closing(sink))
         self.saved = None
         # A crash before the first batch must find where the sinks and a late start began.
         if self._sinks or reading.start == "latest":
@@ -59,10 +55,8 @@ class LoneWorker(Worker):
             result.scores, arrived=result.arrived, served=result.served
         ):
             announce(alarm)
-        if "output" in self._sinks and result.tally.events:
-            self._sinks["output"].write(result.table())
-        if "dead_letter" in self._sinks and result.rejects:
-            self._sinks["dead_letter"].write(dead_letters(result.rejects))
+        for name, records in result.outputs(self.settings):
+            self._sinks[name].write(records)
         self.tally.add(result.tally)
         self.complaints.note(result)
         self.monitor.time_batch(time.perf_counter() - start)

@@ -1,6 +1,7 @@
 """Score, then learn: from steps to everything that comes of them."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +13,10 @@ from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Floats, Scores
 from stream_logit.service.intake import Intake, Steps
 from stream_logit.service.score_table import score_table
+from stream_logit.service.settings import Settings
 from stream_logit.service.tally import Tally
 from stream_logit.streams.contract import Batch, Reason, Reject
+from stream_logit.streams.dead_letters import dead_letters
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,14 @@ class Result:
     rejects: list[Reject]
     tally: Tally
 
-    def table(self) -> pl.DataFrame:
+    def outputs(self, settings: Settings) -> Iterator[tuple[str, pl.DataFrame]]:
+        """The records for each of `settings.destinations` that has any."""
+        if settings.output and self.tally.events:
+            yield "output", self._table()
+        if settings.dead_letter and self.rejects:
+            yield "dead_letter", dead_letters(self.rejects)
+
+    def _table(self) -> pl.DataFrame:
         """A row for each event that was scored on arrival."""
         steps = np.arange(len(self.scores.targets))
         steps = steps if self.arrived is None else steps[self.arrived]

@@ -44,6 +44,12 @@ class Settings:
             raise StreamLogitError("SOURCE, --labels, --output and --dead-letter must all differ")
 
     @property
+    def destinations(self) -> dict[str, str]:
+        """The address of each output that is set, by its name in a checkpoint."""
+        addresses = {"output": self.output, "dead_letter": self.dead_letter}
+        return {name: address for name, address in addresses.items() if address}
+
+    @property
     def label_fields(self) -> Fields:
         """The fields of a source that holds only labels."""
         return dataclasses.replace(self.fields, weight=None, ignore=(), categorical=())

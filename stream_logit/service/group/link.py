@@ -67,7 +67,7 @@ class Link:
         consumer = resources.enter_context(closing(self.client.consumer()))
         self._log = ModelLog(self.admin, consumer, self.own_topic("model"))
         self.ledger = self._join()
-        for address in filter(None, [settings.output, settings.dead_letter]):
+        for address in settings.destinations.values():
             ensure_topic(self.admin, self._topic_of(address), None)
 
     def own_topic(self, role: str) -> str:

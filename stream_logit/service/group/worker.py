@@ -28,7 +28,6 @@ from stream_logit.service.settings import Settings
 from stream_logit.service.tally import Tally
 from stream_logit.service.worker import Worker, announce
 from stream_logit.streams.contract import POLL_SECONDS, Batch
-from stream_logit.streams.opening import dead_letters
 from stream_logit.streams.topics.client import KafkaError, Message, Partition
 from stream_logit.streams.topics.membership import Lease, Membership
 
@@ -168,7 +167,8 @@ class GroupWorker(Worker):
     def _learn(self, steps: Steps) -> None:
         start = time.perf_counter()
         result = process(self._round.model, self.intake, steps)
-        self._round.messages += self._outputs(result)
+        for name, records in result.outputs(self.settings):
+            self._round.messages += self._link.messages(self.settings.destinations[name], records)
         self._round.results.append(dataclasses.replace(result, batch=Batch.empty()))
         self._round.tally.add(result.tally)
         self._round.records += len(result.scores.targets) + len(result.rejects)
@@ -196,14 +196,6 @@ class GroupWorker(Worker):
         self._settle()
         if self._sources.is_first:
             self._link.snapshot_if_due(self.intake.source.decoder.state())
-
-    def _outputs(self, result: Result) -> list[Message]:
-        settings, messages = self.settings, []
-        if settings.output and result.tally.events:
-            messages += self._link.messages(settings.output, result.table())
-        if settings.dead_letter and result.rejects:
-            messages += self._link.messages(settings.dead_letter, dead_letters(result.rejects))
-        return messages
 
     def _listen(self, seconds: float) -> None:
         if self._link.read(seconds):
