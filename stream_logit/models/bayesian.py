@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logit.models import intervals, storage
+from stream_logit.models import intervals, storage, tiling
 from stream_logit.models.archive import State
 from stream_logit.models.binding import NO_SCORE, bind_step
 from stream_logit.models.heads import Binary, Softmax
@@ -62,7 +62,7 @@ class BayesianLearner(Learner[Bayes]):
         belief["rate"] = 0.0 if isinstance(forgetting, str) else -math.log1p(-(forgetting or 0.0))
         if fit_intercept:
             belief["members"], self._state.core.columns["slot"][INTERCEPT] = 1, 0
-            self._state.covariance[0, 0, 0] = intercept_prior
+            self._state.covariance[0, 0] = intercept_prior
 
     def fit(self, X: Batch, y: Any, w: Any = None) -> Self:
         """Start afresh from history, with a posterior that does not depend on the order of rows."""
@@ -92,12 +92,11 @@ class BayesianLearner(Learner[Bayes]):
         scale = self._per_unit(columns)
         shift = -state.core.columns["origin"][columns] * scale
         names = [self.vocabulary.names[j] for j in columns.tolist()]
-        block = slice(len(columns))
         return [
             Posterior(
                 names,
                 state.core.mean[k, columns],
-                storage.mirrored(state.covariance[k, block, block]),
+                tiling.square(state.covariance[k], len(columns)),
                 scale,
                 shift,
             )
@@ -105,8 +104,7 @@ class BayesianLearner(Learner[Bayes]):
         ]
 
     def _covariances(self, slots: NDArray[np.int32], others: NDArray[np.int32]) -> Floats:
-        lower = np.maximum(slots, others), np.minimum(slots, others)
-        return self._state.covariance[: self._outputs, *lower]
+        return tiling.entries(self._state.covariance[: self._outputs], slots, others)
 
     def _block(self) -> NDArray[np.int32]:
         return self._state.members[: self._state.belief["members"][0]].astype(np.int32)
@@ -137,11 +135,14 @@ class BayesianLearner(Learner[Bayes]):
         return storage.new_bayes(capacity, self.block_size + self.fit_intercept, prior, self._raw)
 
     def to_state(self) -> State:
-        version, words, gaussian = self._random.getstate()
-        return super().to_state() | {"random": [version, np.array(words, np.uint32), gaussian]}
+        state, (version, words, gaussian) = super().to_state(), self._random.getstate()
+        arrays = state["arrays"]
+        arrays["covariance"] = tiling.square(arrays["covariance"], len(arrays["members"]))
+        return state | {"random": [version, np.array(words, np.uint32), gaussian]}
 
     def __setstate__(self, state: State) -> None:
-        super().__setstate__(state)
+        tiles = tiling.cut(state["arrays"]["covariance"])
+        super().__setstate__(state | {"arrays": state["arrays"] | {"covariance": tiles}})
         version, words, gaussian = state["random"]
         self._random.setstate((version, tuple(words.tolist()), gaussian))
 

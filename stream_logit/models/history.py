@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from stream_logit.models import tiling
 from stream_logit.models.batches import concatenate
 from stream_logit.models.kernels import calls, units
 from stream_logit.models.kernels.state import Bayes, Core
@@ -91,7 +92,7 @@ def _variational_step(
         evidence = block.T @ (block * curvature[:, None])
         evidence = evidence.toarray() if sparse.issparse(evidence) else evidence
         covariance = _invert(evidence + np.diag(1 / prior[members]))
-        state.covariance[k, :size, :size] = covariance
+        state.covariance[k, : tiling.cell_count(size)] = tiling.cut(covariance)
         variances[:, k] += (block * (block @ covariance)).sum(axis=1)
 
     # A softmax's logit that matters is the gap between its two likeliest classes.

@@ -149,7 +149,8 @@ def _belief(model: BayesianLearner, pieces: Columns) -> tuple[Floats, Floats]:
     )
     slots = state.core.columns["slot"][pieces]
     both_seated = (slots[:, :, None] >= 0) & (slots[:, None, :] >= 0)
-    seated = model._covariances(slots[:, :, None], slots[:, None, :])
+    seats = np.maximum(slots, 0)
+    seated = model._covariances(seats[:, :, None], seats[:, None, :])
     return mean, np.where(both_seated, seated, variances[..., None] * np.eye(size))
 
 

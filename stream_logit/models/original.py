@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stream_logit.models import tiling
 from stream_logit.models.kernels import calls
 from stream_logit.models.scores import Floats
-from stream_logit.models.storage import mirrored, padded
 
 
 def vb_logit_fit_iter(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, Floats, float]:
@@ -28,18 +28,17 @@ def vb_logit_fit_iter(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, Float
         raise ValueError(f"labels must be -1 or 1, not {labels[~np.isin(labels, [-1, 1])][0]}")
 
     size = rows.shape[1]
-    mean, curvatures, width = np.zeros(size), np.empty(len(rows)), padded(size)
-    triangle = np.pad(np.eye(size) / size, (0, width - size))
+    width = tiling.padded(size)
+    mean, curvatures, tiles = np.zeros(width), np.empty(len(rows)), tiling.cut(np.eye(size) / size)
     calls.drugowitsch(
-        rows,
+        np.pad(rows, [(0, 0), (0, width - size)]),
         (labels == 1).astype(np.int64),
         -size * np.log(size),
         mean,
-        triangle,
+        tiles,
         curvatures,
-        np.arange(size, dtype=np.uint32),
-        *np.empty((2, width)),
+        *np.zeros((2, width)),
     )
-    covariance = mirrored(triangle[:size, :size])
+    covariance = tiling.square(tiles, size)
     precision = size * np.eye(size) + (rows.T * curvatures) @ rows
-    return mean, covariance, precision, float(np.linalg.slogdet(covariance).logabsdet)
+    return mean[:size], covariance, precision, float(np.linalg.slogdet(covariance).logabsdet)

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_logit.models import tiling
 from stream_logit.models.kernels import state as layout
-from stream_logit.models.kernels.gaussian import LANES
 from stream_logit.models.kernels.state import Bayes, Core, Event, Sgd
 from stream_logit.models.kernels.units import LIMIT
 
 Arrays = dict[str, NDArray[Any]]
+
+_LINE = 8  # Floats in a cache line.
 
 
 class Capacity(NamedTuple):
@@ -27,16 +29,14 @@ class Capacity(NamedTuple):
 
 
 def new_bayes(capacity: Capacity, block_size: int, prior: float, raw: bool) -> Bayes:
-    outputs, width = capacity.outputs, padded(min(block_size, capacity.columns))
-    if width % 64 == 0:
-        width += LANES  # Rows a power of two apart would fight over the same cache lines.
+    outputs, width = capacity.outputs, tiling.padded(min(block_size, capacity.columns))
     return Bayes(
         _new_core(capacity, raw),
         new_event(capacity.columns, outputs, width),
         belief=np.zeros(1, layout.BELIEF),
         groups=np.array([(prior, 0.0, 0.0)], layout.GROUP).repeat(capacity.groups),
         members=np.zeros(width, np.uint32),
-        covariance=aligned_zeros(outputs, width, width),
+        covariance=aligned_zeros(outputs, tiling.cell_count(width)),
         doubt=np.ones((outputs, capacity.columns)),
         waypoints=np.zeros((2, outputs, width)),
         trend=np.zeros((outputs, width)),
@@ -73,26 +73,17 @@ def new_event(columns: int, outputs: int, width: int) -> Event:
         *np.empty((2, columns)),
         *np.zeros((5, outputs)),  # type: ignore[call-arg]
         np.empty(width, np.uint32),
-        np.empty(width),
+        aligned_zeros(width),
         aligned_zeros(width),
         aligned_zeros(outputs, width),
     )
 
 
-def padded(size: int) -> int:
-    return -(-size // LANES) * LANES
-
-
-def mirrored(triangle: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The whole of a covariance of which kernels keep the lower triangle."""
-    return np.tril(triangle) + np.tril(triangle, -1).mT
-
-
 def aligned_zeros(*shape: int) -> NDArray[np.float64]:
     """Zeros that start on a cache line, so that no vector load spans two."""
     size = math.prod(shape)
-    buffer = np.zeros(size + LANES)
-    start = -(buffer.ctypes.data // buffer.itemsize) % LANES
+    buffer = np.zeros(size + _LINE)
+    start = -(buffer.ctypes.data // buffer.itemsize) % _LINE
     return buffer[start : start + size].reshape(shape)
 
 

@@ -34,7 +34,7 @@ def step(
         in_block = _moments(state, count, 0.0, True)
     _solve(state, target, weight)
     if state.belief[0].adaptive:
-        follow_trend(state, in_block)
+        follow_trend(state)
     _update(state, count, in_block)
 
     totals.learned += 1
@@ -63,21 +63,22 @@ def _unseen_variance(state: Bayes, columns: np.ndarray, values: Floats) -> float
 def _moments(state: Bayes, count: int, unseen_variance: float, needs_u: bool) -> int:
     """Set each logit's mean and variance, and u. Return how many columns are in the block."""
     core, event = state.core, state.event
-    in_block, outside = np.uint64(0), False
+    in_block, outside, block_z = np.uint64(0), False, event.block_z[: width(state)]
+    for slot in range(len(block_z)):
+        block_z[slot] = 0.0
     for i in range(count):
         slot, z = core.columns[event.columns[i]].slot, event.z[i]
         outside |= slot < 0
         if slot >= 0 and z:
-            event.slots[in_block], event.block_z[in_block] = slot, z
+            event.slots[in_block], block_z[np.uint32(slot)] = slot, z
             in_block += np.uint64(1)
 
     for k in range(core.totals[0].outputs):
         logit = gaussian.dot(core.mean[k], event.columns[:count], event.z)
-        slots, u = event.slots[:in_block], event.u[k, : width(state)]
-        if needs_u or 4 * in_block > len(u):
-            variance = gaussian.project(state.covariance[k], slots, event.block_z, event.spare, u)
+        if needs_u or 4 * in_block > len(block_z):
+            variance = gaussian.project(state.covariance[k], block_z, event.u[k, : len(block_z)])
         else:
-            variance = gaussian.quadratic(state.covariance[k], slots, event.block_z)
+            variance = gaussian.quadratic(state.covariance[k], event.slots[:in_block], block_z)
         for i in range(count if outside else 0):
             if core.columns[event.columns[i]].slot < 0:
                 variance += outside_variance(state, k, event.columns[i]) * event.z[i] ** 2
@@ -138,10 +139,8 @@ def _update(state: Bayes, count: int, in_block: int) -> None:
             core.mean[k, state.members[slot]] += g * u[slot]
         if state.core.totals[0].raw:
             after = event.variances[k] * (1 - shrink * event.variances[k])
-            gaussian.keep_definite(
-                state.covariance[k], event.slots[:in_block], event.block_z, after
-            )
-        gaussian.downdate(state.covariance[k], u, shrink)
+            gaussian.keep_definite(state.covariance[k], event.block_z[:size], after)
+        gaussian.downdate(state.covariance[k], u, shrink, event.spare)
 
     for i in range(count if in_block < count else 0):
         j, z = event.columns[i], event.z[i]

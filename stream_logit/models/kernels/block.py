@@ -2,7 +2,7 @@
 
 from stream_logit.compiling import subroutine
 from stream_logit.models.kernels.forgetting import outside_variance, prior
-from stream_logit.models.kernels.gaussian import entry
+from stream_logit.models.kernels.gaussian import entry, set_entry
 from stream_logit.models.kernels.priors import add_precision
 from stream_logit.models.kernels.state import INTERCEPT, Bayes
 
@@ -49,7 +49,7 @@ def _frequency(state: Bayes, j: int) -> float:
 def _admit(state: Bayes, j: int, slot: int) -> None:
     state.members[slot], state.core.columns[j].slot = j, slot
     for k in range(state.core.totals[0].outputs):
-        state.covariance[k, slot, slot] = outside_variance(state, k, j)
+        set_entry(state.covariance[k], slot, slot, outside_variance(state, k, j))
         state.waypoints[0, k, slot] = state.waypoints[1, k, slot] = state.core.mean[k, j]
         state.trend[k, slot] = 0.0
 
@@ -61,9 +61,9 @@ def _evict(state: Bayes, slot: int) -> None:
     column = state.core.columns[j]
     column.slot, column.clock = -1, totals.clock
     for k in range(totals.outputs):
-        state.doubt[k, j] = state.covariance[k, slot, slot] / prior(state, j)
+        state.doubt[k, j] = entry(state.covariance[k], slot, slot) / prior(state, j)
         for a in range(state.belief[0].members):
-            state.covariance[k, slot, a] = state.covariance[k, a, slot] = 0.0
+            set_entry(state.covariance[k], slot, a, 0.0)
 
 
 @subroutine
@@ -71,7 +71,7 @@ def add_output(state: Bayes) -> None:
     """A new class starts at the prior."""
     totals = state.core.totals[0]
     for slot in range(state.belief[0].members):
-        state.covariance[totals.outputs, slot, slot] = prior(state, state.members[slot])
+        set_entry(state.covariance[totals.outputs], slot, slot, prior(state, state.members[slot]))
     totals.outputs += 1
 
 
@@ -90,17 +90,15 @@ def restate(state: Bayes, j: int, shift: float, ratio: float) -> None:
         mean[k, INTERCEPT] += shift * mean[k, j]
         if column.slot >= 0:
             covariance, slot = state.covariance[k], column.slot
+            before = entry(covariance, slot, slot)
             if shift:  # The intercept has the first slot.
-                covariance[0, 0] += shift * (
-                    2 * covariance[slot, 0] + shift * covariance[slot, slot]
-                )
-                for a in range(1, state.belief[0].members):
-                    covariance[a, 0] += shift * entry(covariance, a, slot)
-                    covariance[0, a] = covariance[a, 0]
-            before = covariance[slot, slot]
+                gain = shift * (2 * entry(covariance, slot, 0) + shift * before)
+                for a in range(state.belief[0].members):
+                    gain = shift * entry(covariance, a, slot) if a else gain
+                    set_entry(covariance, a, 0, entry(covariance, a, 0) + gain)
             add_precision(state, k, j, precision, ratio)
             if ratio < 1:
-                covariance[slot, slot] = before
+                set_entry(covariance, slot, slot, before)
         else:
             d = 1 + precision * prior(state, j) * state.doubt[k, j]
             mean[k, j] *= ratio / d

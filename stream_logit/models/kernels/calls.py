@@ -14,7 +14,6 @@ from stream_logit.models.kernels.state import (
     Core,
     Event,
     Floats,
-    Indices,
     Records,
     Sgd,
 )
@@ -120,20 +119,17 @@ def drugowitsch(
     mean: Floats,
     covariance: Floats,
     curvatures: Floats,
-    slots: Indices,
     spare: Floats,
     u: Floats,
 ) -> None:
     """The learners' update under the original routine's stopping rule, from `past` = logdet V."""
     for i in range(len(rows)):
-        z, m = rows[i], 0.0
-        for a in range(len(z)):
-            m += z[a] * mean[a]
-        c = gaussian.project(covariance, slots, z, spare, u)
+        z = rows[i]
+        m, c = gaussian.inner(z, mean), gaussian.project(covariance, z, u)
         g, h = rules.jaakkola(m, c, labels[i], 1.0, past)
         for a in range(len(z)):
             mean[a] += g * u[a]
-        gaussian.keep_definite(covariance, slots, z, c / (1 + h * c))
-        gaussian.downdate(covariance, u, h / (1 + h * c))
+        gaussian.keep_definite(covariance, z, c / (1 + h * c))
+        gaussian.downdate(covariance, u, h / (1 + h * c), spare)
         past += rules.evidence_gain(m, c, labels[i] - 0.5, h)
         curvatures[i] = h

@@ -9,9 +9,10 @@ swings that are over before a late label could arrive.
 import math
 
 from stream_logit.compiling import subroutine
-from stream_logit.models.kernels.gaussian import LANES, dot, downdate, project
+from stream_logit.models.kernels.gaussian import cell, downdate, inner, project
 from stream_logit.models.kernels.links import moderation
 from stream_logit.models.kernels.state import Bayes
+from stream_logit.models.kernels.tiles import SIDE
 
 PERIOD = 256
 _FASTEST = 5e-5
@@ -31,7 +32,7 @@ def prior(state: Bayes, j: int) -> float:
 @subroutine
 def width(state: Bayes) -> int:
     """The size of the block, with the padding that `gaussian` needs."""
-    return (state.belief[0].members + LANES - 1) & -LANES
+    return (state.belief[0].members + SIDE - 1) & -SIDE
 
 
 @subroutine
@@ -62,12 +63,12 @@ def relax_block(state: Bayes) -> None:
     totals, belief = state.core.totals[0], state.belief[0]
     share = -math.expm1(belief.block_clock - totals.clock)
     belief.block_clock = totals.clock
-    size = belief.members
     for k in range(totals.outputs):
-        for a in range(size):
-            for b in range(size):
-                state.covariance[k, a, b] *= 1 - share
-            state.covariance[k, a, a] += share * prior(state, state.members[a])
+        covariance = state.covariance[k]
+        for i in range(cell(width(state), 0)):
+            covariance[i] *= 1 - share
+        for a in range(belief.members):
+            covariance[cell(a, a)] += share * prior(state, state.members[a])
 
 
 @subroutine
@@ -93,29 +94,26 @@ def temper(state: Bayes) -> None:
 def _relax_scale(state: Bayes, k: int, growth: float) -> None:
     """Go part of the way back to the prior P, but only along d = P⁻¹μ."""
     size, first, mean = state.belief[0].members, state.core.totals[0].intercept, state.core.mean[k]
-    slots, d, u = (
-        state.event.slots[: size - first],
-        state.event.block_z,
-        state.event.u[k, : width(state)],
-    )
-    for i in range(len(slots)):
-        slots[i] = first + i
-        d[i] = mean[state.members[first + i]] / prior(state, state.members[first + i])
-    variance = project(state.covariance[k], slots, d, state.event.spare, u)
+    d, u = state.event.block_z[: width(state)], state.event.u[k, : width(state)]
+    for slot in range(len(d)):
+        j = state.members[slot]
+        d[slot] = mean[j] / prior(state, j) if first <= slot < size else 0.0
+    variance = project(state.covariance[k], d, u)
     for slot in range(size):
         u[slot] = mean[state.members[slot]] - u[slot]  # (P − V)·d
-    room = dot(u, slots, d)
+    room = inner(u, d)
     if room > 0:
-        downdate(state.covariance[k], u, -min((growth - 1) * variance / room, 0.5) / room)
+        widening = min((growth - 1) * variance / room, 0.5) / room
+        downdate(state.covariance[k], u, -widening, state.event.spare)
 
 
 @subroutine
-def follow_trend(state: Bayes, in_block: int) -> None:
+def follow_trend(state: Bayes) -> None:
     """Add the event's gradient along the direction in which the weights moved earlier."""
     event, belief = state.event, state.belief[0]
     pull = 0.0
     for k in range(state.core.totals[0].outputs):
-        along = dot(state.trend[k], event.slots[:in_block], event.block_z)
+        along = inner(event.block_z[: width(state)], state.trend[k])
         pull += event.gradients[k] * along
         belief.pull_variance += event.shrinks[k] * along * along
     belief.pull += pull

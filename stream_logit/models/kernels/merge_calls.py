@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from stream_logit.compiling import kernel, subroutine
-from stream_logit.models.kernels import block, forgetting, priors, units
+from stream_logit.models.kernels import block, forgetting, gaussian, priors, units
 from stream_logit.models.kernels.state import Bayes, Floats, Record, Records
 
 
@@ -139,7 +139,7 @@ def _set_covariances(state: Bayes, k: int, columns: np.ndarray, a: int, row: Flo
     for b in range(len(columns)):
         other = state.core.columns[columns[b]].slot
         if other >= 0:
-            state.covariance[k, slot, other] = row[b]
+            gaussian.set_entry(state.covariance[k], slot, other, row[b])
 
 
 @kernel

@@ -7,7 +7,7 @@ group's prior gets one of its own.
 
 from stream_logit.compiling import subroutine
 from stream_logit.models.kernels.forgetting import outside_variance, prior, temper, width
-from stream_logit.models.kernels.gaussian import downdate, entry
+from stream_logit.models.kernels.gaussian import downdate, entry, set_entry
 from stream_logit.models.kernels.state import NUMBERS, Bayes
 
 # Variances of the weights on standard values. The data soon adjusts the second.
@@ -92,7 +92,7 @@ def _towards(current: float, wanted: float) -> float:
 @subroutine
 def variance(state: Bayes, k: int, j: int) -> float:
     slot = state.core.columns[j].slot
-    return state.covariance[k, slot, slot] if slot >= 0 else outside_variance(state, k, j)
+    return entry(state.covariance[k], slot, slot) if slot >= 0 else outside_variance(state, k, j)
 
 
 @subroutine
@@ -115,14 +115,14 @@ def add_precision(state: Bayes, k: int, j: int, precision: float, ratio: float) 
     """Add to the prior precision of a weight in the block, and multiply that weight by `ratio`."""
     covariance, mean, slot = state.covariance[k], state.core.mean[k], state.core.columns[j].slot
     size = state.belief[0].members
-    u, weight, before = state.event.u[k, : width(state)], mean[j], covariance[slot, slot]
+    u, weight, before = state.event.u[k, : width(state)], mean[j], entry(covariance, slot, slot)
     d = 1 + precision * before
     u[size:] = 0.0
     for a in range(size):
         u[a] = entry(covariance, slot, a)
         mean[state.members[a]] -= precision / d * weight * u[a]
-        covariance[slot, a] = covariance[a, slot] = u[a] * ratio / d
+        set_entry(covariance, slot, a, u[a] * ratio / d)
     mean[j] = weight * ratio / d
-    covariance[slot, slot] = before * ratio * ratio / d
+    set_entry(covariance, slot, slot, before * ratio * ratio / d)
     u[slot] = 0.0  # Its row is set above, free of the cancellation that the step would bring.
-    downdate(covariance, u, precision / d)
+    downdate(covariance, u, precision / d, state.event.spare)

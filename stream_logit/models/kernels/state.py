@@ -122,7 +122,7 @@ class Event(NamedTuple):
     gradients: Floats  # (outputs,)
     shrinks: Floats  # (outputs,) the factor of u uᵀ that leaves the covariance
     slots: Indices  # of the event's columns that are in the block
-    block_z: Floats
+    block_z: Floats  # (block,) z by slot
     spare: Floats  # (block,)
     u: Floats  # (outputs, block) covariance · z
 
@@ -133,7 +133,7 @@ class Bayes(NamedTuple):
     belief: Records
     groups: Records
     members: Indices  # the column in each slot
-    covariance: Floats  # (outputs, block, block), of which `gaussian` keeps the lower triangle
+    covariance: Floats  # (outputs, cells) in the tiles of `gaussian`; saved as squares
     doubt: Floats  # (outputs, columns) variance as a share of the prior's, outside the block
     waypoints: Floats  # (2, outputs, block) the block's mean at the ends of the last periods
     trend: Floats  # (outputs, block)
