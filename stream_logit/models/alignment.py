@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from stream_logit.models.bayesian import BayesianLearner
 from stream_logit.models.kernels import merge_calls
-from stream_logit.models.kernels.state import INTERCEPT, Floats, Records
+from stream_logit.models.kernels.state import INTERCEPT, Columns, Floats, Records
 from stream_logit.models.labels import class_target
-from stream_logit.models.scores import Columns, Label
-from stream_logit.models.vocabulary import Name
+from stream_logit.models.name_list import Name
+from stream_logit.models.scores import Label
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,10 @@ def describe(base: BayesianLearner, part: BayesianLearner) -> tuple[Legend, Colu
 
     windows = state.core.windows[records["window"][columns]]
     windows["start"] -= part.n_learned
-    listed = columns.tolist()
     legend = Legend(
-        names=[vocabulary.names[j] for j in listed],
-        fields=[vocabulary.field(j) for j in listed],
-        is_numeric=[vocabulary.is_numeric[j] for j in listed],
+        names=vocabulary.names(columns),
+        fields=vocabulary.fields_of(columns),
+        is_numeric=vocabulary.is_numeric(columns).tolist(),
         block_size=len(columns) - len(outside),
         columns=records[columns],
         windows=windows,
@@ -101,14 +100,15 @@ def conversion(model: BayesianLearner, legend: Legend, columns: Columns) -> tupl
 
 
 def _admit(model: BayesianLearner, legend: Legend) -> tuple[Columns, Columns]:
-    entries = zip(legend.names, legend.fields, legend.is_numeric, strict=True)
-    if model.fit_intercept:
-        next(entries)
-    columns = [INTERCEPT] * model.fit_intercept + [model.vocabulary.adopt(*e) for e in entries]
+    features = slice(model.fit_intercept, None)
+    columns = np.full(len(legend.names), INTERCEPT, np.int32)
+    columns[features] = model.vocabulary.adopt(
+        legend.names[features], legend.fields[features], legend.is_numeric[features]
+    )
     outputs = [class_target(c, model._targets) for c in legend.classes] if model._softmax else [0]
     model._make_room()
     merge_calls.add_outputs(model._state, model._outputs)
-    return np.array(columns, np.int32), np.array(outputs, np.int32)
+    return columns, np.array(outputs, np.int32)
 
 
 def _check_descent(base: BayesianLearner, part: BayesianLearner) -> None:
@@ -116,6 +116,5 @@ def _check_descent(base: BayesianLearner, part: BayesianLearner) -> None:
     for option, value in ours.items():
         if theirs.get(option) != value:
             raise ValueError(f"cannot merge {option}={theirs.get(option)!r} with {value!r}")
-    names = base.vocabulary.names
-    if part.n_learned < base.n_learned or part.vocabulary.names[: len(names)] != names:
+    if part.n_learned < base.n_learned or not part.vocabulary.extends(base.vocabulary):
         raise ValueError("each part must have started as a copy of the base")

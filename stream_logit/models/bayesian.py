@@ -10,17 +10,16 @@ from numpy.typing import NDArray
 
 from stream_logit.models import intervals, storage, tiling
 from stream_logit.models.archive import State
-from stream_logit.models.binding import NO_SCORE, bind_step
 from stream_logit.models.heads import Binary, Softmax
 from stream_logit.models.kernels import calls
+from stream_logit.models.kernels.bayes import LOGITS
 from stream_logit.models.kernels.links import LARGEST_LOGIT
 from stream_logit.models.kernels.priors import INTERCEPT_PRIOR, WEIGHT_PRIOR
-from stream_logit.models.kernels.state import INTERCEPT, Bayes
-from stream_logit.models.labels import UNLABELLED
+from stream_logit.models.kernels.state import INTERCEPT, Bayes, Floats
 from stream_logit.models.learner import Learner
 from stream_logit.models.options import check_choice, check_count, check_number
 from stream_logit.models.posterior import Posterior
-from stream_logit.models.scores import Floats, Label
+from stream_logit.models.scores import Label
 from stream_logit.models.tables import Batch
 from stream_logit.models.values import Features
 
@@ -91,7 +90,7 @@ class BayesianLearner(Learner[Bayes]):
         columns, state = self._block(), self._state
         scale = self._per_unit(columns)
         shift = -state.core.columns["origin"][columns] * scale
-        names = [self.vocabulary.names[j] for j in columns.tolist()]
+        names = self.vocabulary.names(columns)
         return [
             Posterior(
                 names,
@@ -123,12 +122,14 @@ class BayesianLearner(Learner[Bayes]):
         variance = block @ z[inside] @ z[inside] + z[~inside] ** 2 @ variances[~inside]
         return z @ mean, np.maximum(variance, 0.0)
 
+    def _logits(self, x: Features) -> list[tuple[float, float]]:
+        """The mean and standard deviation of each."""
+        out = np.empty(2 * self._outputs)
+        self._step_one(x, LOGITS, 0.0, out)
+        return [(mean, math.sqrt(variance)) for mean, variance in out.reshape(-1, 2).tolist()]
+
     def _draw_logits(self, x: Features) -> Floats:
-        state = self._private_state()
-        bind_step(state)(*self._encoder.pack(x, False), UNLABELLED, 0.0, NO_SCORE)
-        noise = [self._random.gauss() for _ in range(self._outputs)]
-        outputs = slice(self._outputs)
-        return state.event.logits[outputs] + np.sqrt(state.event.variances[outputs]) * noise
+        return np.array([self._random.gauss(*logit) for logit in self._logits(x)])
 
     def _allocate(self, capacity: storage.Capacity) -> Bayes:
         prior = self.prior_variance or WEIGHT_PRIOR
@@ -203,9 +204,7 @@ class BayesianLogisticRegression(BayesianLearner, Binary[Bayes]):
 
     def predict_interval_one(self, x: Features, level: float = 0.95) -> tuple[float, float]:
         """The central credible interval on the probability of the positive class."""
-        out = np.empty(3)
-        (self._step or self._bind())(*self._encoder.pack(x, False), UNLABELLED, 0.0, out)
-        low, high = intervals.probability_interval(out[1], math.sqrt(out[2]), level)
+        low, high = intervals.probability_interval(*self._logits(x)[0], level)
         return float(low), float(high)
 
     def sample_proba_one(self, x: Features) -> dict[bool, float]:

@@ -1,160 +1,106 @@
-"""One event to a packed sparse row."""
+"""Events to sparse rows: scratch space for the kernels that read them, and help when they stop."""
 
-import functools
-import math
-import operator
-import struct
+import collections
 import sys
-from collections.abc import Callable, Collection
 from typing import Any
 
-from stream_logit.models.values import LARGEST_RAW_VALUE, Features, Flat, as_name, flatten
-from stream_logit.models.vocabulary import (
-    Name,
-    Vocabulary,
-    category_name,
-    missing_name,
-    name_order,
-)
+import numpy as np
 
-Packed = tuple[bytes, bytes]
-"""Columns as int32 and their values as float64. No known column comes twice."""
+from stream_logit.models import values
+from stream_logit.models.binding import Pin, bound
+from stream_logit.models.kernels import entries, read_calls, reading
+from stream_logit.models.kernels.entries import MOST_FEATURES, Entries
+from stream_logit.models.kernels.reading import DEEPEST_NESTING, MOST_NAME_BYTES, Reader
+from stream_logit.models.scores import Rows
+from stream_logit.models.values import Features
+from stream_logit.models.vocabulary import Vocabulary
 
-_MISSES_PER_SHAPE = 128
+LARGEST_RAW_VALUE = 1e15
+"""Without standardizing, nothing bounds a value's influence, so absurd ones are refused."""
+
+_FIRST_SIZE = 128
+_BYTES_PER_NAME = 32
+_KINDS = {
+    str: reading.STRING,
+    float: reading.REAL,
+    dict: reading.DICT,
+    int: reading.INTEGER,
+    bool: reading.INTEGER,
+    list: reading.LIST,
+    type(None): reading.NONE,
+    values.Spelled: reading.SPELLED,
+    np.str_: reading.STRING,
+    **dict.fromkeys([np.float64, np.float32, np.bool_], reading.REAL),
+    **dict.fromkeys([np.int64, np.int32, np.int16, np.int8, np.uint8], reading.INTEGER),
+    **dict.fromkeys([collections.Counter, collections.defaultdict], reading.DICT),
+    collections.OrderedDict: reading.DICT,
+}
 
 
 class Encoder:
-    """Most streams repeat one shape of event, which is packed without a Python loop."""
-
     def __init__(self, vocabulary: Vocabulary, raw: bool) -> None:
-        self.vocabulary = vocabulary
+        self.vocabulary, self._raw = vocabulary, raw
         self.limit = LARGEST_RAW_VALUE if raw else sys.float_info.max
-        self.flags_missing = not raw
-        self._shape: _Shape | None = None
-        self._misses = 0
-        self._last: tuple[Flat, list[Any], Packed, int] = Flat({}), [], (b"", b""), 0
-        """An event is learned right after it is scored, so the work is kept for the next call."""
+        self.reader = Pin(self._new_reader(_FIRST_SIZE))
 
-    def pack(self, x: Features, grow: bool) -> Packed:
+    def row(self, x: Features, grow: bool = False) -> Rows:
         """With `grow`, new names get columns. An event that is refused adds none."""
-        shape = self._shape
-        if shape and type(x) is dict and len(x) == shape.size and shape.first_key in x:
-            try:
-                cells = shape.cells(x)
-                last_cells, packed = shape.last
-                if cells == last_cells:
-                    return packed
-                numbers = cells[: shape.numbers]
-                if math.hypot(*numbers) < self.limit:  # Also false for NaN.
-                    packed = shape.columns, shape.pack_values(*numbers)
-                    if shape.prefixes:
-                        names = map(operator.add, shape.prefixes, cells[shape.numbers :])
-                        columns = map(self.vocabulary.columns.__getitem__, names)
-                        packed = packed[0] + shape.pack_columns(*columns), packed[1] + shape.ones
-                    shape.last = cells, packed
-                    return packed
-            except (KeyError, TypeError, ValueError, OverflowError):
-                pass
-        return self._pack_any(x, grow)
+        events, grows = [x], np.array([grow])
+        while True:
+            rows = Rows.blank(1, len(self.reader.arrays.columns))
+            _, problem = self.read_dicts(events, grows, rows, 0)
+            if not problem:
+                return rows.trimmed()
+            events[0] = self.overcome(problem, events[0])
 
-    def _pack_any(self, x: Features, grow: bool) -> Packed:
-        vocabulary = self.vocabulary
-        flat, known, packed, size = self._last
-        try:
-            is_last = size == len(vocabulary.names) and x is not None and x == flat.replica
-        except (TypeError, ValueError):  # It holds an array, which has no plain equality.
-            is_last = False
-        if not is_last:
-            flat = flatten(x, self.limit)
-            if flat.missing:
-                self._mark_missing(flat)
-            known = [*map(vocabulary.columns.get, flat.amounts)]
-        elif all(known) or not grow:
-            return packed
+    def read_dicts(self, events: list[Any], grow: Any, rows: Rows, first: int) -> tuple[int, int]:
+        arguments = [id(events), grow, *rows, first]
+        read = bound(read_calls.read_dicts, self.reader, self.vocabulary.lexicon, like=arguments)
+        return read(*arguments)
 
-        size, columns = len(vocabulary.names), known
-        values: Collection[float] = flat.amounts.values()
-        if not all(known):
-            columns, values = self._place_new_names(flat, known[:], grow)
-        elif self._misses <= 0:
-            self._adopt_shape(x)
-        self._misses -= 1
-        pack_columns, pack_values = _packers(len(columns))
-        packed = pack_columns(*columns), pack_values(*values)
-        self._last = flat, known, packed, size
-        return packed
+    def last_row(self) -> tuple[bytes, bytes]:
+        """The columns and values of the event that `learn_one` has just taken."""
+        reader = self.reader.arrays
+        size = reader.entries.progress.item()[-1]
+        return reader.columns[:size].tobytes(), reader.values[:size].tobytes()
 
-    def _mark_missing(self, flat: Flat) -> None:
-        """A missing number stands at its origin, and that it is missing is a category."""
-        vocabulary = self.vocabulary
-        for name in map(as_name, flat.missing):
-            if vocabulary.is_numeric[vocabulary.columns.get(name, 0)]:
-                flat.amounts.setdefault(name, math.nan)
-                if self.flags_missing:
-                    flat.amounts[missing_name(name)] = 1.0
-                    flat.fields[missing_name(name)] = name
+    def overcome(self, problem: int, x: Features) -> Features:
+        """Clear what stopped a kernel, and return the event to try again with, or else raise."""
+        reader = self.reader.arrays
+        match problem:
+            case entries.UNUSUAL:
+                return values.plain(x, self.limit)
+            case entries.TOO_MANY:
+                raise ValueError(f"an event may have at most {MOST_FEATURES:,} features")
+            case entries.TOO_LONG:
+                raise ValueError(f"an event's names may take at most {MOST_NAME_BYTES >> 20} MB")
+            case entries.NEEDS_SCRATCH:
+                is_behind = len(reader.entries.amounts) < len(self.vocabulary.lexicon.arrays.groups)
+                self.reader.hold(self._new_reader(len(reader.columns) * (1 if is_behind else 2)))
+            case entries.NEEDS_COLUMNS:
+                progress = reader.entries.progress[0]
+                self.vocabulary.reserve(progress["strangers"], progress["strange_bytes"])
+        return x
 
-    def _place_new_names(
-        self, flat: Flat, columns: list[Any], grow: bool
-    ) -> tuple[list[int], Collection[float]]:
-        vocabulary, keys = self.vocabulary, [*flat.amounts]
-        new, start = [], -1
-        for _ in range(columns.count(None)):
-            start = columns.index(None, start + 1)
-            new.append(start)
-        if grow and len(new) > 1:  # The order of an event's keys changes nothing.
-            new.sort(key=lambda i: name_order(as_name(keys[i])))
-        place, may_repeat = vocabulary.add if grow else vocabulary.find, False
-        for i in new:
-            key = keys[i]
-            field = str(flat.fields[key]) if key in flat.fields else None
-            columns[i] = column = place(key if type(key) is str else as_name(key), field)
-            may_repeat |= column > 0 and vocabulary.names[column] is not key
-        if may_repeat:
-            return _merge_repeats(columns, flat.amounts.values())
-        return columns, flat.amounts.values()
-
-    def _adopt_shape(self, x: Features) -> None:
-        """Now and then take on the shape of an event, so that the commonest comes to hold."""
-        self._misses = _MISSES_PER_SHAPE
-        columns = self.vocabulary.columns
-        # Keys like these could give two fields the same name.
-        if not x or any(type(key) not in (str, int) or "=" in str(key) for key in x):
-            return
-        strings = [key for key in x if type(key) is str and isinstance(x[key], str)]
-        numbers = [key for key in x if key in columns and not isinstance(x[key], str)]
-        if len(strings) + len(numbers) == len(x):
-            self._shape = _Shape(sorted(numbers, key=columns.__getitem__), strings, self.vocabulary)
-
-
-class _Shape:
-    """The keys of a flat event that holds only numbers and strings."""
-
-    def __init__(self, numbers: list[Name], strings: list[str], vocabulary: Vocabulary) -> None:
-        keys = [*numbers, *strings]
-        self.size, self.numbers, self.first_key = len(keys), len(numbers), keys[0]
-        self.cells = operator.itemgetter(*keys) if len(keys) > 1 else lambda x: (x[keys[0]],)
-        self.columns = _packers(len(numbers))[0](*[vocabulary.columns[name] for name in numbers])
-        self.pack_values = _packers(len(numbers))[1]
-        self.prefixes = [category_name(field, "") for field in strings]
-        self.pack_columns, pack_ones = _packers(len(strings))
-        self.ones = pack_ones(*[1.0] * len(strings))
-        self.last: tuple[tuple[Any, ...], Packed] = (), (b"", b"")
-
-
-@functools.lru_cache(maxsize=1024)
-def _packers(size: int) -> tuple[Callable[..., bytes], Callable[..., bytes]]:
-    return struct.Struct(f"{size}i").pack, struct.Struct(f"{size}d").pack
-
-
-def _merge_repeats(columns: list[int], values: Collection[float]) -> tuple[list[int], list[float]]:
-    """Names that share a column add up. Unseen names each keep their entry."""
-    known: dict[int, float] = {}
-    unseen = []
-    for column, value in zip(columns, values, strict=True):
-        if column > 0:
-            known[column] = known.get(column, 0.0) + float(value)
-        else:
-            unseen.append((column, value))
-    entries = [*known.items(), *unseen]
-    return [column for column, _ in entries], [value for _, value in entries]
+    def _new_reader(self, size: int) -> Reader:
+        """For events of up to `size` features, with names of a usual length."""
+        columns = len(self.vocabulary.lexicon.arrays.groups)
+        scratch = Entries(
+            progress=np.zeros(1, entries.PROGRESS),
+            amounts=np.empty(columns),
+            marks=np.zeros(columns // 64 + 1, np.uint64),
+            marked_words=np.zeros(columns // 64**2 + 1, np.uint64),
+            strangers=np.empty(size, entries.STRANGER),
+            strange_text=np.empty(size * _BYTES_PER_NAME, np.uint8),
+            order=np.empty(size, np.int64),
+        )
+        return Reader(
+            scratch,
+            self.limit,
+            flags_missing=not self._raw,
+            kinds=np.array([(id(kind), code) for kind, code in _KINDS.items()]),
+            path=np.empty(size * _BYTES_PER_NAME, np.uint8),
+            parents=np.empty((DEEPEST_NESTING, 3), np.int64),
+            columns=np.empty(size, np.int32),
+            values=np.empty(size),
+        )

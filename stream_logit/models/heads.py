@@ -21,17 +21,14 @@ class Binary(Learner[Family]):
         """Learn from an event. A call that raises leaves the model as it was."""
         target = binary_target(y)
         if w != 1.0 and not check_weight(w):
-            self._encoder.pack(x, False)
-            return
-        encoder = self._encoder
-        columns, values = encoder.pack(x, True)
-        if len(encoder.vocabulary.names) > self._columns:
-            self._make_room()
-        (self._step or self._bind())(columns, values, target, w, NO_SCORE)
+            self._encoder.row(x)
+        elif (self._step or self._bind())(id(x), target, w, NO_SCORE) < 0:
+            self._step_one(x, target, w, NO_SCORE)
 
     def predict_proba_one(self, x: Features) -> dict[Any, float]:  # type: ignore[override]
-        columns, values = self._encoder.pack(x, False)
-        p = (self._step or self._bind())(columns, values, UNLABELLED, 0.0, _SPARE_SCORE)
+        p = (self._step or self._bind())(id(x), UNLABELLED, 0.0, _SPARE_SCORE)
+        if p < 0:
+            p = self._step_one(x, UNLABELLED, 0.0, _SPARE_SCORE)
         return {False: 1 - p, True: p}
 
     def _by_class(self, results: list[Any]) -> Any:
@@ -48,19 +45,18 @@ class Softmax(Learner[Family]):
             targets = dict(targets)
         target = class_target(y, targets)
         if w != 1.0 and not check_weight(w):
-            self._encoder.pack(x, False)
+            self._encoder.row(x)
             return
-        columns, values = self._encoder.pack(x, True)
-        if targets is not self._targets or len(self.vocabulary.names) > self._columns:
+        if targets is not self._targets:
+            self._encoder.row(x)  # An event that is refused must not add its class.
             self._targets = targets
             self._make_room()
-        (self._step or self._bind())(columns, values, target, w, NO_SCORE)
+        self._step_one(x, target, w, NO_SCORE)
 
     def predict_proba_one(self, x: Features) -> dict[Any, float]:  # type: ignore[override]
         """The probability of each class so far, which is none before the first label."""
-        columns, values = self._encoder.pack(x, False)
         out = np.empty(len(self._targets))
-        (self._step or self._bind())(columns, values, UNLABELLED, 0.0, out)
+        self._step_one(x, UNLABELLED, 0.0, out)
         return dict(zip(self._targets, out.tolist(), strict=False))
 
     @property

@@ -8,12 +8,11 @@ from scipy import sparse
 from stream_logit.models import tiling
 from stream_logit.models.batches import concatenate
 from stream_logit.models.kernels import calls, units
-from stream_logit.models.kernels.state import Bayes, Core
+from stream_logit.models.kernels.state import Bayes, Core, Floats
 from stream_logit.models.learner import Learner
 from stream_logit.models.objective import Objective, minimize
-from stream_logit.models.scores import Floats, Rows
+from stream_logit.models.scores import Rows
 from stream_logit.models.tables import Batch
-from stream_logit.models.vocabulary import name_order
 
 if TYPE_CHECKING:
     from stream_logit.models.bayesian import BayesianLearner
@@ -57,8 +56,10 @@ class _History:
 
 def fit_bayesian(learner: "BayesianLearner", X: Batch, y: Any, w: Any) -> None:
     history, state = _History(learner, X, y, w), learner._state
-    names, counts = learner.vocabulary.names, state.core.columns["count"].tolist()
-    by_count = sorted(range(1, history.width), key=lambda j: (-counts[j], name_order(names[j])))
+    names, counts = learner.vocabulary.names(), state.core.columns["count"].tolist()
+    by_count = sorted(
+        range(1, history.width), key=lambda j: (-counts[j], len(str(names[j])), repr(names[j]))
+    )
     members = [0] * learner.fit_intercept + sorted(by_count[: learner.block_size])
     size = state.belief["members"] = len(members)
     state.members[:size], state.core.columns["slot"][members] = members, range(size)

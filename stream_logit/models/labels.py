@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logit.models.scores import Floats, Label
+from stream_logit.models.kernels.state import Floats
+from stream_logit.models.scores import Label
 
 Targets = NDArray[np.int32]
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from stream_logit.models import labels, tables
 from stream_logit.models.batches import BatchEncoder, concatenate
-from stream_logit.models.encoder import Encoder
 from stream_logit.models.kernels import calls
+from stream_logit.models.kernels.state import Floats
 from stream_logit.models.labels import UNLABELLED, Targets
 from stream_logit.models.readable import Readable
-from stream_logit.models.scores import Floats, Rows, Scores
+from stream_logit.models.scores import Rows, Scores
 from stream_logit.models.stateful import Family
 from stream_logit.models.tables import Batch
 
@@ -41,12 +41,7 @@ class Learner(Readable[Family]):
         return self._score(*self._prepare(events, labels, weights, strict=False))
 
     def _probabilities_many(self, X: Batch) -> Floats:
-        if (
-            isinstance(X, np.ndarray)
-            and X.size
-            and self._columns > 1
-            and 0 not in self.vocabulary.columns
-        ):
+        if isinstance(X, np.ndarray) and X.size and self.vocabulary.has_only_text_names():
             raise ValueError("this model knows its features by name; pass a frame, not an array")
         chunks, targets, weights, _ = self._prepare(X, None, None, strict=True)
         return self._read_scores(self._run(chunks, targets, weights))[0]
@@ -69,7 +64,6 @@ class Learner(Readable[Family]):
         chunks = list(BatchEncoder(self._encoder, targets >= 0, rejected).chunks(events))
         if rejected and strict:
             self.vocabulary.truncate(known)
-            self._encoder = Encoder(self.vocabulary, self._raw)
             place = min(rejected)
             where = f"row {place}: " if size > 1 else ""
             raise type(rejected[place])(f"{where}{rejected[place]}")

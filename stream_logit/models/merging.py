@@ -15,7 +15,7 @@ from stream_logit.models.alignment import Legend
 from stream_logit.models.archive import State
 from stream_logit.models.bayesian import BayesianLearner
 from stream_logit.models.kernels import merge_calls
-from stream_logit.models.scores import Columns, Floats
+from stream_logit.models.kernels.state import Columns, Floats
 
 Model = TypeVar("Model", bound=BayesianLearner)
 

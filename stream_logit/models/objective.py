@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse, special
 from scipy.sparse.linalg import LinearOperator, cg
 
+from stream_logit.models.kernels.state import Floats
 from stream_logit.models.labels import Targets
-from stream_logit.models.scores import Floats
 
 _FLAT_GRADIENT = 1e-9
 _MINI_BATCH = 16

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from stream_logit.models import tiling
 from stream_logit.models.kernels import calls
-from stream_logit.models.scores import Floats
+from stream_logit.models.kernels.state import Floats
 
 
 def vb_logit_fit_iter(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, Floats, float]:

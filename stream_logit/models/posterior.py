@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_logit.models.scores import Floats
-from stream_logit.models.vocabulary import Name
+from stream_logit.models.kernels.state import Floats
+from stream_logit.models.name_list import Name
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logit.models.batches import join
 from stream_logit.models.kernels import calls, units
-from stream_logit.models.kernels.state import INTERCEPT
-from stream_logit.models.scores import Floats, Rows, WeightTable, importance
+from stream_logit.models.kernels.state import INTERCEPT, Floats
+from stream_logit.models.name_list import Name
+from stream_logit.models.scores import Rows, WeightTable, importance
 from stream_logit.models.stateful import Family, Stateful
 from stream_logit.models.values import Features
-from stream_logit.models.vocabulary import Name
 
 BASELINE_NAME = "(baseline)"
 
@@ -45,7 +44,7 @@ class Readable(Stateful[Family]):
         records = self._state.core.columns
         chosen = np.array([INTERCEPT, *(columns or ())], np.int32)
         if columns is None:
-            chosen = np.arange(self._columns, dtype=np.int32)
+            chosen = np.arange(len(self.vocabulary), dtype=np.int32)
         if limit is not None and limit < len(chosen) - 1:
             ranks = -importance(self._standard_weights(chosen)[0], records["count"][chosen])
             top = np.argpartition(ranks[1:], limit)[:limit]
@@ -58,7 +57,7 @@ class Readable(Stateful[Family]):
         mean[0], intercept_variance = self._intercept()
         if std is not None and intercept_variance is not None:
             std[0] = np.sqrt(intercept_variance)
-        names = [self.vocabulary.names[column] for column in chosen.tolist()]
+        names = self.vocabulary.names(chosen)
         return WeightTable(names, chosen, mean, std, 1 / per_unit, records["count"][chosen])
 
     def explain_one(self, x: Features) -> Any:
@@ -67,9 +66,10 @@ class Readable(Stateful[Family]):
         A number's share is measured from its usual value, and "(baseline)" is the logit of an
         event that has every number at its usual value and no category.
         """
-        row = self._standardize(join([self._encoder.pack(x, False)]))
+        row = self._standardize(self._encoder.row(x))
         shares = self._standard_weights(row.columns)[0] * row.values[:, None]
-        names = [self.vocabulary.names[j] if j else BASELINE_NAME for j in row.columns.tolist()]
+        names = self.vocabulary.names(row.columns)
+        names[: self.fit_intercept] = [BASELINE_NAME] * self.fit_intercept
         return self._by_name(names, shares)
 
     def _by_name(self, names: list[Name], table: Floats) -> Any:
@@ -97,6 +97,6 @@ class Readable(Stateful[Family]):
     def _standardize(self, rows: Rows) -> Rows:
         state, size = self._private_state(), len(rows.starts) - 1
         room = len(rows.columns) + size * (1 + state.core.totals["centred"][0])
-        out = Rows(np.zeros(size + 1, np.int64), np.empty(room, np.int32), np.empty(room))
+        out = Rows.blank(size, room)
         calls.standardize_many(state.core, state.event, rows, out)
-        return Rows(out.starts, out.columns[: out.starts[-1]], out.values[: out.starts[-1]])
+        return out.trimmed()

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logit.models.intervals import probability_interval
+from stream_logit.models.kernels.state import Columns, Floats
 
-Floats = NDArray[np.float64]
-Columns = NDArray[np.int32]
 Label = bool | int | str
 
 
@@ -17,13 +16,21 @@ class Rows(NamedTuple):
     """Events as sparse rows: event i owns the entries from `starts[i]` up to `starts[i + 1]`.
 
     A column of 1 or more is a place in the learner's vocabulary. A negative one stands for a name
-    that the learner has not learned from: see `Vocabulary.fields`. Values are raw, NaN where
-    missing and 1 for a category. Within a row, columns come in any order.
+    that the learner has not learned from: see `Vocabulary.field_count`. Values are raw, NaN where
+    missing and 1 for a category. Within a row the negative columns come first, and the others
+    ascend.
     """
 
     starts: NDArray[np.int64]
-    columns: NDArray[np.int32]
+    columns: Columns
     values: Floats
+
+    @classmethod
+    def blank(cls, size: int, room: int) -> "Rows":
+        return cls(np.zeros(size + 1, np.int64), np.empty(room, np.int32), np.empty(room))
+
+    def trimmed(self) -> "Rows":
+        return Rows(self.starts, self.columns[: self.starts[-1]], self.values[: self.starts[-1]])
 
 
 @dataclass(frozen=True)
@@ -59,7 +66,7 @@ class WeightTable:
     """
 
     names: list[str | int]
-    columns: NDArray[np.int32]
+    columns: Columns
     """Each weight's place in the vocabulary, as `Rows` has it."""
     mean: Floats
     std: Floats | None

@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 from stream_logit.models import storage
 from stream_logit.models.heads import Binary, Softmax
 from stream_logit.models.kernels import calls
-from stream_logit.models.kernels.state import ADAGRAD, CONSTANT, INVERSE_SQRT, Sgd
+from stream_logit.models.kernels.state import ADAGRAD, CONSTANT, INVERSE_SQRT, Floats, Sgd
 from stream_logit.models.learner import Learner
 from stream_logit.models.options import check_choice, check_count, check_number
-from stream_logit.models.scores import Floats
 from stream_logit.models.tables import Batch
 
 # Each schedule's code, and its learning rate unless one is given.

@@ -9,11 +9,13 @@ from river import base
 
 from stream_logit.models import archive, storage
 from stream_logit.models.archive import State
-from stream_logit.models.binding import Step, add_columns, bind_step
+from stream_logit.models.binding import NO_SCORE, Pin, Step, bound
 from stream_logit.models.encoder import Encoder
-from stream_logit.models.kernels.state import FIRST_FIELD, NUMBERS, Bayes, Sgd
+from stream_logit.models.kernels import calls
+from stream_logit.models.kernels.state import FIRST_FIELD, Bayes, Floats, Sgd
 from stream_logit.models.scores import Label
 from stream_logit.models.storage import Capacity
+from stream_logit.models.values import Features
 from stream_logit.models.vocabulary import Vocabulary
 
 Family = TypeVar("Family", Bayes, Sgd)
@@ -30,7 +32,6 @@ class Stateful(base.Classifier, Generic[Family]):
         self._raw = raw
         self._encoder = Encoder(Vocabulary(), raw)
         self._targets: dict[Label, int] = {} if self._softmax else {False: 0, True: 1}
-        self._columns = self._windows = 1  # As many as the arrays have been told of.
         self._capacity = self._needed()
         self._step: Step | None = None
         self._state = self._allocate(self._capacity)
@@ -102,13 +103,23 @@ class Stateful(base.Classifier, Generic[Family]):
     ) -> None:
         self._encoder = Encoder(vocabulary, self._raw)
         self._targets = {label: place for place, label in enumerate(classes)}
-        self._columns, self._windows = len(vocabulary), 1 + int(arrays["columns"]["window"].max())
         self._resize(self._needed().with_room(), arrays)
+        core = self._state.core
+        core.centred[: core.totals["centred"][0]].sort()  # A saved state may have any order.
 
     def _bind(self) -> Step:
         """Left until the first single event, as a learner of batches never needs it compiled."""
-        self._step = bind_step(self._state)
+        encoder = self._encoder
+        fixed = self._capacity.groups, encoder.reader, encoder.vocabulary.lexicon
+        self._step = bound(calls.step_one, Pin(self._state), *fixed, like=[0, 0, 1.0, NO_SCORE])
         return self._step
+
+    def _step_one(self, x: Features, target: int, weight: float, out: Floats) -> float:
+        """Step through an event, whatever stands in its way, and return its first probability."""
+        while (result := (self._step or self._bind())(id(x), target, weight, out)) < 0:
+            x = self._encoder.overcome(int(result), x)
+            self._make_room()
+        return result
 
     def _private_state(self) -> Family:
         """The same arrays with scratch space of their own, so that threads may score at once."""
@@ -120,25 +131,16 @@ class Stateful(base.Classifier, Generic[Family]):
         return len(self._targets) if self._softmax else 1
 
     def _needed(self) -> Capacity:
-        groups = FIRST_FIELD + len(self.vocabulary.fields)
-        return Capacity(self._columns, self._windows, groups, max(self._outputs, 1))
+        vocabulary = self.vocabulary
+        windows, groups = 1 if self._raw else 1 + vocabulary.numbers, vocabulary.field_count
+        return Capacity(len(vocabulary), windows, FIRST_FIELD + groups, max(self._outputs, 1))
 
     def _make_room(self) -> None:
         """Bring the arrays up to date with the vocabulary and the classes."""
-        vocabulary, capacity = self._encoder.vocabulary, self._capacity
-        first, groups = self._columns, vocabulary.groups[self._columns :]
-        window = 0 if self._raw else self._windows
-        self._columns += len(groups)
-        self._windows += window and groups.count(NUMBERS)
-        if (
-            self._columns > capacity.columns
-            or self._windows > capacity.windows
-            or FIRST_FIELD + len(vocabulary.fields) > capacity.groups
-            or self._softmax * len(self._targets) > capacity.outputs
+        while self._outputs > self._capacity.outputs or not calls.admit(
+            self._state.core, self._capacity.groups, self.vocabulary.lexicon
         ):
             self._resize(self._needed().with_room(), storage.lasting_arrays(self._state))
-        core = self._state.core
-        add_columns()(core.columns, core.windows, first, groups.tobytes(), window)
 
     def _resize(self, capacity: Capacity, arrays: storage.Arrays) -> None:
         state = self._allocate(capacity)

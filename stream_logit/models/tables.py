@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stream_logit.models.scores import Floats, Label
+from stream_logit.models.kernels.state import Floats
+from stream_logit.models.name_list import Name
+from stream_logit.models.scores import Label
 from stream_logit.models.values import Features, as_name
-from stream_logit.models.vocabulary import Name
 
 if TYPE_CHECKING:  # It is slow to import, and single events do without it.
     import narwhals.stable.v2 as nw
@@ -19,16 +20,20 @@ Batch = Any
 
 @dataclass
 class Table:
-    """Events whose columns each hold numbers or strings."""
+    """Events as columns of numbers, and lists of any other values."""
 
     size: int
     number_names: list[Name]
     numbers: Floats | list[Floats]
     """A matrix, or its columns."""
-    strings: dict[Name, list[Any]] = field(default_factory=dict)
+    others: dict[Name, list[Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.size
+
+    @property
+    def width(self) -> int:
+        return len(self.number_names) + len(self.others)
 
     def number_block(self, start: int, stop: int, order: list[int]) -> Floats:
         """Some rows of the numeric columns, in the given order of columns."""
@@ -42,12 +47,12 @@ class Table:
         return np.require(block, np.float64, ["C_CONTIGUOUS", "ALIGNED", "WRITEABLE"])
 
 
-def read_batch(batch: Batch) -> Table | Sequence[Features]:
+def read_batch(batch: Batch) -> Table | list[Features]:
     frame = _as_frame(batch)
     if frame is not None:
         return _read_frame(frame)
     if isinstance(batch, Sequence) and not (batch and isinstance(batch[0], list | tuple)):
-        return batch
+        return list(batch)
     if isinstance(batch, Mapping) or not (
         isinstance(batch, Sequence) or hasattr(batch, "__array__")
     ):
@@ -64,19 +69,17 @@ def read_batch(batch: Batch) -> Table | Sequence[Features]:
     return [dict(enumerate(row)) for row in batch]
 
 
-def _read_frame(frame: "nw.DataFrame[Any]") -> Table | list[Features]:
+def _read_frame(frame: "nw.DataFrame[Any]") -> Table:
     import narwhals.stable.v2 as nw
 
-    number_names, numbers, strings = [], [], {}
+    number_names, numbers, others = [], [], {}
     for series in frame.iter_columns():
         if series.dtype.is_numeric() or series.dtype == nw.Boolean:
             number_names.append(as_name(series.name))
             numbers.append(series.cast(nw.Float64).to_numpy().astype(np.float64, copy=False))
-        elif series.dtype in (nw.String, nw.Categorical, nw.Enum):
-            strings[as_name(series.name)] = series.to_list()
         else:
-            return list(frame.iter_rows(named=True))
-    return Table(len(frame), number_names, numbers, strings)
+            others[as_name(series.name)] = series.to_list()
+    return Table(len(frame), number_names, numbers, others)
 
 
 def _as_frame(batch: Batch) -> "nw.DataFrame[Any] | None":

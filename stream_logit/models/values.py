@@ -1,4 +1,4 @@
-"""What the values of an event mean, and which are refused."""
+"""Any event as one of the few types that kernels read, or the reason why it is refused."""
 
 import math
 import numbers
@@ -8,49 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from stream_logit.models.vocabulary import Name, category_name
+from stream_logit.models.kernels.reading import DEEPEST_NESTING
+from stream_logit.models.name_list import Name, spell
 
 Features = Mapping[Any, Any]
-
-DEEPEST_NESTING = 32
-MOST_FEATURES = 100_000
-LARGEST_RAW_VALUE = 1e15
-"""Without standardizing, nothing bounds a value's influence, so absurd ones are refused."""
 
 _BAGS = (list, tuple, set, frozenset, np.ndarray)
 
 
-class Flat:
-    """An event as named amounts."""
+class Spelled(bytes):
+    """A name or a category as kernels spell it. As keys, two with the same bytes stay apart."""
 
-    __slots__ = ("amounts", "fields", "missing", "replica")
-
-    def __init__(self, amounts: dict[Any, float]) -> None:
-        self.amounts = amounts
-        self.fields: dict[str, Any] = {}
-        """The field of each name that is a category."""
-        self.missing: list[Name] = []
-        self.replica: dict[Any, Any] | None = amounts
-        """Equal to the event for as long as that is not changed, or None if it is nested."""
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
 
-def flatten(x: Features, limit: float) -> Flat:
+def plain(x: Features, limit: float) -> Features:
     """Raises ValueError or TypeError naming the feature at fault."""
-    if type(x) is not dict and not isinstance(x, Mapping):
+    if not isinstance(x, Mapping):
         raise TypeError(f"an event is a dict of features, not {type(x).__name__}")
-    try:
-        has_only_numbers = math.hypot(*x.values()) < limit  # Also false for NaN.
-    except (TypeError, ValueError, OverflowError):
-        has_only_numbers = False
-    if has_only_numbers:
-        flat = Flat({**x})
-    else:
-        flat = Flat({})
-        flat.replica = {**x}
-        _add_object(flat, x, "", limit, depth=1)
-    if len(flat.amounts) > MOST_FEATURES:
-        raise ValueError(f"an event may have {MOST_FEATURES:,} features, not {len(flat.amounts):,}")
-    return flat
+    return _plain_object(x, "", limit, depth=1)
 
 
 def as_name(key: object) -> Name:
@@ -63,44 +39,39 @@ def as_name(key: object) -> Name:
     return str(key)
 
 
-def _add_object(flat: Flat, x: Features, prefix: str, limit: float, depth: int) -> None:
+def readable(word: Name) -> str | Spelled:
+    return word if type(word) is str and word.isascii() else Spelled(spell(word))
+
+
+def _plain_object(x: Features, prefix: str, limit: float, depth: int) -> Features:
     if depth > DEEPEST_NESTING:
         raise ValueError(f"feature {prefix[:-1]!r} is nested more than {DEEPEST_NESTING} deep")
-    amounts, fields = flat.amounts, flat.fields
+    result = {}
     for key, value in x.items():
-        name, kind = key if type(key) is str else as_name(key), type(value)
-        name = f"{prefix}{name}" if prefix else name
-        if (kind is float or kind is int) and -limit < value < limit:
-            amounts[name] = amounts.get(name, 0.0) + value
-        elif isinstance(value, str):
-            category = category_name(name, value)
-            amounts[category], fields[category] = amounts.get(category, 0.0) + 1.0, name
-        elif isinstance(value, _BAGS):
-            _add_categories(flat, name, value)
-            if kind is list and flat.replica:
-                flat.replica[key] = list(value)
-            else:
-                flat.replica = None
-        elif _is_missing(value):
-            flat.missing.append(name)
-        elif isinstance(value, dict | Mapping):
-            flat.replica = None
-            _add_object(flat, value, f"{name}.", limit, depth + 1)
-        else:
-            amounts[name] = amounts.get(name, 0.0) + _as_number(name, value, limit)
+        name = key if type(key) is str else as_name(key)
+        if type(value) is not float or not abs(value) <= limit:
+            value = _plain_value(f"{prefix}{name}" if prefix else name, value, limit, depth)
+        result[readable(name) if name is key else Spelled(spell(name))] = value
+    return result
 
 
-def _add_categories(flat: Flat, field: Name, values: Any) -> None:
-    amounts, fields, prefix = flat.amounts, flat.fields, category_name(field, "")
-    for value in values:
-        if isinstance(value, str):
-            name = prefix + value
-            amounts[name], fields[name] = amounts.get(name, 0.0) + 1.0, field
-        elif not _is_missing(value):
-            raise TypeError(
-                f"feature {field!r} is a list with a {type(value).__name__} in it; "
-                "a list must hold strings"
-            )
+def _plain_value(name: Name, value: Any, limit: float, depth: int) -> Any:
+    if isinstance(value, str):
+        return readable(value)
+    if isinstance(value, _BAGS):
+        return [_category(name, item) for item in value if not _is_missing(item)]
+    if isinstance(value, Mapping):
+        return _plain_object(value, f"{name}.", limit, depth + 1)
+    return None if _is_missing(value) else _as_number(name, value, limit)
+
+
+def _category(field: Name, item: object) -> str | Spelled:
+    if not isinstance(item, str):
+        raise TypeError(
+            f"feature {field!r} is a list with a {type(item).__name__} in it; "
+            "a list must hold strings"
+        )
+    return readable(item)
 
 
 def _is_missing(value: object) -> bool:
@@ -123,9 +94,9 @@ def _as_number(name: Name, value: object, limit: float) -> float:
         number = math.inf
     if math.isinf(number):
         raise ValueError(f"feature {name!r} is infinite; use None for a missing value")
-    if abs(number) > LARGEST_RAW_VALUE >= limit:
+    if abs(number) > limit:
         raise ValueError(
             f"feature {name!r} is {number:g}, and a learner that takes values unscaled "
-            f"accepts up to {LARGEST_RAW_VALUE:g}"
+            f"accepts up to {limit:g}"
         )
     return number

@@ -1,128 +1,172 @@
-"""Feature names, and the column that each one owns."""
+"""Feature names, and the column that each one owns. Column 0 is the intercept."""
 
 import copy
-import zlib
-from array import array
-from typing import Self
+from collections.abc import Sequence
+from typing import Any, Self
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from stream_logit.models import name_list
 from stream_logit.models.archive import State
-from stream_logit.models.kernels.state import FIRST_FIELD, INTERCEPT, NUMBERS
-
-Name = str | int
+from stream_logit.models.binding import Pin
+from stream_logit.models.kernels import lexicon, read_calls
+from stream_logit.models.kernels.lexicon import INTEGER_MARK, LONGEST_SHARED_NAME, Lexicon
+from stream_logit.models.kernels.names import SLACK, Names
+from stream_logit.models.kernels.reading import MISSING
+from stream_logit.models.kernels.state import FIRST_FIELD, INTERCEPT, NUMBERS, Columns
+from stream_logit.models.name_list import Name, joined, new_names, used
 
 INTERCEPT_NAME = "(intercept)"
 NAMED_COLUMNS = 250_000
-RESERVED_FOR_NUMBERS = 10_000
 SHARED_COLUMNS = 2**18
-LONGEST_NAME = 256
-
-
-def category_name(field: Name, value: str) -> str:
-    return f"{field}=" + value  # Formatting would spell out a string enum's class.
-
-
-def missing_name(field: Name) -> str:
-    return category_name(field, "(missing)")
-
-
-def name_order(name: Name) -> tuple[int, str, bool]:
-    """A total order that puts 2 before 10, and x2 before x10."""
-    return len(str(name)), str(name), isinstance(name, str)
 
 
 class Vocabulary:
-    """Columns are handed out in turn and never reused. Column 0 is the intercept.
+    """Python's side of a `Lexicon`, to which kernels add the names that they meet."""
 
-    Memory is bounded by one rule: a name that is too long, or that comes after the named columns
-    have run out, takes the shared column given by its CRC-32.
-    """
-
-    def __init__(self) -> None:
-        self.names: list[Name] = [INTERCEPT_NAME]
-        self.is_numeric = [False]
-        self.field_of = [0]
-        self.groups = array("i", [INTERCEPT])
-        """Whose prior each column has: that of the numbers, or its field's."""
-        self.fields = [""]
-        """The fields that have categories. The unseen ones of field i have the column -2 - i."""
-        self.columns: dict[Name, int] = {}
-        self._field_numbers: dict[str, int] = {}
-        self._named = 0
+    def __init__(self, arrays: Lexicon | None = None) -> None:
+        nothing = joined([])
+        self.lexicon = Pin(arrays or _new_lexicon(new_names(*nothing), new_names(*nothing), []))
 
     def __len__(self) -> int:
-        return len(self.names)
+        return name_list.count(self.lexicon.arrays.features)
 
-    def field_number(self, field: str) -> int:
-        return self._field_numbers.get(field, 0)
+    @property
+    def numbers(self) -> int:
+        """How many columns are numeric."""
+        return int(self.lexicon.arrays.tally["numbers"][0])
 
-    def find(self, name: Name, field: str | None) -> int:
-        """The column of a number, whose `field` is None, or of a category. Negative if new."""
-        column = self.columns.get(name)
-        if column is None and self._must_share(name, field):
-            column = self.columns.get(_shared_name(name))
-        return column or -(NUMBERS if field is None else FIRST_FIELD + self.field_number(field))
+    @property
+    def field_count(self) -> int:
+        """Fields with categories, and field 0. The unseen ones of field i have column -2 - i."""
+        return name_list.count(self.lexicon.arrays.fields)
 
-    def add(self, name: Name, field: str | None) -> int:
-        """Like `find`, but a new name gets a column."""
-        if column := self.columns.get(name):
-            return column
-        if self._must_share(name, field):
-            shared = _shared_name(name)
-            return self.columns.get(shared) or self._append(shared, False, 0)
-        if field is not None and field not in self._field_numbers:
-            self._field_numbers[field] = len(self.fields)
-            self.fields.append(field)
-        return self._append(name, field is None, 0 if field is None else self.field_number(field))
+    def names(self, columns: ArrayLike | None = None) -> list[Name]:
+        columns = np.arange(len(self)) if columns is None else np.asarray(columns)
+        names = name_list.read(self.lexicon.arrays.features, columns)
+        for place in np.flatnonzero(columns == INTERCEPT):
+            names[place] = INTERCEPT_NAME
+        return names
 
-    def field(self, column: int) -> str | None:
-        """The field of a named category."""
-        return self.fields[self.field_of[column]] if self.field_of[column] else None
+    def is_numeric(self, columns: Any) -> NDArray[np.bool_]:
+        return self.lexicon.arrays.groups[columns] == NUMBERS
 
-    def adopt(self, name: Name, field: str | None, is_numeric: bool) -> int:
-        """The counterpart of another vocabulary's column."""
-        if field is None and not is_numeric:
-            return self.columns.get(name) or self._append(name, False, 0)
-        return self.add(name, field)
+    def field_numbers(self, columns: Any) -> NDArray[np.int32]:
+        """0 for all but named categories."""
+        return np.maximum(self.lexicon.arrays.groups[columns] - FIRST_FIELD, 0)
+
+    def fields_of(self, columns: ArrayLike) -> list[str | None]:
+        """The field of each named category."""
+        distinct, places = np.unique(self.field_numbers(columns), return_inverse=True)
+        fields = [f if n else None for n, f in zip(distinct, self._fields(distinct), strict=True)]
+        return [fields[place] for place in places.tolist()]
+
+    def is_flag(self, columns: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Whether each column is the category that stands for its field being missing."""
+        features, fields = self.lexicon.arrays.features, self.lexicon.arrays.fields
+        flag, numbers = f"={MISSING}".encode(), self.field_numbers(columns)
+        starts = features.ends[columns - 1] + fields.ends[numbers] - fields.ends[numbers - 1]
+        found = (numbers > 0) & (starts + len(flag) == features.ends[columns])
+        tails = features.text[starts[found, None] + np.arange(len(flag))]
+        found[found] = (tails == list(flag)).all(axis=1)
+        return found
+
+    def has_only_text_names(self) -> bool:
+        """Whether there are names, and none could come from an array."""
+        text, ends = used(self.lexicon.arrays.features)
+        fields = self._fields(range(self.field_count))
+        return len(ends) > 1 and INTEGER_MARK not in text and not any(map(str.isdigit, fields))
+
+    def extends(self, other: Self) -> bool:
+        pairs = zip(*(used(v.lexicon.arrays.features) for v in (self, other)), strict=True)
+        return all(np.array_equal(ours[: len(theirs)], theirs) for ours, theirs in pairs)
+
+    def find_numbers(self, names: Sequence[Name]) -> Columns:
+        """Negative where new."""
+        return self._place(names, [None] * len(names), [True] * len(names), grow=False)
+
+    def adopt(self, names: list[Name], fields: list[str | None], is_numeric: list[bool]) -> Columns:
+        """The counterparts of another vocabulary's columns, added where they are new."""
+        return self._place(names, fields, is_numeric, grow=True)
+
+    def counterparts(self, other: Self, columns: Columns) -> Columns:
+        """What the other's columns are here, as are those of its unseen categories."""
+        known = columns[columns > 0]
+        found = np.empty_like(columns)
+        found[columns > 0] = self._place(
+            other.names(known), other.fields_of(known), other.is_numeric(known).tolist(), grow=False
+        )
+        numbers = {field: i for i, field in enumerate(self._fields(range(self.field_count)))}
+        fields = other._fields(-columns[columns < 0] - FIRST_FIELD)
+        found[columns < 0] = [-FIRST_FIELD - numbers.get(field, 0) for field in fields]
+        return found
+
+    def reserve(self, count: int, size: int) -> None:
+        """Make room for so many more names, of this many bytes in all."""
+        arrays, size = self.lexicon.arrays, size + LONGEST_SHARED_NAME * count
+        features, fields = (
+            name_list.with_room(names, count, size) for names in (arrays.features, arrays.fields)
+        )
+        if features is not arrays.features or fields is not arrays.fields:
+            self.lexicon.hold(_new_lexicon(features, fields, arrays.groups[1 : len(self)]))
 
     def truncate(self, size: int) -> None:
         """Take back the latest columns."""
-        while len(self) > size:
-            del self.columns[self.names.pop()], self.groups[-1]
-            self._named -= self.is_numeric.pop() | bool(self.field_of.pop())
-        for _ in range(max(self.field_of) + 1, len(self.fields)):
-            del self._field_numbers[self.fields.pop()]
+        if size < len(self):
+            arrays, fields = self.lexicon.arrays, self.field_numbers(slice(size)).max() + 1
+            kept = [
+                new_names(names.text, names.ends[:count])
+                for names, count in [(arrays.features, size), (arrays.fields, fields)]
+            ]
+            self.lexicon.hold(_new_lexicon(kept[0], kept[1], arrays.groups[1:size]))
 
     def copy(self) -> Self:
-        twin = copy.copy(self)
-        vars(twin).update({key: copy.copy(value) for key, value in vars(self).items()})
-        return twin
+        return type(self)(copy.deepcopy(self.lexicon.arrays))
 
     def to_state(self) -> State:
-        return {key: getattr(self, key) for key in ("names", "is_numeric", "field_of", "fields")}
+        columns = slice(len(self))
+        return {
+            "names": self.names(),
+            "is_numeric": self.is_numeric(columns).tolist(),
+            "field_of": self.field_numbers(columns).tolist(),
+            "fields": self._fields(range(self.field_count)),
+        }
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        self = cls()
-        self.fields = list(state["fields"])
-        self._field_numbers = {field: i for i, field in enumerate(self.fields) if i}
-        entries = zip(state["names"], state["is_numeric"], state["field_of"], strict=True)
-        for entry in list(entries)[1:]:
-            self._append(*entry)
-        return self
+        features, fields = (new_names(*joined(state[key][1:])) for key in ("names", "fields"))
+        groups = np.where(state["is_numeric"], NUMBERS, np.add(FIRST_FIELD, state["field_of"]))
+        return cls(_new_lexicon(features, fields, groups[1:]))
 
-    def _must_share(self, name: Name, field: str | None) -> bool:
-        room = NAMED_COLUMNS + (RESERVED_FOR_NUMBERS if field is None else 0)
-        return self._named >= room or (isinstance(name, str) and len(name) > LONGEST_NAME)
+    def _fields(self, numbers: ArrayLike) -> list[str]:
+        return [*map(str, name_list.read(self.lexicon.arrays.fields, numbers))]
 
-    def _append(self, name: Name, is_numeric: bool, field_number: int) -> int:
-        self._named += is_numeric or field_number > 0
-        self.names.append(name)
-        self.is_numeric.append(is_numeric)
-        self.field_of.append(field_number)
-        self.groups.append(NUMBERS if is_numeric else FIRST_FIELD + field_number)
-        self.columns[name] = column = len(self.names) - 1
-        return column
+    def _place(
+        self, names: Sequence[Name], fields: list[str | None], is_numeric: list[bool], grow: bool
+    ) -> Columns:
+        text, ends = joined(names)
+        sizes = {field: len(name_list.spell(field)) for field in set(fields) if field is not None}
+        kinds = [
+            lexicon.NUMBER if numeric else lexicon.SHARED if field is None else sizes[field]
+            for field, numeric in zip(fields, is_numeric, strict=True)
+        ]
+        if grow:
+            self.reserve(len(names), len(text))
+        out = np.empty(len(names), np.int32)
+        read_calls.place_names(self.lexicon, text, ends, np.array(kinds, np.int64), grow, out)
+        return out
 
 
-def _shared_name(name: Name) -> str:
-    return f"(shared {zlib.crc32(str(name).encode('utf-8', 'surrogatepass')) % SHARED_COLUMNS})"
+def _new_lexicon(features: Names, fields: Names, groups: ArrayLike) -> Lexicon:
+    """`groups` are those of the columns after the intercept."""
+    padded = np.zeros(len(features.ends), np.int32)
+    padded[1 : name_list.count(features)] = groups
+    numbers, categories = (
+        np.count_nonzero(padded == NUMBERS),
+        np.count_nonzero(padded > FIRST_FIELD),
+    )
+    tally = np.array(
+        [(numbers + categories, numbers, NAMED_COLUMNS, SHARED_COLUMNS)], lexicon.TALLY
+    )
+    return Lexicon(tally, features, fields, padded, np.zeros(LONGEST_SHARED_NAME + SLACK, np.uint8))

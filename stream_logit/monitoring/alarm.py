@@ -4,8 +4,8 @@ import time
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
+from stream_logit.models.name_list import Name
 from stream_logit.models.scores import Label
-from stream_logit.models.vocabulary import Name
 from stream_logit.monitoring.names import printable
 
 Kind = Literal["weight", "base_rate", "input_mean", "missing", "vanished", "new_categories"]

@@ -1,14 +1,14 @@
 """Single events, learned at once and handed to the monitor in batches."""
 
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from stream_logit.models.batches import join
 from stream_logit.models.labels import binary_target, class_target
 from stream_logit.models.learner import Learner
-from stream_logit.models.scores import Scores
+from stream_logit.models.scores import Rows, Scores
 
 
 class Backlog:
@@ -24,7 +24,7 @@ class Backlog:
         model.learn_one(x, y, w, **kwargs)  # type: ignore[call-arg]
         if w:
             target = class_target(y, model._targets) if model._softmax else binary_target(y)
-            self.events.append((model._encoder.pack(x, False), probabilities.values(), target, w))
+            self.events.append((model._encoder.last_row(), probabilities.values(), target, w))
 
     def drain(self) -> Scores:
         rows, probabilities, targets, weights = zip(*self.events, strict=True)
@@ -40,6 +40,15 @@ class Backlog:
             versions=np.arange(learned - len(rows), learned),
             targets=np.array(targets, np.int32),
             weights=np.array(weights, np.float64),
-            rows=join(list(rows)),
+            rows=_join(rows),
             rejected={},
         )
+
+
+def _join(rows: Sequence[tuple[bytes, bytes]]) -> Rows:
+    columns, values = zip(*rows, strict=True)
+    return Rows(
+        np.cumsum([0, *map(len, columns)]) // 4,
+        np.frombuffer(bytearray().join(columns), np.int32),
+        np.frombuffer(bytearray().join(values), np.float64),
+    )

@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 from stream_logit.models.archive import State
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
-from stream_logit.models.vocabulary import missing_name
 from stream_logit.monitoring.alarm import Alarm, Kind
 from stream_logit.monitoring.kernels import inputs
 from stream_logit.monitoring.names import field_name
@@ -32,16 +31,15 @@ class InputDrift:
         self._clock["newest_column"] = len(model.vocabulary) - 1
         # These follow from the vocabulary, so they are not saved.
         self._profile_of = np.zeros(1, np.int32)
-        self._column_of: dict[int, int] = {}
         self._columns, self._numbers = 1, 0
 
     def make_room(self) -> None:
         vocabulary = self._model.vocabulary
-        new = slice(self._columns, len(vocabulary))
-        self._profile_of = grown(self._profile_of, room_for(new.stop))
-        self._profile_of[new] = [self._assign(column) for column in range(new.start, new.stop)]
-        self._columns = new.stop
-        needed = room_for(2 * max(self._numbers, len(vocabulary.fields)))
+        new = np.arange(self._columns, len(vocabulary))
+        self._profile_of = grown(self._profile_of, room_for(len(vocabulary)))
+        self._profile_of[new] = self._assign(new)
+        self._columns, self._numbers = len(vocabulary), vocabulary.numbers
+        needed = room_for(2 * max(self._numbers, vocabulary.field_count))
         self._profiles = grown(self._profiles, min(needed, inputs.PROFILES))
 
     def scan(self, scores: Scores, arrived: NDArray[np.bool_], start: int) -> int:
@@ -70,25 +68,18 @@ class InputDrift:
         self._profiles = state["profiles"].astype(inputs.PROFILE)
         self._clock = state["clock"].astype(inputs.CLOCK)
 
-    def _assign(self, column: int) -> int:
+    def _assign(self, columns: NDArray[np.int64]) -> NDArray[np.int64]:
         vocabulary = self._model.vocabulary
-        field = vocabulary.field_of[column]
-        if vocabulary.is_numeric[column]:
-            self._numbers += 1
-            place = 2 * self._numbers - 1
-        elif field:
-            place = 2 * field
-        else:
-            return inputs.SHARED
-        if place >= inputs.PROFILES:
-            return inputs.UNWATCHED
-        self._column_of.setdefault(place, column)
+        is_numeric = vocabulary.is_numeric(columns)
+        ranks = self._numbers + np.cumsum(is_numeric)
+        places = np.where(is_numeric, 2 * ranks - 1, 2 * vocabulary.field_numbers(columns))
+        places[places == 0] = inputs.SHARED
         # A number's own profile counts its missing values, so their flag needs none.
-        is_flag = vocabulary.names[column] == missing_name(vocabulary.fields[field])
-        return inputs.UNWATCHED if is_flag else place
+        places[(places >= inputs.PROFILES) | vocabulary.is_flag(columns)] = inputs.UNWATCHED
+        return places
 
     def _alarm(self, event: int, place: int) -> Alarm:
-        profile, column = self._profiles[place], self._column_of[place]
+        profile, column = self._profiles[place], self._first_column(place)
         test = profile["found"] - 1
         before, after = float(profile["before"]), float(profile["after"])
         unit = float(profile["inverse_scale"]) if test == inputs.MEAN else 1.0
@@ -101,6 +92,12 @@ class InputDrift:
             after=after,
             column=column,
         )
+
+    def _first_column(self, place: int) -> int:
+        vocabulary, columns = self._model.vocabulary, np.arange(self._columns)
+        if place % 2:
+            return int(columns[vocabulary.is_numeric(columns)][place // 2])
+        return int(columns[vocabulary.field_numbers(columns) == place // 2][0])
 
     def _restart(self, place: int) -> None:
         """A field that keeps changing gets ever longer to show what is normal for it."""

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logit.models.archive import State
+from stream_logit.models.kernels.state import Floats
 from stream_logit.models.learner import Learner
-from stream_logit.models.scores import Floats, Scores
+from stream_logit.models.scores import Scores
 from stream_logit.monitoring import health, history
 from stream_logit.monitoring.alarm import KINDS, Alarm
 from stream_logit.monitoring.input_drift import InputDrift

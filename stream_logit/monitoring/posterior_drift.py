@@ -8,10 +8,11 @@ from typing import Literal
 import numpy as np
 
 from stream_logit.models.archive import State
+from stream_logit.models.kernels.state import Floats
 from stream_logit.models.learner import Learner
 from stream_logit.models.options import check_choice
 from stream_logit.models.posterior import Posterior
-from stream_logit.models.scores import Floats, WeightTable
+from stream_logit.models.scores import WeightTable
 from stream_logit.monitoring.divergence import kl_divergence
 
 ReferenceMode = Literal["rolling", "pinned"]

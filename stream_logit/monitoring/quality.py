@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logit.models.archive import State
+from stream_logit.models.kernels.state import Floats
 from stream_logit.models.learner import Learner
-from stream_logit.models.scores import Floats, Scores
+from stream_logit.models.scores import Scores
 from stream_logit.monitoring.kernels import tally
 from stream_logit.monitoring.tables import WATCHED_CLASSES, grown
 

@@ -30,7 +30,7 @@ class Shortlist:
         model, outputs = self._model, watched_outputs(self._model)
         self._rank(min(MOST_FEATURES, MOST_WEIGHTS // max(outputs, 1)))
         is_numeric = model.vocabulary.is_numeric
-        named = [a.column for a in alarms if a.kind == "weight" or is_numeric[a.column]]
+        named = [a.column for a in alarms if a.kind == "weight" or is_numeric(a.column)]
         alarmed = set(named[-MOST_ALARMED:])
         table = model.weight_table(columns=sorted(alarmed.union(self._top)))
         movement = drift.movement(table)

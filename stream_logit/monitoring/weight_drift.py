@@ -3,11 +3,11 @@
 import numpy as np
 
 from stream_logit.models.archive import State
+from stream_logit.models.kernels.state import Floats, Record
 from stream_logit.models.learner import Learner
-from stream_logit.models.scores import Floats, Scores
+from stream_logit.models.scores import Scores
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.kernels import residuals
-from stream_logit.monitoring.kernels.statistics import Record
 from stream_logit.monitoring.names import field_name
 from stream_logit.monitoring.tables import WATCHED_CLASSES, grown, room_for, watched_outputs
 from stream_logit.monitoring.witness import Witness, needs_witness
@@ -129,7 +129,7 @@ class WeightDrift:
         return Alarm(
             event=event,
             kind="weight" if slot else "base_rate",
-            feature=self._model.vocabulary.names[column] if slot else None,
+            feature=self._model.vocabulary.names([column])[0] if slot else None,
             shift=float(shift),
             label=self._model.classes[output] if self._model._multiclass else None,
             column=column,

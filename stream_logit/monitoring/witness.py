@@ -4,9 +4,10 @@ import numpy as np
 
 from stream_logit.models.archive import State
 from stream_logit.models.bayesian import BayesianLogisticRegression, BayesianSoftmaxRegression
+from stream_logit.models.kernels.state import Floats
 from stream_logit.models.learner import Learner
 from stream_logit.models.saving import learner_from_state
-from stream_logit.models.scores import Floats, Scores
+from stream_logit.models.scores import Scores
 
 _BLOCK_SIZE = 24
 

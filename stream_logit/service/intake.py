@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from stream_logit.models.scores import Floats
+from stream_logit.models.kernels.state import Floats
 from stream_logit.service.waiting import Entry
 from stream_logit.streams.contract import POLL_SECONDS, Batch, Reject, Source
 

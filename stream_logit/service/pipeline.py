@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from stream_logit.models.kernels.state import Floats
 from stream_logit.models.learner import Learner
-from stream_logit.models.scores import Floats, Scores
+from stream_logit.models.scores import Scores
 from stream_logit.service.intake import Intake, Steps
 from stream_logit.service.score_table import score_table
 from stream_logit.service.settings import Settings

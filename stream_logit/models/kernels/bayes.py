@@ -13,19 +13,25 @@ from stream_logit.models.kernels.forgetting import (
     prior,
     width,
 )
-from stream_logit.models.kernels.state import UNSEEN_NUMBER, Bayes, Floats
-from stream_logit.models.kernels.units import LIMIT, gather, observe, review
+from stream_logit.models.kernels.state import UNSEEN_NUMBER, Bayes, Columns, Floats
+from stream_logit.models.kernels.units import LIMIT, count_unseen, gather, observe, review
+
+LOGITS = -2
+"""In place of a target: score a row as each logit's mean and variance."""
 
 
 @subroutine
 def step(
-    state: Bayes, columns: np.ndarray, values: Floats, target: int, weight: float, out: Floats
+    state: Bayes, columns: Columns, values: Floats, target: int, weight: float, out: Floats
 ) -> None:
-    """Score a row into `out`, unless that is empty. Then learn from it, unless `target` is -1."""
+    """Score a row into `out`, unless that is empty. Then learn from it, unless `target` < 0."""
     core, event, totals = state.core, state.event, state.core.totals[0]
     count = gather(core, event, columns, values)
     in_block = _moments(state, count, _unseen_variance(state, columns, values), target >= 0)
-    if len(out):
+    if target == LOGITS:
+        for k in range(totals.outputs):
+            out[2 * k], out[2 * k + 1] = event.logits[k], event.variances[k]
+    elif len(out):
         _predict(state, out)
     if target < 0:
         return
@@ -47,15 +53,14 @@ def step(
 
 
 @subroutine
-def _unseen_variance(state: Bayes, columns: np.ndarray, values: Floats) -> float:
+def _unseen_variance(state: Bayes, columns: Columns, values: Floats) -> float:
     """What the weights of new names, still at their prior, add to the logit's variance."""
     variance = 0.0
-    for i in range(len(columns)):
-        if -len(state.groups) < columns[i] < 0:
-            z = abs(values[i])
-            if not state.core.totals[0].raw:
-                z = np.sign(z) if columns[i] == UNSEEN_NUMBER else min(z, LIMIT)
-            variance += state.groups[-columns[i]].prior * z * z
+    for i in range(count_unseen(columns)):
+        z = abs(values[i])
+        if not state.core.totals[0].raw:
+            z = np.sign(z) if columns[i] == UNSEEN_NUMBER else min(z, LIMIT)
+        variance += state.groups[-columns[i]].prior * z * z
     return variance
 
 

@@ -5,16 +5,20 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from stream_logit.compiling import OPTIONS, batch_kernel, kernel
+from stream_logit.compiling import OPTIONS, batch_kernel, kernel, subroutine
 from stream_logit.models.kernels import bayes, gaussian, priors, rules, sgd
-from stream_logit.models.kernels.memory import pin, pinned, view
+from stream_logit.models.kernels.entries import NEEDS_WEIGHTS
+from stream_logit.models.kernels.lexicon import Lexicon
+from stream_logit.models.kernels.memory import Pinned, pin, pinned
+from stream_logit.models.kernels.objects import Object
+from stream_logit.models.kernels.reading import Reader, read_event
 from stream_logit.models.kernels.state import (
+    FIRST_FIELD,
     NUMBERS,
     Bayes,
     Core,
     Event,
     Floats,
-    Records,
     Sgd,
 )
 from stream_logit.models.kernels.units import FIRST_WINDOW, SMALLEST_UNIT, gather
@@ -36,24 +40,30 @@ def _choose_step(state: Any, *arguments: Any) -> Any:
 
 
 @kernel
-def pin_state(buffer: np.ndarray, state: Bayes | Sgd) -> None:
-    pin(buffer, state)
+def pin_arrays(address: Pinned[Any], arrays: Any) -> None:
+    pin(address, arrays)
 
 
 @kernel
 def step_one(
-    buffer: np.ndarray,
-    layout: Any,
-    columns: bytes,
-    values: bytes,
+    state_at: Pinned[Bayes | Sgd],
+    groups: int,
+    reader_at: Pinned[Reader],
+    lexicon_at: Pinned[Lexicon],
+    x: Object,
     target: int,
     weight: float,
     out: Floats,
 ) -> float:
-    """Step through one packed row, and return its first probability."""
-    state = pinned(buffer, layout)
-    _step(state, view(columns, np.int32), view(values, np.float64), target, weight, out)
-    return out[0] if len(out) else 0.0
+    """Read an event and step through it. Return its first probability, or else the problem."""
+    state, reader, lexicon = pinned(state_at), pinned(reader_at), pinned(lexicon_at)
+    size = read_event(reader, lexicon, x, target >= 0, reader.columns, reader.values)
+    if size < 0:
+        return size
+    if not _admit(state.core, groups, lexicon):
+        return NEEDS_WEIGHTS
+    _step(state, reader.columns[:size], reader.values[:size], target, weight, out)
+    return out[0] if len(out) and target != bayes.LOGITS else 0.0
 
 
 @batch_kernel
@@ -67,16 +77,29 @@ def step_many(
 
 
 @kernel
-def add_columns(columns: Records, windows: Records, first: int, groups: bytes, window: int) -> None:
-    """Set up new columns. Numbers get the windows from `window` on, unless that is 0."""
-    for i, group in enumerate(view(groups, np.int32)):
-        column = columns[first + i]
-        column.group = group
-        if window and group == NUMBERS:
+def admit(core: Core, groups: int, lexicon_at: Pinned[Lexicon]) -> bool:
+    return _admit(core, groups, pinned(lexicon_at))
+
+
+@subroutine
+def _admit(core: Core, groups: int, lexicon: Lexicon) -> bool:
+    """Set up the columns that are new in the lexicon, and tell whether the arrays had room."""
+    size = lexicon.features.census[0].size
+    window = 0 if core.totals[0].raw else lexicon.tally[0].numbers
+    has_room = size <= len(core.columns) and window < len(core.windows)
+    if not has_room or FIRST_FIELD + lexicon.fields.census[0].size > groups:
+        return False
+    for j in range(size - 1, 0, -1):
+        column = core.columns[j]
+        if column.group:
+            break
+        column.group = lexicon.groups[j]
+        if window and column.group == NUMBERS:
             # Until a number has a unit, any value but zero stands for ±1.
             column.per_unit, column.limit, column.window = 1 / SMALLEST_UNIT, 1.0, window
-            windows[window].length = FIRST_WINDOW
-            window += 1
+            core.windows[window].length = FIRST_WINDOW
+            window -= 1
+    return True
 
 
 @kernel

@@ -8,7 +8,15 @@ import numpy as np
 from stream_logit.compiling import subroutine
 from stream_logit.models.kernels import links
 from stream_logit.models.kernels.gaussian import dot
-from stream_logit.models.kernels.state import ADAGRAD, INTERCEPT, INVERSE_SQRT, Floats, Indices, Sgd
+from stream_logit.models.kernels.state import (
+    ADAGRAD,
+    INTERCEPT,
+    INVERSE_SQRT,
+    Columns,
+    Floats,
+    Indices,
+    Sgd,
+)
 from stream_logit.models.kernels.units import gather, observe, review
 
 _ADAGRAD_START = 0.25  # About one event's worth, so that a first step is not a full stride.
@@ -17,7 +25,7 @@ _MATURE = 256  # Values, after which a weight is worth keeping when its unit dou
 
 @subroutine
 def step(
-    state: Sgd, columns: np.ndarray, values: Floats, target: int, weight: float, out: Floats
+    state: Sgd, columns: Columns, values: Floats, target: int, weight: float, out: Floats
 ) -> None:
     """Score a row into `out`, unless that is empty. Then learn from it, unless `target` is -1."""
     core, event, totals = state.core, state.event, state.core.totals[0]

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.uint32]
+Columns = NDArray[np.int32]
 Records = NDArray[Any]
 Record = Any
 """One element of such an array. In a kernel its fields are attributes."""
@@ -106,7 +107,7 @@ class Core(NamedTuple):
     totals: Records
     columns: Records
     windows: Records
-    centred: Indices
+    centred: Indices  # ascending
     mean: Floats  # (outputs, columns)
 
 

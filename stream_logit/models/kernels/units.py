@@ -7,10 +7,8 @@ units, so that old evidence keeps its meaning.
 
 import math
 
-import numpy as np
-
 from stream_logit.compiling import subroutine
-from stream_logit.models.kernels.state import INTERCEPT, Core, Event, Floats, Indices, Record
+from stream_logit.models.kernels.state import INTERCEPT, Columns, Core, Event, Floats, Record
 
 LIMIT = 6.0
 """How many units from the origin a value can count for, until such values prove usual."""
@@ -26,46 +24,33 @@ _STRETCH = 1.1
 
 
 @subroutine
-def gather(core: Core, event: Event, columns: np.ndarray, values: Floats) -> int:
+def gather(core: Core, event: Event, columns: Columns, values: Floats) -> int:
     """Fill `event` with a row's known columns, in order, and count them."""
-    totals = core.totals[0]
-    event.columns[0], event.values[0] = INTERCEPT, 1.0
-    count = _copy_known(core, columns, values, event.columns, event.values, totals.intercept)
+    totals, unseen = core.totals[0], count_unseen(columns)
+    columns, values = columns[unseen:], values[unseen:]
+    event.columns[0], event.values[0], event.z[0] = INTERCEPT, 1.0, 1.0
+    first, count = totals.intercept, totals.intercept + len(columns)
+    our_columns, our_values, z = event.columns[first:], event.values[first:], event.z[first:]
+    for i in range(len(columns)):
+        our_columns[i], our_values[i] = columns[i], values[i]
+        z[i] = 0.0 if math.isnan(values[i]) else values[i]
     if totals.raw:
-        for i in range(count):
-            event.z[i] = 0.0 if math.isnan(event.values[i]) else event.values[i]
         return count
-    while True:
-        centred = 0
-        for i in range(count):
-            column = core.columns[event.columns[i]]
-            event.z[i] = standardize(column, event.values[i])
-            centred += column.origin != 0
-        if centred >= totals.centred:
-            return count
-        count = _add_absent(core, event, count)
+    absent = totals.centred
+    for i in range(len(columns)):
+        column = core.columns[our_columns[i]]
+        z[i] = standardize(column, values[i])
+        absent -= column.origin != 0
+    if absent:
+        _add_absent(core, event, count, absent)
+    return count + absent
 
 
 @subroutine
-def _copy_known(
-    core: Core, columns: np.ndarray, values: Floats, to: Indices, to_values: Floats, start: int
-) -> int:
-    is_tidy = len(columns) > 0 and columns[0] > 0 and columns[-1] < len(core.columns)
-    later = columns[1:]
-    for i in range(len(later)):
-        is_tidy &= columns[i] < later[i]
-    if is_tidy:
-        rest, rest_values = to[start:], to_values[start:]
-        for i in range(len(columns)):
-            rest[i], rest_values[i] = columns[i], values[i]
-        return start + len(columns)
-
-    count = start
-    for i in range(len(columns)):
-        if 0 < columns[i] < len(core.columns):
-            to[count], to_values[count] = columns[i], values[i]
-            count += 1
-    _sort(to, to_values, count)
+def count_unseen(columns: Columns) -> int:
+    count = 0
+    while count < len(columns) and columns[count] < 0:
+        count += 1
     return count
 
 
@@ -78,36 +63,18 @@ def standardize(column: Record, value: float) -> float:
 
 
 @subroutine
-def _add_absent(core: Core, event: Event, present: int) -> int:
+def _add_absent(core: Core, event: Event, present: int, absent: int) -> None:
     """An absent number is zero, and for a centred column that is not the origin."""
-    count = present
-    for j in core.centred[: core.totals[0].centred]:
-        low, high = 0, present
-        while low < high:
-            middle = (low + high) // 2
-            low, high = (middle + 1, high) if event.columns[middle] < j else (low, middle)
-        if low == present or event.columns[low] != j:
-            event.columns[count] = j
-            event.values[count] = 0.0
-            count += 1
-    _sort(event.columns, event.values, count)
-    return count
-
-
-@subroutine
-def _sort(columns: Indices, values: Floats, count: int) -> None:
-    """Shell sort: in place, and quick on rows that are short or nearly in order."""
-    gap = 1
-    while 12 * gap < count:
-        gap = 3 * gap + 1
-    while gap:
-        for i in range(gap, count):
-            column, value = columns[i], values[i]
-            while i >= gap and columns[i - gap] > column:
-                columns[i], values[i] = columns[i - gap], values[i - gap]
-                i -= gap
-            columns[i], values[i] = column, value
-        gap //= 3
+    i = present - 1  # Merge from the back, where the room is.
+    for j in core.centred[: core.totals[0].centred][::-1]:
+        while i >= 0 and event.columns[i] > j:
+            event.columns[i + absent], event.values[i + absent] = event.columns[i], event.values[i]
+            event.z[i + absent] = event.z[i]
+            i -= 1
+        if i < 0 or event.columns[i] != j:
+            event.columns[i + absent], event.values[i + absent] = j, 0.0
+            event.z[i + absent] = standardize(core.columns[j], 0.0)
+            absent -= 1
 
 
 @subroutine
@@ -210,12 +177,14 @@ def adopt(core: Core, j: int, origin: float, unit: float) -> tuple[float, float]
     shift, ratio = standardize(column, origin), unit * column.per_unit
 
     if origin != 0 and column.origin == 0:
-        core.centred[totals.centred] = j
+        i = totals.centred
+        while i and core.centred[i - 1] > j:
+            core.centred[i], i = core.centred[i - 1], i - 1
+        core.centred[i] = j
         totals.centred += 1
     elif origin == 0 and column.origin != 0:
         totals.centred -= 1
         for i in range(totals.centred):
-            if core.centred[i] == j:
-                core.centred[i] = core.centred[totals.centred]
+            core.centred[i] = core.centred[i + (core.centred[i] >= j)]
     column.origin, column.per_unit = origin, 1 / unit
     return shift, ratio

@@ -12,13 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logit.compiling import kernel, subroutine
-from stream_logit.models.scores import Floats
+from stream_logit.models.kernels.state import Floats, Record
 from stream_logit.monitoring.kernels import record
 from stream_logit.monitoring.kernels.statistics import (
     BLOCK,
     MEMORY,
     RULER,
-    Record,
     clip,
     evidence_of_shift,
     fading,

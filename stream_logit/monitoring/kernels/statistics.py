@@ -1,12 +1,9 @@
 """What the weight and input tests share: a robust ruler, a fading memory and a CUSUM step."""
 
 import math
-from typing import Any
 
 from stream_logit.compiling import subroutine
-
-Record = Any
-"""One element of a structured array, whose fields Numba exposes as attributes."""
+from stream_logit.models.kernels.state import Record
 
 RULER = "centre inverse_scale mass sum sum_of_squares past_mass glimpses glimpse "
 """The fields that `measure` and `refit` need of a record."""

@@ -5,28 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from stream_logit.models.kernels.state import FIRST_FIELD, NUMBERS
+from stream_logit.models.kernels.state import NUMBERS, Floats
 from stream_logit.models.learner import Learner
-from stream_logit.models.scores import Floats
+from stream_logit.models.scores import Rows
 from stream_logit.service.pipeline import Result
 
 
 def renumbered(result: Result, own: Learner[Any], shared: Learner[Any], common: int) -> Result:
     """The first `common` columns are the same in both. Later names and classes may have moved."""
-    scores, ours, theirs = result.scores, own.vocabulary, shared.vocabulary
-    columns = scores.rows.columns
-    is_moved = (columns >= common) | (columns < -NUMBERS)
+    scores, rows = result.scores, result.scores.rows
+    is_moved = (rows.columns >= common) | (rows.columns < -NUMBERS)
     if is_moved.any():
-
-        def counterpart(column: int) -> int:
-            if column < 0:
-                return -FIRST_FIELD - theirs.field_number(ours.fields[-column - FIRST_FIELD])
-            field = None if ours.is_numeric[column] else ours.field(column) or ""
-            return theirs.find(ours.names[column], field)
-
-        distinct, places = np.unique(columns[is_moved], return_inverse=True)
-        columns = columns.copy()
-        columns[is_moved] = np.array(list(map(counterpart, distinct.tolist())))[places]
+        distinct, places = np.unique(rows.columns[is_moved], return_inverse=True)
+        columns = rows.columns.copy()
+        columns[is_moved] = shared.vocabulary.counterparts(own.vocabulary, distinct)[places]
+        rows = _tidied(rows._replace(columns=columns))
 
     classes = shared.classes
     order = np.array([*map(classes.index, scores.classes), -1], np.int32)
@@ -41,7 +34,17 @@ def renumbered(result: Result, own: Learner[Any], shared: Learner[Any], common: 
         classes=classes,
         probabilities=by_shared_class(scores.probabilities),
         targets=order[scores.targets],
-        rows=scores.rows._replace(columns=columns),
+        rows=rows,
     )
     served = None if result.served is None else by_shared_class(result.served)
     return dataclasses.replace(result, scores=scores, served=served)
+
+
+def _tidied(rows: Rows) -> Rows:
+    """In order again, with names that now share a column added up."""
+    owners = np.repeat(np.arange(len(rows.starts) - 1), np.diff(rows.starts))
+    order = np.argsort((owners << 32) + rows.columns, kind="stable")
+    columns, values = rows.columns[order], rows.values[order]
+    is_repeat = (columns[1:] == columns[:-1]) & (owners[1:] == owners[:-1]) & (columns[1:] > 0)
+    kept = np.flatnonzero(np.append(True, ~is_repeat))
+    return Rows(np.searchsorted(kept, rows.starts), columns[kept], np.add.reduceat(values, kept))
