@@ -49,6 +49,12 @@ def one_hot_river():
     return (numbers + strings) | linear_model.LogisticRegression()
 
 
+def one_hot_ad_predictor():
+    """It has no use for numbers, so it is spared them."""
+    encoder = preprocessing.OneHotEncoder(drop_zeros=True)
+    return compose.SelectType(str) | encoder | linear_model.AdPredictor()
+
+
 def numeric_dicts():
     raw_sgd = partial(SGDLogisticRegression, standardize=False)
     for name, ours, peer_name, peer, classes in [
@@ -71,19 +77,22 @@ def numeric_dicts():
 
 def strings_and_sparse():
     ours, plain_river = BayesianLogisticRegression, linear_model.LogisticRegression
-    for case, (events, labels), river in [
-        ("Bayesian, 5 numbers, 5 strings", simulated.mixed(30_000), one_hot_river),
-        ("Bayesian, 13 numbers, 26 strings", simulated.mixed(20_000, 13, 26), one_hot_river),
-        ("Bayesian, 20 of 10,000 names", simulated.sparse(30_000, 20, 10_000), plain_river),
-        ("Bayesian, 20 of 100,000 names", simulated.sparse(30_000, 20, 100_000), plain_river),
+    for case, (events, labels) in [
+        ("Bayesian, 5 numbers, 5 strings", simulated.mixed(30_000)),
+        ("Bayesian, 13 numbers, 26 strings", simulated.mixed(20_000, 13, 26)),
+        ("Bayesian, 20 of 10,000 names", simulated.sparse(30_000, 20, 10_000)),
+        ("Bayesian, 20 of 100,000 names", simulated.sparse(30_000, 20, 100_000)),
+        ("Bayesian, 60 of 1,000,000 names", simulated.sparse(10_000, 60, 1_000_000)),
     ]:
-        sparse = river is not one_hot_river
-        compare(case, ours, "river" if sparse else "river, one-hot", river, events, labels)
+        if "strings" in case:
+            compare(case, ours, "river, one-hot", one_hot_river, events, labels)
+            compare(case, ours, "`AdPredictor`, one-hot", one_hot_ad_predictor, events, labels)
+        else:
+            compare(case, ours, "river", plain_river, events, labels)
+            compare(case, ours, "`AdPredictor`", linear_model.AdPredictor, events, labels)
         compare(case, ours, "Vowpal Wabbit", peers.VowpalWabbit, events, labels)
         lines = [peers.vw_line(event) for event in events]
         compare(case, ours, "the same, given its text", peers.VowpalWabbit, events, labels, lines)
-        if sparse:
-            compare(case, ours, "`AdPredictor`", linear_model.AdPredictor, events, labels)
 
 
 def blas(name, arguments):

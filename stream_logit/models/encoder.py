@@ -87,6 +87,7 @@ class Encoder:
         columns = len(self.vocabulary.lexicon.arrays.groups)
         scratch = Entries(
             progress=np.zeros(1, entries.PROGRESS),
+            guesses=np.zeros(size, np.uint32),
             amounts=np.empty(columns),
             marks=np.zeros(columns // 64 + 1, np.uint64),
             marked_words=np.zeros(columns // 64**2 + 1, np.uint64),

@@ -17,7 +17,7 @@ from stream_logit.models.kernels import names
 from stream_logit.models.kernels.lexicon import Lexicon
 from stream_logit.models.kernels.memory import address_of, copy_bytes
 from stream_logit.models.kernels.names import SLACK, Text
-from stream_logit.models.kernels.state import Columns, Floats, Record, Records
+from stream_logit.models.kernels.state import Columns, Floats, Indices, Record, Records
 
 MOST_FEATURES = 100_000
 
@@ -27,6 +27,7 @@ UNUSUAL, TOO_MANY, TOO_LONG, NEEDS_SCRATCH, NEEDS_COLUMNS, NEEDS_WEIGHTS = range
 PROGRESS = np.dtype(
     [
         ("problem", "i8"),
+        ("turn", "i8"),
         ("known", "i8"),
         ("strangers", "i8"),
         ("strange_bytes", "i8"),
@@ -41,6 +42,7 @@ class Entries(NamedTuple):
     """Room for the event in hand."""
 
     progress: Records
+    guesses: Indices  # the column that each name in turn had last time
     amounts: Floats  # by column
     marks: NDArray[np.uint64]  # a bit for each column that has an amount
     marked_words: NDArray[np.uint64]  # a bit for each word of `marks` that has any
@@ -55,18 +57,23 @@ def begin(entries: Entries, lexicon: Lexicon) -> None:
     if progress.known:  # The last event was given up halfway.
         entries.marks[:] = 0
         entries.marked_words[:] = 0
-    progress.known = progress.strangers = progress.strange_bytes = progress.spelled = 0
+    progress.turn = progress.known = progress.strangers = progress.strange_bytes = progress.spelled = 0
     progress.problem = 0 if len(entries.amounts) >= len(lexicon.groups) else NEEDS_SCRATCH
     lexicons.index(lexicon)
 
 
 @subroutine
 def add(entries: Entries, lexicon: Lexicon, name: Text, field_size: int, amount: float) -> None:
-    column = names.find(lexicon.features, name)
+    progress = entries.progress[0]
+    # Events repeat their keys, and one is learned right after it is scored.
+    turn, features = np.uint64(progress.turn & (len(entries.guesses) - 1)), lexicon.features
+    progress.turn += 1
+    column = entries.guesses[turn]
+    if not (0 < column < features.census[0].size and names.is_named(features, column, name)):
+        column = entries.guesses[turn] = np.uint32(names.find(features, name))
     if column:
         add_known(entries, column, amount)
         return
-    progress = entries.progress[0]
     start, stop = progress.strange_bytes, progress.strange_bytes + len(name)
     if progress.strangers == len(entries.strangers) or stop + SLACK > len(entries.strange_text):
         progress.problem = NEEDS_SCRATCH

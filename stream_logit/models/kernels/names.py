@@ -38,6 +38,17 @@ def find(names: Names, name: Text) -> int:
 
 
 @subroutine
+def is_named(names: Names, number: np.uint64, name: Text) -> bool:
+    start = names.ends[number - np.uint64(1)]
+    if names.ends[number] - start != len(name):
+        return False
+    ours, theirs, left = address_of(names.text) + start, address_of(name), len(name)
+    while left > 0 and _word(ours, left) == _word(theirs, left):
+        ours, theirs, left = ours + 8, theirs + 8, left - 8
+    return left <= 0
+
+
+@subroutine
 def has_room(names: Names, count: int, size: int) -> bool:
     used = names.census[0].size
     return used + count <= len(names.ends) and names.ends[used - 1] + size + SLACK <= len(
@@ -72,11 +83,9 @@ def _slot(names: Names, name: Text, code: np.uint64) -> np.uint64:
     last = np.uint64(len(names.slots) - 1)
     slot = code & last
     while names.slots[slot]:
-        if names.slots[slot] >> _HALF == code >> _HALF:
-            number = np.int64(names.slots[slot] & _LOW_HALF)
-            start, stop = names.ends[number - 1], names.ends[number]
-            if stop - start == len(name) and _is_at(name, address_of(names.text) + start):
-                break
+        found = names.slots[slot]
+        if found >> _HALF == code >> _HALF and is_named(names, found & _LOW_HALF, name):
+            break
         slot = (slot + np.uint64(1)) & last
     return slot
 
@@ -91,15 +100,6 @@ def _hash(names: Names, name: Text) -> np.uint64:
             code *= secret
             code ^= code >> _HALF
     return code
-
-
-@subroutine
-def _is_at(name: Text, address: int) -> bool:
-    differences = np.uint64(0)
-    for start in range(0, len(name), 8):
-        left = len(name) - start
-        differences |= _word(address_of(name) + start, left) ^ _word(address + start, left)
-    return not differences
 
 
 @subroutine

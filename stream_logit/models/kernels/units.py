@@ -7,6 +7,8 @@ units, so that old evidence keeps its meaning.
 
 import math
 
+import numpy as np
+
 from stream_logit.compiling import subroutine
 from stream_logit.models.kernels.state import INTERCEPT, Columns, Core, Event, Floats, Record
 
@@ -31,16 +33,15 @@ def gather(core: Core, event: Event, columns: Columns, values: Floats) -> int:
     event.columns[0], event.values[0], event.z[0] = INTERCEPT, 1.0, 1.0
     first, count = totals.intercept, totals.intercept + len(columns)
     our_columns, our_values, z = event.columns[first:], event.values[first:], event.z[first:]
-    for i in range(len(columns)):
-        our_columns[i], our_values[i] = columns[i], values[i]
-        z[i] = 0.0 if math.isnan(values[i]) else values[i]
     if totals.raw:
+        for i in range(len(columns)):
+            our_columns[i], z[i] = columns[i], 0.0 if math.isnan(values[i]) else values[i]
         return count
     absent = totals.centred
     for i in range(len(columns)):
-        column = core.columns[our_columns[i]]
-        z[i] = standardize(column, values[i])
-        absent -= column.origin != 0
+        j, value = np.uint32(columns[i]), values[i]
+        absent -= core.columns[j].origin != 0
+        our_columns[i], our_values[i], z[i] = j, value, standardize(core.columns[j], value)
     if absent:
         _add_absent(core, event, count, absent)
     return count + absent
@@ -81,13 +82,14 @@ def _add_absent(core: Core, event: Event, present: int, absent: int) -> None:
 def observe(core: Core, j: int, value: float, z: float) -> bool:
     """Note a value that was learned from, and tell whether its column is due for review."""
     column = core.columns[j]
+    window = core.windows[np.uint32(column.window)]
+    if window.moves and z and value and abs(z) < LIMIT <= column.limit:  # The usual case, in short.
+        column.count += 1
+        window.strays = 0
+        return _add_move(window, value, z)
     column.count += z != 0
     if not column.window or value == column.origin:
         return False
-    window = core.windows[column.window]
-    if abs(z) < LIMIT <= column.limit and z and value and window.moves:  # The usual case, in short.
-        window.strays = 0
-        return _add_move(window, value, z)
     if math.isnan(value):
         window.start += 1
         return False
