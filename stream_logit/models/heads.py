@@ -19,7 +19,7 @@ class Binary(Learner[Family]):
 
     def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
         """Learn from an event. A call that raises leaves the model as it was."""
-        target = binary_target(y)
+        target = y if y is True or y is False else binary_target(y)
         if w != 1.0 and not check_weight(w):
             self._encoder.row(x)
         elif (self._step or self._bind())(id(x), target, w, NO_SCORE) < 0:

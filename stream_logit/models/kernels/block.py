@@ -83,6 +83,8 @@ def restate(state: Bayes, j: int, shift: float, ratio: float) -> None:
     which is one Sherman–Morrison step. After a smaller one the weight is as unsure in the new unit
     as it was in the old, so that an outlier cannot freeze it.
     """
+    if not shift and ratio == 1:
+        return
     column, mean = state.core.columns[j], state.core.mean
     ratio = min(ratio, _LARGEST_RATIO)
     precision = max(ratio * ratio - 1, 0.0) / prior(state, j)

@@ -22,14 +22,22 @@ def rvga(m: float, c: float, label: int, weight: float) -> tuple[float, float]:
     """
     sign = 2 * label - 1  # Mirror a negative event, so that 1 − p keeps its digits.
     m *= sign
-    k, after, miss, h = moderation(c), m, 0.0, 0.0
-    for _ in range(100):
-        after, miss = _implicit_step(m, weight * c, k, after)
-        h = weight * k * miss * (1 - miss)
-        previous, k = k, moderation(c / (1 + h * c))
-        if abs(k - previous) < 1e-9 * k:
+    k, after, miss, reach = moderation(c), m, 0.0, weight * c
+    for _ in range(100):  # Newton's method on k, with m′ solved for each.
+        after, miss = _implicit_step(m, reach, k, after)
+        spread = miss * (1 - miss)
+        per_d = 1 / (1 + reach * k * spread)
+        wanted = moderation(c * per_d)
+        # How the miss, h and the k that they ask for change with k.
+        miss_slope = -spread * after * per_d
+        h_slope = spread + k * (1 - 2 * miss) * miss_slope
+        wanted_slope = (1 - wanted * wanted) * wanted * per_d * reach * h_slope / 2
+        step = (wanted - k) / (1 - min(wanted_slope, 0.9))
+        if abs(step) * (1 + abs(after) * k) < 1e-5 * k:  # Its square is all that is left.
+            miss, k = miss + miss_slope * step, k + step
             break
-    return sign * weight * miss, h
+        k = max(k + step, min(k, wanted) / 2)
+    return sign * weight * miss, weight * k * miss * (1 - miss)
 
 
 @subroutine
