@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logit.models.encoder import Encoder
-from stream_logit.models.kernels import read_calls
 from stream_logit.models.kernels.entries import MOST_FEATURES
-from stream_logit.models.kernels.read_calls import Mask
-from stream_logit.models.kernels.state import Columns
+from stream_logit.models.kernels.read_calls import Mask, read_table
+from stream_logit.models.kernels.state import Columns, Floats
 from stream_logit.models.scores import Rows
 from stream_logit.models.tables import Table
 from stream_logit.models.values import Features, readable
@@ -41,33 +40,24 @@ class BatchEncoder:
             start += size
 
     def _chunk(self, table: Table, found: Columns, start: int, stop: int) -> Rows:
-        encoder, order = self._encoder, np.argsort(found).tolist()
+        encoder, order, size = self._encoder, np.argsort(found).tolist(), stop - start
         found, numbers = found[order], table.number_block(start, stop, order)
-        # Plain numbers in columns of their own need no reading.
-        has_columns = len(found) <= MOST_FEATURES and (np.diff(found, prepend=0) > 0).all()
-        if (
-            has_columns
-            and not table.others
-            and np.einsum("ij,ij", numbers, numbers) ** 0.5 < encoder.limit
-        ):
-            return Rows(*_dense_layout(found.tobytes(), stop - start), numbers.ravel())
+        if not table.others and _is_row_already(found, numbers, encoder.limit):
+            return Rows(*_dense_layout(found.tobytes(), size), numbers.ravel())
 
         names = [*(table.number_names[i] for i in order), *table.others]
-        keys, others = (
-            [*map(readable, names)],
-            [cells[start:stop] for cells in table.others.values()],
-        )
-        table_arguments = id(keys), found, numbers, id(others), self._learn[start:stop]
+        keys, grow = [*map(readable, names)], self._learn[start:stop]
+        others = [cells[start:stop] for cells in table.others.values()]
+        pins = encoder.reader, encoder.vocabulary.lexicon
 
         def read(rows: Rows, first: int) -> tuple[int, int]:
-            pins = encoder.reader, encoder.vocabulary.lexicon
-            return read_calls.read_table(*pins, *table_arguments, *rows, first)
+            return read_table(*pins, id(keys), found, numbers, id(others), grow, rows, first)
 
         def event(i: int) -> Features:
             row = [*numbers[i].tolist(), *(cells[i] for cells in others)]
             return dict(zip(names, row, strict=True))
 
-        return self._fill(Rows.blank(stop - start, (stop - start) * len(names)), start, read, event)
+        return self._fill(Rows.blank(size, size * len(names)), start, read, event)
 
     def _fill(
         self,
@@ -88,13 +78,21 @@ class BatchEncoder:
         return rows.trimmed()
 
 
+def _is_row_already(columns: Columns, numbers: Floats, limit: float) -> bool:
+    """Whether each number has a column of its own, and none is missing or too large."""
+    has_columns = len(columns) <= MOST_FEATURES and (np.diff(columns, prepend=0) > 0).all()
+    return bool(has_columns and np.sqrt(np.einsum("ij,ij", numbers, numbers)) < limit)
+
+
 def _with_row(rows: Rows, i: int, row: Rows) -> Rows:
     start, stop = rows.starts[i], rows.starts[i] + len(row.columns)
     if stop > len(rows.columns):
+        room = 0, 2 * stop - start
         rows = Rows(
-            rows.starts, *(np.pad(array[:start], (0, 2 * stop - start)) for array in rows[1:])
+            rows.starts, np.pad(rows.columns[:start], room), np.pad(rows.values[:start], room)
         )
-    rows.starts[i + 1], rows.columns[start:stop], rows.values[start:stop] = stop, *row[1:]
+    rows.starts[i + 1] = stop
+    rows.columns[start:stop], rows.values[start:stop] = row.columns, row.values
     return rows
 
 

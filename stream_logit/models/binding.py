@@ -42,8 +42,9 @@ class Pin(Pinned[Arrays]):
             bound(calls.pin_arrays, self, like=[arrays])(arrays)
             self.arrays = arrays
 
-    @functools.cached_property
+    @property
     def _numba_type_(self) -> PinType:
+        """What Numba asks an object of a type that it does not know."""
         kind = type(self.arrays)
         return _types.get(kind) or _types.setdefault(kind, PinType(numba.typeof(self.arrays)))
 

@@ -20,7 +20,7 @@ LARGEST_RAW_VALUE = 1e15
 
 _FIRST_SIZE = 128
 _BYTES_PER_NAME = 32
-_KINDS = {
+_KINDS: dict[type, int] = {
     str: reading.STRING,
     float: reading.REAL,
     dict: reading.DICT,
@@ -54,7 +54,7 @@ class Encoder:
             events[0] = self.overcome(problem, events[0])
 
     def read_dicts(self, events: list[Any], grow: Any, rows: Rows, first: int) -> tuple[int, int]:
-        arguments = [id(events), grow, *rows, first]
+        arguments = [id(events), grow, rows, first]
         read = bound(read_calls.read_dicts, self.reader, self.vocabulary.lexicon, like=arguments)
         return read(*arguments)
 

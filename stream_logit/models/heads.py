@@ -22,13 +22,13 @@ class Binary(Learner[Family]):
         target = y if y is True or y is False else binary_target(y)
         if w != 1.0 and not check_weight(w):
             self._encoder.row(x)
-        elif (self._step or self._bind())(id(x), target, w, NO_SCORE) < 0:
-            self._step_one(x, target, w, NO_SCORE)
+        elif (problem := (self._step or self._bind())(id(x), target, w, NO_SCORE)) < 0:
+            self._retry(problem, x, target, w, NO_SCORE)
 
     def predict_proba_one(self, x: Features) -> dict[Any, float]:  # type: ignore[override]
         p = (self._step or self._bind())(id(x), UNLABELLED, 0.0, _SPARE_SCORE)
         if p < 0:
-            p = self._step_one(x, UNLABELLED, 0.0, _SPARE_SCORE)
+            p = self._retry(p, x, UNLABELLED, 0.0, _SPARE_SCORE)
         return {False: 1 - p, True: p}
 
     def _by_class(self, results: list[Any]) -> Any:

@@ -61,12 +61,15 @@ class Learner(Readable[Family]):
 
         classes = dict(self._targets) if self._softmax else None
         targets = labels.read_targets(given, wanted, classes, rejected)
-        chunks = list(BatchEncoder(self._encoder, targets >= 0, rejected).chunks(events))
-        if rejected and strict:
+        try:
+            chunks = list(BatchEncoder(self._encoder, targets >= 0, rejected).chunks(events))
+            if rejected and strict:
+                place = min(rejected)
+                where = f"row {place}: " if size > 1 else ""
+                raise type(rejected[place])(f"{where}{rejected[place]}")
+        except BaseException:
             self.vocabulary.truncate(known)
-            place = min(rejected)
-            where = f"row {place}: " if size > 1 else ""
-            raise type(rejected[place])(f"{where}{rejected[place]}")
+            raise
         if rejected:  # Read the labels again, as a refused row must not add its class.
             wanted[list(rejected)] = False
             classes = dict(self._targets) if self._softmax else None

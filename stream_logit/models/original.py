@@ -37,6 +37,7 @@ def vb_logit_fit_iter(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, Float
         mean,
         tiles,
         curvatures,
+        np.empty(width, np.uint32),
         *np.zeros((2, width)),
     )
     covariance = tiling.square(tiles, size)

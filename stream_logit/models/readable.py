@@ -41,6 +41,7 @@ class Readable(Stateful[Family]):
         self, limit: int | None = None, columns: Sequence[int] | None = None
     ) -> WeightTable:
         """The intercept with every weight, the `limit` that matter most, or those of `columns`."""
+        self._make_room()  # In case learning was interrupted just after it met a new name.
         records = self._state.core.columns
         chosen = np.array([INTERCEPT, *(columns or ())], np.int32)
         if columns is None:

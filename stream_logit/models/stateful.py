@@ -12,6 +12,7 @@ from stream_logit.models.archive import State
 from stream_logit.models.binding import NO_SCORE, Pin, Step, bound
 from stream_logit.models.encoder import Encoder
 from stream_logit.models.kernels import calls
+from stream_logit.models.kernels.entries import NEEDS_WEIGHTS
 from stream_logit.models.kernels.state import FIRST_FIELD, Bayes, Floats, Sgd
 from stream_logit.models.scores import Label
 from stream_logit.models.storage import Capacity
@@ -114,11 +115,17 @@ class Stateful(base.Classifier, Generic[Family]):
         self._step = bound(calls.step_one, Pin(self._state), *fixed, like=[0, 0, 1.0, NO_SCORE])
         return self._step
 
-    def _step_one(self, x: Features, target: int, weight: float, out: Floats) -> float:
-        """Step through an event, whatever stands in its way, and return its first probability."""
-        while (result := (self._step or self._bind())(id(x), target, weight, out)) < 0:
+    def _step_one(self, x: Features, target: int, weight: float, out: Floats) -> None:
+        if (problem := (self._step or self._bind())(id(x), target, weight, out)) < 0:
+            self._retry(problem, x, target, weight, out)
+
+    def _retry(self, result: float, x: Features, target: int, weight: float, out: Floats) -> float:
+        """Clear each problem that stops an event, and return its first probability."""
+        while result < 0:
             x = self._encoder.overcome(int(result), x)
             self._make_room()
+            source = calls.ALREADY_READ if result == NEEDS_WEIGHTS and target >= 0 else id(x)
+            result = (self._step or self._bind())(source, target, weight, out)
         return result
 
     def _private_state(self) -> Family:

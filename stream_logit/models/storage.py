@@ -72,7 +72,7 @@ def new_event(columns: int, outputs: int, width: int) -> Event:
         np.empty(columns, np.uint32),
         *np.empty((2, columns)),
         *np.zeros((5, outputs)),  # type: ignore[call-arg]
-        np.empty(width, np.uint32),
+        *np.empty((2, width), np.uint32),
         aligned_zeros(width),
         aligned_zeros(width),
         aligned_zeros(outputs, width),

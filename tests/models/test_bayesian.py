@@ -1,7 +1,10 @@
 """The posterior, against the original routine, explicit inversion and exact integration."""
 
+import subprocess
+import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from scipy.optimize import brentq
@@ -9,6 +12,7 @@ from scipy.special import expit, log_expit, logit, softmax
 from sklearn.datasets import load_digits
 
 from stream_logit import BayesianLogisticRegression, BayesianSoftmaxRegression, vb_logit_fit_iter
+from stream_logit.models.kernels.rules import rvga
 from tests.support.simulation import logistic_stream, losses, mixed_stream
 
 REFERENCES = sorted((Path(__file__).parent / "reference").glob("*.npz"))
@@ -212,3 +216,27 @@ def test_fit_ignores_row_order_and_streaming_goes_on_from_it(learner):
 def test_a_bad_option_is_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         BayesianLogisticRegression(**options)
+
+
+@pytest.mark.parametrize(
+    ("mean", "variance", "weight"),
+    [(0.3, 1e-6, 1), (-2, 0.5, 1), (8, 40, 3), (-30, 1e3, 1), (150, 370, 6e11), (0, 1e12, 1e-3)],
+)
+def test_the_rvga_step_solves_its_equations(mean, variance, weight):
+    g, h = numba.njit(lambda m, c, w: rvga(m, c, 1, w))(*map(float, (mean, variance, weight)))
+    k = 1 / np.sqrt(1 + np.pi / 8 * variance / (1 + h * variance))
+    miss = 1 / (1 + np.exp(k * (mean + variance * g)))
+    assert (g, h) == pytest.approx((weight * miss, weight * k * miss * (1 - miss)), rel=1e-6)
+
+
+def test_a_processor_with_narrower_registers_gets_the_same_posterior(tmp_path):
+    X, y = logistic_stream(200, np.linspace(-1, 1, 21))
+    np.savez(tmp_path / "in.npz", X=X, y=2 * y - 1)
+    script = (
+        "import numpy as np, stream_logit;"
+        "np.save('out.npy', stream_logit.vb_logit_fit_iter(**np.load('in.npz'))[1])"
+    )
+    command = ["env", "NUMBA_CPU_NAME=generic", sys.executable, "-c", script]
+    subprocess.run(command, check=True, cwd=tmp_path)
+    expected = vb_logit_fit_iter(X, 2 * y - 1)[1]
+    np.testing.assert_allclose(np.load(tmp_path / "out.npy"), expected, atol=1e-10)

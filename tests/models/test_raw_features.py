@@ -78,6 +78,12 @@ def test_an_array_cannot_be_scored_by_a_model_that_knows_names():
         learn_each(SGDLogisticRegression(), [{"a": 1}], [True]).predict_many(X)
 
 
+def test_an_array_is_scored_although_its_first_column_was_always_missing():
+    holes, model = X * [np.nan, 1, 1], SGDLogisticRegression()
+    model.learn_many(holes, Y)
+    assert (model.predict_many(holes) == Y).mean() > 0.6
+
+
 @every_learner
 def test_near_twin_timestamps_leave_the_other_features_learnable(learner):
     times = 1.7e12 + 1000.0 * np.arange(len(X))

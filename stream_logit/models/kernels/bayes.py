@@ -80,8 +80,9 @@ def _moments(state: Bayes, count: int, unseen_variance: float, needs_u: bool) ->
 
     for k in range(core.totals[0].outputs):
         logit = gaussian.dot(core.mean[k], event.columns[:count], event.z)
-        if needs_u or 4 * in_block > len(block_z):
-            variance = gaussian.project(state.covariance[k], block_z, event.u[k, : len(block_z)])
+        if needs_u or 6 * in_block > len(block_z):
+            u = event.u[k, : len(block_z)]
+            variance = gaussian.project(state.covariance[k], block_z, u, event.bands)
         else:
             variance = gaussian.quadratic(state.covariance[k], event.slots[:in_block], block_z)
         for i in range(count if outside else 0):

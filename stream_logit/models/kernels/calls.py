@@ -19,10 +19,14 @@ from stream_logit.models.kernels.state import (
     Core,
     Event,
     Floats,
+    Indices,
     Sgd,
 )
 from stream_logit.models.kernels.units import FIRST_WINDOW, SMALLEST_UNIT, gather
 from stream_logit.models.scores import Rows
+
+ALREADY_READ = 0
+"""In place of an event: the last one, whose new names have got their columns."""
 
 
 def _step(state: Bayes | Sgd, *arguments: Any) -> None:
@@ -57,7 +61,9 @@ def step_one(
 ) -> float:
     """Read an event and step through it. Return its first probability, or else the problem."""
     state, reader, lexicon = pinned(state_at), pinned(reader_at), pinned(lexicon_at)
-    size = read_event(reader, lexicon, x, target >= 0, reader.columns, reader.values)
+    size = reader.entries.progress[0].size
+    if x != ALREADY_READ:
+        size = read_event(reader, lexicon, x, target >= 0, reader.columns, reader.values)
     if size < 0:
         return size
     if not _admit(state.core, groups, lexicon):
@@ -142,13 +148,14 @@ def drugowitsch(
     mean: Floats,
     covariance: Floats,
     curvatures: Floats,
+    bands: Indices,
     spare: Floats,
     u: Floats,
 ) -> None:
     """The learners' update under the original routine's stopping rule, from `past` = logdet V."""
     for i in range(len(rows)):
         z = rows[i]
-        m, c = gaussian.inner(z, mean), gaussian.project(covariance, z, u)
+        m, c = gaussian.inner(z, mean), gaussian.project(covariance, z, u, bands)
         g, h = rules.jaakkola(m, c, labels[i], 1.0, past)
         for a in range(len(z)):
             mean[a] += g * u[a]

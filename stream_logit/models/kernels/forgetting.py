@@ -98,7 +98,7 @@ def _relax_scale(state: Bayes, k: int, growth: float) -> None:
     for slot in range(len(d)):
         j = state.members[slot]
         d[slot] = mean[j] / prior(state, j) if first <= slot < size else 0.0
-    variance = project(state.covariance[k], d, u)
+    variance = project(state.covariance[k], d, u, state.event.bands)
     for slot in range(size):
         u[slot] = mean[state.members[slot]] - u[slot]  # (P − V)·d
     room = inner(u, d)

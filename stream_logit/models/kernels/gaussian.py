@@ -57,15 +57,21 @@ def inner(a: Floats, b: Floats) -> float:
 
 
 @subroutine
-def project(covariance: Floats, z: Floats, u: Floats) -> float:
+def project(covariance: Floats, z: Floats, u: Floats, busy: Indices) -> float:
     """Set u = Vz, and return z·u. A tile below the diagonal also serves for its mirror image."""
-    place = 0
+    place = count = 0  # `busy` lists the bands so far in which z is not all zero.
     for a in range(len(u) // SIDE):
         z_down, sums = tiles.down(z, a), tiles.zeros()
-        for b in range(a + 1):
-            tile = tiles.load(covariance, place + b)
-            sums = tiles.plus_product(sums, tile, tiles.across(z, b))
-            tiles.add_column_sums(u, b, tile, z_down)
+        if tiles.has_any(z, a):
+            busy[count], count = a, count + 1
+            for b in range(a + 1):
+                tile = tiles.load(covariance, place + b)
+                sums = tiles.plus_product(sums, tile, tiles.across(z, b))
+                tiles.add_column_sums(u, b, tile, z_down)
+        else:
+            for i in range(count):
+                tile = tiles.load(covariance, place + busy[i])
+                sums = tiles.plus_product(sums, tile, tiles.across(z, busy[i]))
         tiles.set_row_sums(u, a, sums)  # This also drops what the diagonal's tile added.
         place += a + 1
     return max(inner(u, z), 0.0)

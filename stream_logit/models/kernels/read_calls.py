@@ -12,6 +12,7 @@ from stream_logit.models.kernels.names import Text
 from stream_logit.models.kernels.objects import Object, list_item
 from stream_logit.models.kernels.reading import Reader, kind_of
 from stream_logit.models.kernels.state import Columns, Floats
+from stream_logit.models.scores import Rows
 
 Mask = NDArray[np.bool_]
 
@@ -22,13 +23,12 @@ def read_dicts(
     lexicon_at: Pinned[Lexicon],
     events: Object,
     grow: Mask,
-    starts: NDArray[np.int64],
-    columns: Columns,
-    values: Floats,
+    rows: Rows,
     first: int,
 ) -> tuple[int, int]:
     """Write rows for a list of events, from `first` on. Return where that stopped, and why."""
     reader, lexicon = pinned(reader_at), pinned(lexicon_at)
+    starts, columns, values = rows
     for i in range(first, len(grow)):
         x, start = list_item(events, i), starts[i]
         size = reading.read_event(reader, lexicon, x, grow[i], columns[start:], values[start:])
@@ -47,9 +47,7 @@ def read_table(
     numbers: Floats,
     others: Object,
     grow: Mask,
-    starts: NDArray[np.int64],
-    columns: Columns,
-    values: Floats,
+    rows: Rows,
     first: int,
 ) -> tuple[int, int]:
     """The same for a matrix and a list of other columns, with `keys` naming both in turn.
@@ -57,6 +55,7 @@ def read_table(
     `found` has the matrix's columns in the lexicon, as far as they are known.
     """
     reader, lexicon = pinned(reader_at), pinned(lexicon_at)
+    starts, columns, values = rows
     for i in range(first, len(grow)):
         entries.begin(reader.entries, lexicon)
         for j in range(objects.list_size(keys) if not reader.entries.progress[0].problem else 0):

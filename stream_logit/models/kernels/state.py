@@ -123,6 +123,7 @@ class Event(NamedTuple):
     gradients: Floats  # (outputs,)
     shrinks: Floats  # (outputs,) the factor of u uᵀ that leaves the covariance
     slots: Indices  # of the event's columns that are in the block
+    bands: Indices  # for `gaussian.project`
     block_z: Floats  # (block,) z by slot
     spare: Floats  # (block,)
     u: Floats  # (outputs, block) covariance · z

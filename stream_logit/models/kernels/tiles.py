@@ -13,7 +13,10 @@ from numba import types
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
-SIDE = 8 if "+avx512f" in (numba.config.CPU_FEATURES or get_host_cpu_features()) else 4
+_FEATURES = (
+    get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+)
+SIDE = 8 if "+avx512f" in _FEATURES else 4
 CELLS = SIDE * SIDE
 
 _BAND = ir.VectorType(ir.DoubleType(), SIDE)
@@ -115,3 +118,15 @@ def set_row_sums(_: Any, vector: Any, band: Any, tile: Any) -> Any:
         builder.store(sums, _address(context, builder, signature, arguments, _BAND), align=8)
 
     return types.none(vector, types.intp, _tile), build
+
+
+@intrinsic
+def has_any(_: Any, vector: Any, band: Any) -> Any:
+    """Whether a band of a vector has a value other than zero."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = builder.load(_address(context, builder, signature, arguments, _BAND), align=8)
+        flags = builder.bitcast(builder.fcmp_unordered("!=", values, _BAND(None)), ir.IntType(SIDE))
+        return builder.icmp_unsigned("!=", flags, flags.type(0))
+
+    return types.boolean(vector, types.intp), build
