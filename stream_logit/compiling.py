@@ -35,11 +35,6 @@ def batch_kernel(function: Function) -> Function:
     return kernel(function, nogil=True)
 
 
-def entry_point(compiled: Any, *like: object) -> Callable[..., Any]:
-    """A kernel without the type checks of each call. Arguments must have the types of `like`."""
-    return compiled.compile(tuple(map(numba.typeof, like)))
-
-
 def subroutine(function: Function, **options: Any) -> Function:
     """Compile a function that only kernels in the same folder call."""
     inner = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}

@@ -1,25 +1,16 @@
-"""The quickest way to call a kernel on one event."""
+"""The quickest way to call a kernel: with addresses for arrays, and no check of types."""
 
-import functools
 import threading
 from collections.abc import Callable
 from typing import Any, Self
 
 import numba
 import numpy as np
-from numba.extending import typeof_impl
 
-from stream_logit.compiling import entry_point
 from stream_logit.models.kernels import calls
 from stream_logit.models.kernels.memory import PIN_SIZE, Arrays, Pinned, PinType
-from stream_logit.models.kernels.objects import Object
-from stream_logit.models.kernels.state import Floats
 
-Step = Callable[[Object, int, float, Floats], float]
-
-NO_SCORE = np.empty(0)
-
-_types: dict[type, PinType] = {}
+_types: dict[tuple[type, type], PinType] = {}
 _entry_points: dict[tuple[Any, PinType], Callable[..., Any]] = {}
 _pinning = threading.Lock()
 
@@ -38,23 +29,24 @@ class Pin(Pinned[Arrays]):
         return self
 
     def hold(self, arrays: Arrays) -> None:
+        write = entry_point(calls.pin_arrays, self, arrays)
         with _pinning:
-            bound(calls.pin_arrays, self, like=[arrays])(arrays)
+            write(self, arrays)
             self.arrays = arrays
 
     @property
     def _numba_type_(self) -> PinType:
-        """What Numba asks an object of a type that it does not know."""
-        kind = type(self.arrays)
-        return _types.get(kind) or _types.setdefault(kind, PinType(numba.typeof(self.arrays)))
+        """Numba asks for this. It follows from the tuple's class and that of its first part."""
+        key = type(self.arrays), type(self.arrays[0])
+        return _types.get(key) or _types.setdefault(key, PinType(numba.typeof(self.arrays)))
 
 
-typeof_impl.register(Pin)(lambda pin, _: pin._numba_type_)
+numba.extending.typeof_impl.register(Pin)(lambda pin, _: pin._numba_type_)
 
 
-def bound(kernel: Any, pin: Pin[Any], *fixed: object, like: list[Any]) -> Callable[..., Any]:
-    """A kernel with its first arguments given. The rest must have the types of `like`."""
+def entry_point(kernel: Any, pin: Pin[Any], *like: object) -> Callable[..., Any]:
+    """The kernel, compiled for this kind of pin and further arguments with the types of `like`."""
     key = kernel, pin._numba_type_
     if key not in _entry_points:
-        _entry_points[key] = entry_point(kernel, pin, *fixed, *like)
-    return functools.partial(_entry_points[key], pin, *fixed)
+        _entry_points[key] = kernel.compile(tuple(map(numba.typeof, (pin, *like))))
+    return _entry_points[key]

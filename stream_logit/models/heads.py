@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from stream_logit.models.binding import NO_SCORE
 from stream_logit.models.labels import UNLABELLED, binary_target, check_weight, class_target
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Label
-from stream_logit.models.stateful import Family
+from stream_logit.models.stateful import NO_SCORE, Family
 from stream_logit.models.values import Features
 
 _SPARE_SCORE = np.empty(3)  # Written by every binary learner, and read by none.
@@ -20,13 +19,15 @@ class Binary(Learner[Family]):
     def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
         """Learn from an event. A call that raises leaves the model as it was."""
         target = y if y is True or y is False else binary_target(y)
+        parts = self._parts or self._bind()
         if w != 1.0 and not check_weight(w):
             self._encoder.row(x)
-        elif (problem := (self._step or self._bind())(id(x), target, w, NO_SCORE)) < 0:
+        elif (problem := self._step(parts, id(x), target, w, NO_SCORE)) < 0:
             self._retry(problem, x, target, w, NO_SCORE)
 
     def predict_proba_one(self, x: Features) -> dict[Any, float]:  # type: ignore[override]
-        p = (self._step or self._bind())(id(x), UNLABELLED, 0.0, _SPARE_SCORE)
+        parts = self._parts or self._bind()
+        p = self._step(parts, id(x), UNLABELLED, 0.0, _SPARE_SCORE)
         if p < 0:
             p = self._retry(p, x, UNLABELLED, 0.0, _SPARE_SCORE)
         return {False: 1 - p, True: p}

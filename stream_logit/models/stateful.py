@@ -2,14 +2,16 @@
 
 import abc
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
+import numpy as np
 from river import base
 
 from stream_logit.models import archive, storage
 from stream_logit.models.archive import State
-from stream_logit.models.binding import NO_SCORE, Pin, Step, bound
+from stream_logit.models.binding import Pin, entry_point
 from stream_logit.models.encoder import Encoder
 from stream_logit.models.kernels import calls
 from stream_logit.models.kernels.entries import NEEDS_WEIGHTS
@@ -21,11 +23,15 @@ from stream_logit.models.vocabulary import Vocabulary
 
 Family = TypeVar("Family", Bayes, Sgd)
 
+NO_SCORE = np.empty(0)
+
 
 class Stateful(base.Classifier, Generic[Family]):
     name: ClassVar[str]
     """What `--model` and saved files call it."""
     _softmax: ClassVar[bool]
+    _step: ClassVar[Callable[..., float]]
+    """`calls.step_one`, once `_bind` has run."""
     _state: Family
 
     def __init__(self, *, raw: bool, fit_intercept: bool) -> None:
@@ -34,7 +40,7 @@ class Stateful(base.Classifier, Generic[Family]):
         self._encoder = Encoder(Vocabulary(), raw)
         self._targets: dict[Label, int] = {} if self._softmax else {False: 0, True: 1}
         self._capacity = self._needed()
-        self._step: Step | None = None
+        self._parts: Pin[calls.Parts] | None = None
         self._state = self._allocate(self._capacity)
         self._state.core.totals[["outputs", "softmax", "intercept", "raw"]] = (
             not self._softmax,
@@ -108,15 +114,17 @@ class Stateful(base.Classifier, Generic[Family]):
         core = self._state.core
         core.centred[: core.totals["centred"][0]].sort()  # A saved state may have any order.
 
-    def _bind(self) -> Step:
+    def _bind(self) -> Pin[calls.Parts]:
         """Left until the first single event, as a learner of batches never needs it compiled."""
-        encoder = self._encoder
-        fixed = self._capacity.groups, encoder.reader, encoder.vocabulary.lexicon
-        self._step = bound(calls.step_one, Pin(self._state), *fixed, like=[0, 0, 1.0, NO_SCORE])
-        return self._step
+        pins = self._encoder.reader, self.vocabulary.lexicon
+        parts = Pin(calls.Parts(self._state, self._capacity.groups, *pins))
+        type(self)._step = entry_point(calls.step_one, parts, 0, 0, 1.0, NO_SCORE)
+        self._parts = parts
+        return parts
 
     def _step_one(self, x: Features, target: int, weight: float, out: Floats) -> None:
-        if (problem := (self._step or self._bind())(id(x), target, weight, out)) < 0:
+        parts = self._parts or self._bind()
+        if (problem := self._step(parts, id(x), target, weight, out)) < 0:
             self._retry(problem, x, target, weight, out)
 
     def _retry(self, result: float, x: Features, target: int, weight: float, out: Floats) -> float:
@@ -125,7 +133,8 @@ class Stateful(base.Classifier, Generic[Family]):
             x = self._encoder.overcome(int(result), x)
             self._make_room()
             source = calls.ALREADY_READ if result == NEEDS_WEIGHTS and target >= 0 else id(x)
-            result = (self._step or self._bind())(source, target, weight, out)
+            parts = self._parts or self._bind()
+            result = self._step(parts, source, target, weight, out)
         return result
 
     def _private_state(self) -> Family:
@@ -152,4 +161,4 @@ class Stateful(base.Classifier, Generic[Family]):
     def _resize(self, capacity: Capacity, arrays: storage.Arrays) -> None:
         state = self._allocate(capacity)
         storage.fill(state, arrays)
-        self._state, self._capacity, self._step = state, capacity, None
+        self._state, self._capacity, self._parts = state, capacity, None

@@ -33,6 +33,10 @@ def test_passes_rivers_checks_with_none_skipped(learner):
     checks.check_estimator(learner())
 
 
+def test_river_measures_the_models_memory_and_not_the_compilers(learner):
+    assert learn_each(learner(), EVENTS, LABELS)._raw_memory_usage < 500_000
+
+
 def test_works_in_a_river_pipeline(learner):
     pipeline = preprocessing.MinMaxScaler() | learner()
     accuracy = evaluate.progressive_val_score(datasets.Phishing(), pipeline, metrics.Accuracy())

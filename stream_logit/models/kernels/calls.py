@@ -1,6 +1,6 @@
 """The kernels that Python calls. Each is compiled for a learner's family when it is first used."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import overload
@@ -29,6 +29,15 @@ ALREADY_READ = 0
 """In place of an event: the last one, whose new names have got their columns."""
 
 
+class Parts(NamedTuple):
+    """All that a single event needs of a learner."""
+
+    state: Bayes | Sgd
+    groups: int  # that it has room for
+    reader: Pinned[Reader]
+    lexicon: Pinned[Lexicon]
+
+
 def _step(state: Bayes | Sgd, *arguments: Any) -> None:
     """`bayes.step` or `sgd.step`, chosen while compiling."""
 
@@ -50,17 +59,11 @@ def pin_arrays(address: Pinned[Any], arrays: Any) -> None:
 
 @kernel
 def step_one(
-    state_at: Pinned[Bayes | Sgd],
-    groups: int,
-    reader_at: Pinned[Reader],
-    lexicon_at: Pinned[Lexicon],
-    x: Object,
-    target: int,
-    weight: float,
-    out: Floats,
+    learner_at: Pinned[Parts], x: Object, target: int, weight: float, out: Floats
 ) -> float:
     """Read an event and step through it. Return its first probability, or else the problem."""
-    state, reader, lexicon = pinned(state_at), pinned(reader_at), pinned(lexicon_at)
+    state, groups, reader_at, lexicon_at = pinned(learner_at)
+    reader, lexicon = pinned(reader_at), pinned(lexicon_at)
     size = reader.entries.progress[0].size
     if x != ALREADY_READ:
         size = read_event(reader, lexicon, x, target >= 0, reader.columns, reader.values)

@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 
-Arrays = TypeVar("Arrays")
+Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
 
 PIN_SIZE = 4096
 """Bytes, which is twice what the addresses and shapes of a learner's arrays take."""
