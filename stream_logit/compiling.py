@@ -1,5 +1,6 @@
 """Numba's settings, made once for every kernel."""
 
+import contextlib
 import functools
 import inspect
 import zlib
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,14 +22,22 @@ OPTIONS = {
 }
 
 
+class _Cache(FunctionCache):
+    """Loads machine code without first setting up the compiler, which takes ten times as long."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        return self._load_overload(signature, context)
+
+
 def kernel(function: Function, *, nogil: bool = False) -> Function:
     """Compile a function that Python calls, and cache the machine code on disk."""
     # Numba notices edits to a kernel's own file, but not to the files that it calls into.
     function.__qualname__ += f"_{_folder_checksum(Path(inspect.getfile(function)).parent):08x}"
-    try:
-        return numba.njit(function, cache=True, nogil=nogil, **OPTIONS)
-    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
-        return numba.njit(function, nogil=nogil, **OPTIONS)
+    compiled = numba.njit(function, nogil=nogil, **OPTIONS)
+    # It fails if neither the package's folder nor the user's cache can be written.
+    with contextlib.suppress(RuntimeError):
+        compiled._cache = _Cache(function)
+    return compiled
 
 
 def batch_kernel(function: Function) -> Function:

@@ -69,6 +69,7 @@ def run(**given: Any) -> None:
     standard input or output, or kafka://host:port/topic.
     """
     logs.configure(given["log_format"])
+    options.warn_of_mistyped_variables()
     from stream_logit.cli.running import run_source
 
     run_source(given)

@@ -1,5 +1,8 @@
 """The options of the commands. Each can also come from the environment or a TOML file."""
 
+import difflib
+import logging
+import os
 import re
 import tomllib
 from collections.abc import Callable
@@ -22,6 +25,9 @@ Given = dict[str, Any]
 
 MODELS = ("bayes", "bayes-softmax", "sgd", "sgd-softmax")
 _FILE = click.Path(dir_okay=False, path_type=Path)
+_PREFIX = "STREAM_LOGIT_"
+
+log = logging.getLogger(__name__)
 
 
 class Duration(click.ParamType):
@@ -49,7 +55,7 @@ class Names(click.ParamType):
 
 
 def _option(flag: str, help: str, **settings: Any) -> Callable[[Command], Command]:
-    variable = "STREAM_LOGIT_" + flag.removeprefix("--").replace("-", "_").upper()
+    variable = _PREFIX + flag.removeprefix("--").replace("-", "_").upper()
     return click.option(
         flag, envvar=variable, help=help, show_default="default" in settings, **settings
     )
@@ -64,6 +70,20 @@ def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Com
     return apply
 
 
+def _all_parameters() -> list[click.Parameter]:
+    group: Any = click.get_current_context().find_root().command
+    return [param for command in group.commands.values() for param in command.params]
+
+
+def warn_of_mistyped_variables() -> None:
+    """Only of near misses, as Kubernetes sets others with our prefix for a service of our name."""
+    known = {str(param.envvar).removeprefix(_PREFIX) for param in _all_parameters() if param.envvar}
+    given = {name.removeprefix(_PREFIX) for name in os.environ if name.startswith(_PREFIX)}
+    for name in sorted(given - known):
+        for meant in difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.75):
+            log.warning("%s is ignored; did you mean %s?", _PREFIX + name, _PREFIX + meant)
+
+
 def _read_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
     """One file may serve both `run` and `send`, so it takes any option of either."""
     if path is None:
@@ -74,8 +94,7 @@ def _read_config(context: click.Context, _: click.Parameter, path: Path | None) 
         raise click.BadParameter(
             f"cannot read {path}: {getattr(error, 'strerror', error)}"
         ) from None
-    commands = context.find_root().command.commands.values()  # type: ignore[attr-defined]
-    known = {param.name: param for command in commands for param in command.params}
+    known = {param.name: param for param in _all_parameters()}
     context.default_map = {}
     for key, value in config.items():
         if not (param := known.get(key.replace("-", "_"))):

@@ -80,7 +80,7 @@ class BatchEncoder:
 
 def _is_row_already(columns: Columns, numbers: Floats, limit: float) -> bool:
     """Whether each number has a column of its own, and none is missing or too large."""
-    has_columns = len(columns) <= MOST_FEATURES and (np.diff(columns, prepend=0) > 0).all()
+    has_columns = len(columns) == len({j for j in columns.tolist() if j > 0}) <= MOST_FEATURES
     return bool(has_columns and np.sqrt(np.einsum("ij,ij", numbers, numbers)) < limit)
 
 

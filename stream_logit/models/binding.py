@@ -44,6 +44,11 @@ class Pin(Pinned[Arrays]):
 numba.extending.typeof_impl.register(Pin)(lambda pin, _: pin._numba_type_)
 
 
+def call(kernel: Any, pin: Pin[Any], *arguments: object) -> Any:
+    """Each call of one kernel on one kind of pin must have arguments of the same types."""
+    return entry_point(kernel, pin, *arguments)(pin, *arguments)
+
+
 def entry_point(kernel: Any, pin: Pin[Any], *like: object) -> Callable[..., Any]:
     """The kernel, compiled for this kind of pin and further arguments with the types of `like`."""
     key = kernel, pin._numba_type_

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_logit.models import values
-from stream_logit.models.binding import Pin, entry_point
+from stream_logit.models.binding import Pin, call
 from stream_logit.models.kernels import entries, read_calls, reading
 from stream_logit.models.kernels.entries import MOST_FEATURES, Entries
 from stream_logit.models.kernels.reading import DEEPEST_NESTING, MOST_NAME_BYTES, Reader
@@ -54,8 +54,8 @@ class Encoder:
             events[0] = self.overcome(problem, events[0])
 
     def read_dicts(self, events: list[Any], grow: Any, rows: Rows, first: int) -> tuple[int, int]:
-        arguments = self.reader, self.vocabulary.lexicon, id(events), grow, rows, first
-        return entry_point(read_calls.read_dicts, *arguments)(*arguments)
+        lexicon = self.vocabulary.lexicon
+        return call(read_calls.read_dicts, self.reader, lexicon, id(events), grow, rows, first)
 
     def last_row(self) -> tuple[bytes, bytes]:
         """The columns and values of the event that `learn_one` has just taken."""

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterable
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,14 +16,20 @@ _MARK = bytes([INTEGER_MARK])
 
 
 def spell(name: Name) -> bytes:
-    return b"%d%b" % (name, _MARK) if isinstance(name, int) else name.encode(errors="surrogatepass")
+    if isinstance(name, int):
+        return b"%d%b" % (name, _MARK)
+    return name.encode("utf-8", "surrogatepass")
+
+
+def _unspell(name: bytes) -> Name:
+    return int(name[:-1]) if name.endswith(_MARK) else name.decode("utf-8", "surrogatepass")
 
 
 def joined(names: Iterable[Name]) -> tuple[Text, NDArray[np.int64]]:
     """The names' bytes end to end, and a 0 followed by where each one ends."""
     spelled = [*map(spell, names)]
     text = bytearray().join([*spelled, bytes(SLACK)])
-    return np.frombuffer(text, np.uint8), np.cumsum([0, *map(len, spelled)])
+    return np.frombuffer(text, np.uint8), np.array([0, *accumulate(map(len, spelled))])
 
 
 def new_names(text: Text, ends: NDArray[np.int64], count: int = 0, size: int = 0) -> Names:
@@ -59,11 +66,9 @@ def used(names: Names) -> tuple[Text, NDArray[np.int64]]:
 
 def read(names: Names, numbers: ArrayLike) -> list[Name]:
     """Number 0 reads as the empty string."""
-    places, text = np.asarray(numbers, np.int64), names.text.data
-    starts, stops = names.ends[np.maximum(places - 1, 0)].tolist(), names.ends[places].tolist()
-    return [
-        int(text[start : stop - 1])
-        if start < stop and text[stop - 1] == INTEGER_MARK
-        else str(text[start:stop], "utf-8", "surrogatepass")
-        for start, stop in zip(starts, stops, strict=True)
-    ]
+    places = np.asarray(numbers, np.int64)
+    starts, stops = names.ends[np.maximum(places - 1, 0)], names.ends[places]
+    # A character for each byte, so that most names are ready once they are cut out.
+    text = str(names.text[: stops.max(initial=0)].data, "latin-1")
+    cut = [text[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
+    return [name if name.isascii() else _unspell(name.encode("latin-1")) for name in cut]

@@ -11,7 +11,7 @@ from river import base
 
 from stream_logit.models import archive, storage
 from stream_logit.models.archive import State
-from stream_logit.models.binding import Pin, entry_point
+from stream_logit.models.binding import Pin, call, entry_point
 from stream_logit.models.encoder import Encoder
 from stream_logit.models.kernels import calls
 from stream_logit.models.kernels.entries import NEEDS_WEIGHTS
@@ -153,8 +153,8 @@ class Stateful(base.Classifier, Generic[Family]):
 
     def _make_room(self) -> None:
         """Bring the arrays up to date with the vocabulary and the classes."""
-        while self._outputs > self._capacity.outputs or not calls.admit(
-            self._state.core, self._capacity.groups, self.vocabulary.lexicon
+        while self._outputs > self._capacity.outputs or not call(
+            calls.admit, self.vocabulary.lexicon, self._state.core, self._capacity.groups
         ):
             self._resize(self._needed().with_room(), storage.lasting_arrays(self._state))
 

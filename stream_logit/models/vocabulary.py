@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from stream_logit.models import name_list
 from stream_logit.models.archive import State
-from stream_logit.models.binding import Pin
+from stream_logit.models.binding import Pin, call
 from stream_logit.models.kernels import lexicon, read_calls
 from stream_logit.models.kernels.lexicon import INTEGER_MARK, LONGEST_SHARED_NAME, Lexicon
 from stream_logit.models.kernels.names import SLACK, Names
@@ -75,8 +75,9 @@ class Vocabulary:
     def has_only_text_names(self) -> bool:
         """Whether there are names, and none could come from an array."""
         text, ends = used(self.lexicon.arrays.features)
-        fields = self._fields(range(self.field_count))
-        return len(ends) > 1 and INTEGER_MARK not in text and not any(map(str.isdigit, fields))
+        if len(ends) == 1 or INTEGER_MARK in text:
+            return False
+        return not any(map(str.isdigit, self._fields(range(self.field_count))))
 
     def extends(self, other: Self) -> bool:
         pairs = zip(*(used(v.lexicon.arrays.features) for v in (self, other)), strict=True)
@@ -154,7 +155,7 @@ class Vocabulary:
         if grow:
             self.reserve(len(names), len(text))
         out = np.empty(len(names), np.int32)
-        read_calls.place_names(self.lexicon, text, ends, np.array(kinds, np.int64), grow, out)
+        call(read_calls.place_names, self.lexicon, text, ends, np.array(kinds, np.int64), grow, out)
         return out
 
 

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def rehearse(model: Learner[Any], *, explains: bool, merges: bool) -> None:
-    message = "compiling the kernels, which takes about 15 seconds on the first run only"
+    message = "compiling the kernels, which takes about 20 seconds on the first run only"
     notice = threading.Timer(_PATIENCE_SECONDS, log.info, [message])
     notice.start()
     try:

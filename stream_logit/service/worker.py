@@ -105,11 +105,9 @@ class Worker(abc.ABC):
 
     def _has_other_options(self, saved: State) -> bool:
         """Raises, unless there is nothing to lose, as after a run with the wrong --label."""
+        owner = f"the state in {self.settings.state}"
+        fix = "use the same options, or another --state"
         try:
-            owner, fix = (
-                f"the state in {self.settings.state}",
-                "use the same options, or another --state",
-            )
             self.settings.check_identity(saved["identity"], owner, fix)
         except StateError:
             if saved["summary"]["learned"] or saved["summary"]["waiting"]:

@@ -2,27 +2,12 @@
 
 from stream_logit.models.archive import State
 from stream_logit.streams.contract import Fields, Sink, Source
-from stream_logit.streams.dead_letters import dead_letters
-from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.files.sink import open_file_sink
 from stream_logit.streams.files.source import FileSource
 from stream_logit.streams.options import ClientSettings, SourceOptions
-from stream_logit.streams.sending import Sent, send
 from stream_logit.streams.topics.address import Address, is_kafka
 from stream_logit.streams.topics.sink import TopicSink
 from stream_logit.streams.topics.source import TopicSource
-
-__all__ = [
-    "ClientSettings",
-    "EventDecoder",
-    "Sent",
-    "SourceOptions",
-    "dead_letters",
-    "is_kafka",
-    "open_sink",
-    "open_source",
-    "send",
-]
 
 
 def open_source(

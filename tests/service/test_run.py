@@ -58,6 +58,16 @@ def test_each_event_is_scored_and_then_learned_as_in_the_library(cli, model, nam
         assert summary["log_loss"] == pytest.approx(log_loss(labels, probabilities))
 
 
+def test_a_mistyped_variable_is_pointed_out(tmp_path, monkeypatch):
+    monkeypatch.setenv("STREAM_LOGIT_LABLE", "clicked")
+    monkeypatch.setenv("STREAM_LOGIT_SERVICE_HOST", "set by Kubernetes")
+    write_lines(tmp_path / "events.jsonl", click_stream(5))
+    with Service("run", "events.jsonl", "--json", cwd=tmp_path) as service:
+        service.finish()
+    (line,) = [line for line in service.log.splitlines() if "ignored" in line]
+    assert line.endswith("STREAM_LOGIT_LABLE is ignored; did you mean STREAM_LOGIT_LABEL?")
+
+
 def test_an_event_without_a_label_is_scored_with_its_interval(cli):
     write_lines("one.jsonl", [{"a": 3}])
     options = ["--model-option", "prior_variance=4", "--model-option", "fit_intercept=false"]

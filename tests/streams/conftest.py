@@ -1,8 +1,7 @@
 import pytest
 
 from stream_logit.streams.files import parquet, text
-from stream_logit.streams.opening import ClientSettings
-from stream_logit.streams.options import LIBRARIES
+from stream_logit.streams.options import LIBRARIES, ClientSettings
 
 
 @pytest.fixture

@@ -9,7 +9,8 @@ import polars as pl
 
 from stream_logit.models import archive
 from stream_logit.streams.contract import Fields
-from stream_logit.streams.opening import SourceOptions, open_source
+from stream_logit.streams.opening import open_source
+from stream_logit.streams.options import SourceOptions
 
 
 class Row(NamedTuple):

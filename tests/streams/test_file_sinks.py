@@ -10,7 +10,8 @@ import pytest
 
 from stream_logit.errors import StateError, StreamLogitError
 from stream_logit.streams.contract import Reject
-from stream_logit.streams.opening import dead_letters, open_sink
+from stream_logit.streams.dead_letters import dead_letters
+from stream_logit.streams.opening import open_sink
 
 NAMES = ["out.csv", "out.CSV.gz", "out.jsonl", "out.jsonl.gz"]
 

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_logit.streams.contract import MAX_RECORD_BYTES, Fields
+from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.decoding.field_types import MAX_FIELDS
-from stream_logit.streams.opening import EventDecoder
 from tests.streams.reading import Reading
 
 NEW_YEAR = 1704067200.0  # 2024-01-01 in UTC

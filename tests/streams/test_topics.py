@@ -10,8 +10,10 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from stream_logit.errors import StateError, StreamLogitError
 from stream_logit.streams.contract import Fields, Reject
-from stream_logit.streams.opening import ClientSettings, dead_letters, open_sink, send
-from stream_logit.streams.options import LIBRARIES
+from stream_logit.streams.dead_letters import dead_letters
+from stream_logit.streams.opening import open_sink
+from stream_logit.streams.options import LIBRARIES, ClientSettings
+from stream_logit.streams.sending import send
 from tests.streams.messy import messy_table, save
 from tests.streams.reading import drain, opened, read
 

@@ -86,7 +86,7 @@ def step_many(
 
 
 @kernel
-def admit(core: Core, groups: int, lexicon_at: Pinned[Lexicon]) -> bool:
+def admit(lexicon_at: Pinned[Lexicon], core: Core, groups: int) -> bool:
     return _admit(core, groups, pinned(lexicon_at))
 
 

@@ -102,9 +102,7 @@ class Ledger:
     def _is_echo(self, alarm: Alarm, known: GroupAlarm) -> bool:
         first, seconds = known.alarm, abs(alarm.time - known.alarm.time)
         if alarm.feature != first.feature:
-            return {
-                alarm.kind,
-                first.kind,
-            } <= _LABEL_KINDS and seconds < _ECHO_SECONDS_FOR_ANY_WEIGHT
+            are_of_labels = {alarm.kind, first.kind} <= _LABEL_KINDS
+            return are_of_labels and seconds < _ECHO_SECONDS_FOR_ANY_WEIGHT
         is_recent = seconds < _ECHO_SECONDS or self.tally.events - known.group_events < _ECHO_EVENTS
         return is_recent and alarm.kind == first.kind

@@ -77,9 +77,7 @@ class WaitingLog:
                 self._topic, entry.id.encode(), _encode(entry), _number(entry.partition)
             )
             messages.append(message)
-            if (
-                entry.stage == Stage.FORGOTTEN
-            ):  # The tombstone is for Kafka, which then drops the id.
+            if entry.stage == Stage.FORGOTTEN:  # A tombstone has Kafka drop the id.
                 messages.append(message._replace(value=None))
         return messages
 

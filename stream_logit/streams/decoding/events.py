@@ -124,11 +124,14 @@ class EventDecoder:
     ) -> Event:
         if depth > MAX_DEPTH:
             raise BadRecordError(Reason.TOO_DEEP, TOO_DEEP)
-        features = {}
+        features, settled = {}, self.types.settled
         for key, value in node.items():
             name = f"{prefix}{key}"
-            if (role := self.roles.of(name)) and role is not Role.CATEGORICAL:
+            role = self.roles.of(name)
+            if role and role is not Role.CATEGORICAL:
                 found[role] = value
+            elif not role and name in settled and type(value) in _READY[settled[name]]:
+                features[key] = value
             elif name != DECLARATIONS:
                 features[key] = self._read_value(name, value, depth, found, vote=vote)
         return features

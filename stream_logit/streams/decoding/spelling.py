@@ -29,6 +29,7 @@ _DIGITS = {
     for mark, other in (".,", ",.")
 }
 _TYPOGRAPHY = str.maketrans("\u2212\u00a0\u202f\u2009\u2019", "-   '")
+_SURELY_A_POINT = re.compile(r"-?[0-9]+\.(?:[0-9]{4,}|[0-9][0-9]?)")
 _CODE = re.compile(r"0[0-9]+")
 _WHOLE_NUMBER = re.compile(WHOLE_NUMBER)
 
@@ -48,6 +49,8 @@ def decimal_marks(text: str) -> str:
     >>> [decimal_marks(text) for text in ("1.5", "1.234,5", "1,234", "12", "A1")]
     ['.', ',', '.,', '.,', '']
     """
+    if _SURELY_A_POINT.fullmatch(text):  # Most cells, in short.
+        return "."
     return "".join(mark for mark in ".," if _number(text, mark) is not None)
 
 

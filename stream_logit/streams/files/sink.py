@@ -7,7 +7,6 @@ import logging
 import os
 import sys
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
@@ -17,6 +16,7 @@ from stream_logit.models.archive import State, sync_folder
 from stream_logit.streams.contract import MAX_RECORD_BYTES, Sink
 from stream_logit.streams.files.formats import STANDARD_STREAM, is_gzipped
 from stream_logit.streams.files.writing import encoding_for
+from stream_logit.streams.fuse import Fuse
 
 _FINGERPRINT_BYTES = 64 << 10
 
@@ -37,18 +37,18 @@ class StreamSink:
         self._path = path
         self._encoding = encoding_for(path)
         self._columns: list[str] | None = None
-        self._failure: str | None = None
-        with self._writing():
+        self._fuse = Fuse(f"cannot write {path}", OSError, EOFError, zlib.error)
+        with self._fuse.guard():
             target = os.dup(sys.stdout.fileno()) if str(path) == STANDARD_STREAM else path
             self._file = open(target, mode, buffering=0)  # noqa: SIM115
 
     def write(self, records: pl.DataFrame) -> None:
         if records.height:
-            with self._writing():
+            with self._fuse.guard():
                 self._write(records)
 
     def commit(self) -> State:
-        with self._writing():
+        with self._fuse.guard():
             return self._commit()
 
     def close(self) -> None:
@@ -77,18 +77,6 @@ class StreamSink:
                 "move it away, or write to another file"
             )
 
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
-        """After one failure everything fails, so that no commit passes a lost row."""
-        if self._failure is None:
-            try:
-                yield
-                return
-            except (OSError, EOFError, zlib.error) as error:
-                cause = getattr(error, "strerror", None) or error
-                self._failure = f"cannot write {self._path}: {cause}"
-        raise StreamLogitError(self._failure)
-
 
 class FileSink(StreamSink):
     """Appends, after cutting off what an earlier run wrote but did not commit."""
@@ -99,7 +87,7 @@ class FileSink(StreamSink):
         """The file was empty at the last commit. It is emptied once its rows prove to be ours."""
         try:
             self._lock()
-            with self._writing():
+            with self._fuse.guard():
                 sync_folder(path.resolve().parent)
                 if resume and "length" in resume:
                     self._resume(resume)

@@ -165,9 +165,8 @@ class ConfluentAdmin:
     def delete_before(self, partition: Partition, offset: int) -> None:
         before = [TopicPartition(*partition, offset)]
         with self._translating():
-            for answer in self.native.delete_records(
-                before, request_timeout=REQUEST_SECONDS
-            ).values():
+            answers = self.native.delete_records(before, request_timeout=REQUEST_SECONDS)
+            for answer in answers.values():
                 answer.result()
 
     def create(

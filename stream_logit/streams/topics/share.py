@@ -40,9 +40,8 @@ class TopicShare(TopicSource):
         self._positions = {p: unread.get(p, 0) if at is None else at for p, at in ours.items()}
         self._owned, self._origins = frozenset(ours), dict(self._positions)
         self._fetched.clear()
-        if (
-            ours
-        ):  # A used consumer may still report positions from before, which would skip records.
+        if ours:
+            # A used consumer may still report positions from before, which would skip records.
             used, self._consumer = self._consumer, self._client.consumer()
             used.close()
         self._align(latest)

@@ -9,6 +9,7 @@ import polars as pl
 
 from stream_logit.errors import StreamLogitError
 from stream_logit.models.archive import State
+from stream_logit.streams.fuse import Fuse
 from stream_logit.streams.options import ClientSettings
 from stream_logit.streams.topics.address import Address
 from stream_logit.streams.topics.client import DELIVERY_SECONDS, KafkaError
@@ -46,14 +47,14 @@ class TopicSink:
             ensure_topic(admin, self._topic, partitions)
         self._producer = client.producer()
         self._records = self._bytes = 0
-        self._failure: str | None = None
+        self._fuse = Fuse(f"records did not reach the topic {self._topic!r}", KafkaError)
 
     def write(self, records: pl.DataFrame) -> None:
         self.send(keyed_records(records))
 
     def send(self, messages: Iterable[tuple[bytes | None, bytes]]) -> None:
         """Send (key, value) pairs, waiting whenever too many are in flight."""
-        with self._delivering():
+        with self._fuse.guard():
             for key, value in messages:
                 self._producer.send(self._topic, key, value)
                 self._records += 1
@@ -62,7 +63,7 @@ class TopicSink:
                     self._await_delivery()
 
     def commit(self) -> State:
-        with self._delivering():
+        with self._fuse.guard():
             self._await_delivery()
         return {}
 
@@ -79,14 +80,3 @@ class TopicSink:
                 log.warning("waiting for Kafka to take records for %r", self._topic)
                 warned = True
         self._records = self._bytes = 0
-
-    @contextlib.contextmanager
-    def _delivering(self) -> Iterator[None]:
-        """After one failure everything fails, so that no commit passes a lost record."""
-        if self._failure is None:
-            try:
-                yield
-                return
-            except KafkaError as error:
-                self._failure = f"records did not reach the topic {self._topic!r}: {error}"
-        raise KafkaError(self._failure)
