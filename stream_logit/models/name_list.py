@@ -67,8 +67,11 @@ def used(names: Names) -> tuple[Text, NDArray[np.int64]]:
 def read(names: Names, numbers: ArrayLike) -> list[Name]:
     """Number 0 reads as the empty string."""
     places = np.asarray(numbers, np.int64)
-    starts, stops = names.ends[np.maximum(places - 1, 0)], names.ends[places]
-    # A character for each byte, so that most names are ready once they are cut out.
-    text = str(names.text[: stops.max(initial=0)].data, "latin-1")
-    cut = [text[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
+    starts, stops = names.ends[np.maximum(places - 1, 0)].tolist(), names.ends[places].tolist()
+    spans = zip(starts, stops, strict=True)
+    if 8 * len(places) < count(names):
+        return [_unspell(names.text[start:stop].tobytes()) for start, stop in spans]
+    # With a character for each byte, most names are ready once they are cut out.
+    text = str(used(names)[0].data, "latin-1")
+    cut = [text[start:stop] for start, stop in spans]
     return [name if name.isascii() else _unspell(name.encode("latin-1")) for name in cut]

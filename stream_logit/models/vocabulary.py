@@ -163,11 +163,7 @@ def _new_lexicon(features: Names, fields: Names, groups: ArrayLike) -> Lexicon:
     """`groups` are those of the columns after the intercept."""
     padded = np.zeros(len(features.ends), np.int32)
     padded[1 : name_list.count(features)] = groups
-    numbers, categories = (
-        np.count_nonzero(padded == NUMBERS),
-        np.count_nonzero(padded > FIRST_FIELD),
-    )
-    tally = np.array(
-        [(numbers + categories, numbers, NAMED_COLUMNS, SHARED_COLUMNS)], lexicon.TALLY
-    )
+    numbers = np.count_nonzero(padded == NUMBERS)
+    named = numbers + np.count_nonzero(padded > FIRST_FIELD)
+    tally = np.array([(named, numbers, NAMED_COLUMNS, SHARED_COLUMNS)], lexicon.TALLY)
     return Lexicon(tally, features, fields, padded, np.zeros(LONGEST_SHARED_NAME + SLACK, np.uint8))
