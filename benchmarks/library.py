@@ -80,6 +80,7 @@ def strings_and_sparse():
     for case, (events, labels) in [
         ("Bayesian, 5 numbers, 5 strings", simulated.mixed(30_000)),
         ("Bayesian, 13 numbers, 26 strings", simulated.mixed(20_000, 13, 26)),
+        ("Bayesian, 5 of 10,000 names", simulated.sparse(30_000, 5, 10_000)),
         ("Bayesian, 20 of 10,000 names", simulated.sparse(30_000, 20, 10_000)),
         ("Bayesian, 20 of 100,000 names", simulated.sparse(30_000, 20, 100_000)),
         ("Bayesian, 60 of 1,000,000 names", simulated.sparse(10_000, 60, 1_000_000)),

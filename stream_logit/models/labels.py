@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from stream_logit.models.kernels.state import Floats
 from stream_logit.models.scores import Label
+from stream_logit.models.values import is_missing
 
 Targets = NDArray[np.int32]
 
@@ -57,8 +58,16 @@ def read_weights(weights: Any, size: int, rejected: dict[int, Exception]) -> Flo
     return checked
 
 
+def required(labels: Any) -> Any:
+    if labels is None:
+        raise ValueError("there are no labels to learn from: y is None")
+    return labels
+
+
 def read_labels(labels: Any, size: int) -> NDArray[Any]:
     """Labels as an array, in which a list's integers do not turn into text beside its strings."""
+    if np.ma.isMaskedArray(labels):
+        labels = labels.tolist()
     is_list = isinstance(labels, list | tuple)
     return _one_each(np.asarray(labels, object if is_list else None), size, "labels")
 
@@ -66,7 +75,7 @@ def read_labels(labels: Any, size: int) -> NDArray[Any]:
 def is_absent(labels: NDArray[Any]) -> NDArray[np.bool_]:
     if labels.dtype != object:
         return labels != labels
-    flags = [label is None or (isinstance(label, float) and label != label) for label in labels]
+    flags = [type(label) not in (str, int, bool) and is_missing(label) for label in labels]
     return np.array(flags, bool)
 
 

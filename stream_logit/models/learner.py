@@ -10,7 +10,7 @@ from stream_logit.models.kernels import calls
 from stream_logit.models.kernels.state import Floats
 from stream_logit.models.labels import UNLABELLED, Targets
 from stream_logit.models.readable import Readable
-from stream_logit.models.scores import Rows, Scores
+from stream_logit.models.scores import Label, Rows, Scores
 from stream_logit.models.stateful import Family
 from stream_logit.models.tables import Batch
 
@@ -20,7 +20,7 @@ class Learner(Readable[Family]):
 
     def learn_many(self, X: Batch, y: Any, w: Any = None) -> None:
         """The same as `learn_one` on each row in turn. If any row is refused, none is learned."""
-        chunks, targets, weights, _ = self._prepare(X, y, w, strict=True)
+        chunks, targets, weights, _ = self._prepare(X, labels.required(y), w, strict=True)
         self._run(chunks, targets, weights, np.empty((len(targets), 0)))
 
     def predict_proba_many(self, X: Batch) -> Any:
@@ -41,9 +41,10 @@ class Learner(Readable[Family]):
         return self._score(*self._prepare(events, labels, weights, strict=False))
 
     def _probabilities_many(self, X: Batch) -> Floats:
-        if isinstance(X, np.ndarray) and X.size and self.vocabulary.has_only_text_names():
-            raise ValueError("this model knows its features by name; pass a frame, not an array")
-        chunks, targets, weights, _ = self._prepare(X, None, None, strict=True)
+        events = tables.read_batch(X)
+        chunks, targets, weights, _ = self._prepare(events, None, None, strict=True)
+        if chunks and chunks[0].columns.max(initial=0) <= 0:
+            tables.check_naming(events, self.vocabulary)
         return self._read_scores(self._run(chunks, targets, weights))[0]
 
     def _prepare(
@@ -59,7 +60,9 @@ class Learner(Readable[Family]):
         if y is None or not strict:
             wanted &= ~labels.is_absent(given)
 
-        classes = dict(self._targets) if self._softmax else None
+        if strict and y is not None and not wanted.all():  # A weight of 0 excuses no bad label.
+            labels.read_targets(given, ~wanted, self._class_targets(), rejected)
+        classes = self._class_targets()
         targets = labels.read_targets(given, wanted, classes, rejected)
         try:
             chunks = list(BatchEncoder(self._encoder, targets >= 0, rejected).chunks(events))
@@ -72,11 +75,15 @@ class Learner(Readable[Family]):
             raise
         if rejected:  # Read the labels again, as a refused row must not add its class.
             wanted[list(rejected)] = False
-            classes = dict(self._targets) if self._softmax else None
+            classes = self._class_targets()
             targets = labels.read_targets(given, wanted, classes, rejected)
         self._targets = self._targets if classes is None else classes
         self._make_room()
         return chunks, targets, weights, rejected
+
+    def _class_targets(self) -> dict[Label, int] | None:
+        """A copy that new classes may join, or None if the learner is binary."""
+        return dict(self._targets) if self._softmax else None
 
     def _run(
         self, chunks: list[Rows], targets: Targets, weights: Floats, out: Floats | None = None

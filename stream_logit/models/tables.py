@@ -10,6 +10,7 @@ from stream_logit.models.kernels.state import Floats
 from stream_logit.models.name_list import Name
 from stream_logit.models.scores import Label
 from stream_logit.models.values import Features, as_name
+from stream_logit.models.vocabulary import Vocabulary
 
 if TYPE_CHECKING:  # It is slow to import, and single events do without it.
     import narwhals.stable.v2 as nw
@@ -48,6 +49,8 @@ class Table:
 
 
 def read_batch(batch: Batch) -> Table | list[Features]:
+    if isinstance(batch, Table):
+        return batch
     frame = _as_frame(batch)
     if frame is not None:
         return _read_frame(frame)
@@ -60,13 +63,30 @@ def read_batch(batch: Batch) -> Table | list[Features]:
             f"a batch is a 2-D array, a data frame or a list of dicts, not {type(batch).__name__}"
         )
     matrix = np.asarray(batch)
-    if np.ma.isMaskedArray(batch):
-        matrix = np.where(np.ma.getmask(batch), np.nan, matrix)
     if matrix.ndim != 2:
         raise ValueError(f"an array of events has 2 dimensions, not {matrix.ndim}")
-    if matrix.dtype.kind in "biuf":
-        return Table(len(matrix), list(range(matrix.shape[1])), matrix)
-    return [dict(enumerate(row)) for row in batch]
+    if matrix.dtype.kind not in "biuf":
+        columns = zip(*batch, strict=True)
+        return Table(len(matrix), [], [], dict(enumerate(map(list, columns))))
+    if np.ma.isMaskedArray(batch):
+        matrix = np.where(np.ma.getmask(batch), np.nan, matrix)
+    return Table(len(matrix), list(range(matrix.shape[1])), matrix)
+
+
+def check_naming(events: Table | list[Features], vocabulary: Vocabulary) -> None:
+    """Columns by number mean nothing to a model that has them by name, and the other way round."""
+    if not (isinstance(events, Table) and events.width and len(vocabulary) > 1):
+        return
+    columns = np.arange(1, len(vocabulary))
+    pairs = zip(vocabulary.names(columns), vocabulary.fields_of(columns), strict=True)
+    known = {str(name if field is None else field).isdigit() for name, field in pairs}
+    given = {str(name).isdigit() for name in [*events.number_names, *events.others]}
+    if known.isdisjoint(given):
+        raise ValueError(
+            "this model knows its features by name; pass a frame, not an array"
+            if all(given)
+            else "this model knows its features by number; pass an array, not a frame"
+        )
 
 
 def _read_frame(frame: "nw.DataFrame[Any]") -> Table:
@@ -77,6 +97,8 @@ def _read_frame(frame: "nw.DataFrame[Any]") -> Table:
         if series.dtype.is_numeric() or series.dtype == nw.Boolean:
             number_names.append(as_name(series.name))
             numbers.append(series.cast(nw.Float64).to_numpy().astype(np.float64, copy=False))
+        elif as_name(series.name) in others:
+            raise ValueError(f"two columns are both named {as_name(series.name)!r}")
         else:
             others[as_name(series.name)] = series.to_list()
     return Table(len(frame), number_names, numbers, others)

@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Mapping
+from datetime import date
 from decimal import Decimal
 from typing import Any
 
@@ -33,6 +34,8 @@ def as_name(key: object) -> Name:
     """Integers stay integers, and any other key goes by text that is the same in every process."""
     if isinstance(key, (int, np.integer)):
         return int(key)
+    if isinstance(key, str):
+        return str.__str__(key)  # `str` would spell out an enum's class.
     if isinstance(key, (tuple, frozenset)):
         parts = [str(as_name(part)) for part in key]
         return ".".join(parts if isinstance(key, tuple) else sorted(parts))
@@ -56,13 +59,15 @@ def _plain_object(x: Features, prefix: str, limit: float, depth: int) -> Feature
 
 
 def _plain_value(name: Name, value: Any, limit: float, depth: int) -> Any:
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = None if value is np.ma.masked else value[()]
     if isinstance(value, str):
         return readable(value)
     if isinstance(value, _BAGS):
-        return [_category(name, item) for item in value if not _is_missing(item)]
+        return [_category(name, item) for item in value if not is_missing(item)]
     if isinstance(value, Mapping):
         return _plain_object(value, f"{name}.", limit, depth + 1)
-    return None if _is_missing(value) else _as_number(name, value, limit)
+    return None if is_missing(value) else _as_number(name, value, limit)
 
 
 def _category(field: Name, item: object) -> str | Spelled:
@@ -74,9 +79,11 @@ def _category(field: Name, item: object) -> str | Spelled:
     return readable(item)
 
 
-def _is_missing(value: object) -> bool:
-    if isinstance(value, float | np.floating | Decimal):
+def is_missing(value: object) -> bool:
+    if isinstance(value, float | np.floating):
         return math.isnan(value)
+    if isinstance(value, Decimal):
+        return value.is_nan()
     return value is None or type(value).__name__ in ("NAType", "NaTType")  # pandas' own
 
 
@@ -84,10 +91,10 @@ def _as_number(name: Name, value: object, limit: float) -> float:
     if isinstance(value, np.timedelta64) or not isinstance(
         value, numbers.Real | Decimal | np.bool_
     ):
-        raise TypeError(
-            f"feature {name!r} is a {type(value).__name__}; "
-            "use a number, a string, a list of strings, a dict or None"
-        )
+        fix = "use a number, a string, a list of strings, a dict or None"
+        if isinstance(value, date | np.datetime64):
+            fix = "give it as a number, such as Unix seconds or an age in days"
+        raise TypeError(f"feature {name!r} is a {type(value).__name__}; {fix}")
     try:
         number = float(value)
     except OverflowError:

@@ -11,7 +11,7 @@ from stream_logit.models import name_list
 from stream_logit.models.archive import State
 from stream_logit.models.binding import Pin, call
 from stream_logit.models.kernels import lexicon, read_calls
-from stream_logit.models.kernels.lexicon import INTEGER_MARK, LONGEST_SHARED_NAME, Lexicon
+from stream_logit.models.kernels.lexicon import LONGEST_SHARED_NAME, Lexicon
 from stream_logit.models.kernels.names import SLACK, Names
 from stream_logit.models.kernels.reading import MISSING
 from stream_logit.models.kernels.state import FIRST_FIELD, INTERCEPT, NUMBERS, Columns
@@ -71,13 +71,6 @@ class Vocabulary:
         tails = features.text[starts[found, None] + np.arange(len(flag))]
         found[found] = (tails == list(flag)).all(axis=1)
         return found
-
-    def has_only_text_names(self) -> bool:
-        """Whether there are names, and none could come from an array."""
-        text, ends = used(self.lexicon.arrays.features)
-        if len(ends) == 1 or INTEGER_MARK in text:
-            return False
-        return not any(map(str.isdigit, self._fields(range(self.field_count))))
 
     def extends(self, other: Self) -> bool:
         pairs = zip(*(used(v.lexicon.arrays.features) for v in (self, other)), strict=True)

@@ -5,6 +5,7 @@ from typing import Any, Self
 from river import base
 
 from stream_logit.models.archive import State
+from stream_logit.models.labels import required
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Label
 from stream_logit.models.tables import Batch
@@ -60,7 +61,7 @@ class DriftMonitor(base.Wrapper[Learner], base.Classifier):
     def learn_many(self, X: Batch, y: Any, w: Any = None, **kwargs: Any) -> None:
         """The same as `learn_one` on each row. `drift_detected` then covers the whole batch."""
         self._catch_up()
-        scores = self.model._score(*self.model._prepare(X, y, w, strict=True, **kwargs))
+        scores = self.model._score(*self.model._prepare(X, required(y), w, strict=True, **kwargs))
         self.drift_detected = bool(self._monitor.observe(scores, arrived=scores.targets >= 0))
 
     def fit(self, X: Batch, y: Any, *arguments: Any, **options: Any) -> Self:

@@ -99,7 +99,7 @@ class Join:
                 "early" if known.label_time <= time else "joined",
             )
         if label is not None:
-            self._label(entry, label, time)
+            self._label(entry, label, -math.inf)  # It is due at once, wherever the clock stands.
         return entry.stage == Stage.WAITING
 
     def add_label(self, entry: Entry, time: float) -> None:

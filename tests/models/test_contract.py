@@ -141,10 +141,25 @@ def test_bad_labels_and_weights_change_nothing(learner):
             model.learn_one({"new": 1}, y)
         with pytest.raises(ValueError, match="label"):
             model.learn_many([{"new": 1}, {}], [True, y])
+        with pytest.raises(ValueError, match="label"):
+            model.learn_many([{"new": 1}, {}], [True, y], [1, 0])
+    for y in (None, np.ma.masked_array([1, 0], [False, True])):
+        with pytest.raises(ValueError, match="label"):
+            model.learn_many([{"new": 1}, {}], y)
     with pytest.raises(ValueError, match="2 events"):
         model.learn_many([{}, {}], [True])
     model.learn_one({"new": 1}, 3 if model._multiclass else True, w=0)
     assert fingerprint(model) == before
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [[1, np.float32("nan")], pd.Series([True, None], dtype="boolean"), pl.Series([1, None])],
+)
+def test_a_missing_label_means_only_to_score(learner, labels):
+    scores = learner().score_and_learn([{"a": 1}, {"a": 2}], labels)
+    assert not scores.rejected
+    assert list(scores.targets >= 0) == [True, False]
 
 
 values = st.one_of(

@@ -3,6 +3,7 @@
 import zlib
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from stream_logit import BayesianLogisticRegression, SGDLogisticRegression
@@ -73,9 +74,17 @@ def test_keys_of_any_type_get_lasting_names():
     assert set(model.weights) == {"a.1", "b.c", 3}
 
 
-def test_an_array_cannot_be_scored_by_a_model_that_knows_names():
-    with pytest.raises(ValueError, match="by name"):
-        learn_each(SGDLogisticRegression(), [{"a": 1}], [True]).predict_many(X)
+@pytest.mark.parametrize(
+    ("learned", "scored", "cause"),
+    [
+        ({"a": 1}, X, "by name"),
+        ({"a": 1}, [[1.0], [2.0]], "by name"),
+        ({0: 1, 1: "x"}, pd.DataFrame({"a": [1.0]}), "by number"),
+    ],
+)
+def test_arrays_and_frames_cannot_stand_in_for_each_other(learned, scored, cause):
+    with pytest.raises(ValueError, match=cause):
+        learn_each(SGDLogisticRegression(), [learned], [True]).predict_many(scored)
 
 
 def test_an_array_is_scored_although_its_first_column_was_always_missing():

@@ -82,7 +82,7 @@ def test_batches_key_order_and_saving_change_nothing(tmp_path_factory, stream):
     assert fingerprint(batched) == fingerprint(looped)
 
 
-class Plan(enum.StrEnum):
+class Plan(str, enum.Enum):  # noqa: UP042 (its `str` is "Plan.GOLD")
     GOLD = "gold"
 
 
@@ -93,6 +93,7 @@ class Plan(enum.StrEnum):
         ({"n": Decimal("2.5"), "m": Fraction(1, 2), "gone": pd.NA}, {"n": 2.5, "m": 0.5}),
         ({"plan": Plan.GOLD, np.str_("c"): np.str_("x")}, {"plan=gold": 1, "c=x": 1}),
         ({"w": {"a"}, "v": np.array(["a", "a"]), "u": ["a", None]}, {"w=a": 1, "v=a": 2, "u=a": 1}),
+        ({Plan.GOLD: np.array(2.0), "a": np.ma.masked, "b": Decimal("sNaN")}, {"gold": 2}),
         (collections.Counter("aab"), {"a": 2, "b": 1}),
         (types.MappingProxyType({"a": types.MappingProxyType({1: 2})}), {"a.1": 2}),
         ({(1, 2): 1, "1.2": 2, 1: {2: 4}, "1": 8}, {"1.2": 7, "1": 8}),
@@ -144,3 +145,20 @@ def test_an_interrupted_batch_leaves_the_model_as_it_was():
     with pytest.raises(KeyboardInterrupt):
         model.learn_many([{"new": "name"}, Interrupting()], [True, False])
     assert fingerprint(model) == before
+
+
+def test_a_new_number_that_must_share_is_scored_alike_alone_and_in_a_batch():
+    first, second = {"a": 1}, {"k" * 300: 20}
+    alone = learn_each(BayesianLogisticRegression(), [first], [1]).predict_proba_one(second)
+    scores = BayesianLogisticRegression().score_and_learn([first, second], [1, 1])
+    assert scores.probabilities[1, 1] == pytest.approx(alone[True])
+
+
+def test_an_array_of_objects_is_read_cell_by_cell():
+    rows = [[1.5, "a", None], [2, "b", 3]]
+    expected = learn_each(SGDLogisticRegression(), [dict(enumerate(row)) for row in rows], [1, 0])
+    hidden = np.ma.masked_equal(np.array([[1.5, "a", 9], [2, "b", 3]], object), 9)
+    for batch in (rows, np.array(rows, object), hidden):
+        model = SGDLogisticRegression()
+        model.learn_many(batch, [1, 0])
+        assert model.weights == expected.weights

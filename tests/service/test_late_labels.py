@@ -18,7 +18,7 @@ from stream_logit import BayesianLogisticRegression, load
 from stream_logit.service import join, journal
 from stream_logit.service.clocks import WallClock
 from stream_logit.service.waiting import Entry, Stage
-from tests.support.service import Service, click_stream, read_lines, without, write_lines
+from tests.support.service import Service, click_stream, read_lines, run, without, write_lines
 
 WAIT = ["--label-wait", "1m", "--time", "t", "--state", "state", "--json"]
 STREAM = click_stream(4000)
@@ -219,3 +219,12 @@ def test_the_journal_writes_only_changes_and_stays_small(monkeypatch):
         assert state["segments"][-1][1] < 200
     assert len(list(Path().glob("waiting.*"))) <= 23
     assert {e.id: e for e in journal.Journal(Path(), state).read()} == waiting.entries
+
+
+def test_events_that_bring_their_labels_are_scored_as_without_a_wait(tmp_path):
+    write_lines(tmp_path / "events.jsonl", click_stream(500))
+    plain, waiting = (
+        run("events.jsonl", "--no-state", *options, cwd=tmp_path)
+        for options in ([], ["--label-wait", "30m"])
+    )
+    assert waiting["log_loss"] == plain["log_loss"]

@@ -63,7 +63,7 @@ def place(lexicon: Lexicon, name: Text, field_size: int, grow: bool) -> int:
         column = names.find(lexicon.features, shared)
         if column:
             return column
-        if grow:
+        if grow or field_size == NUMBER:  # A new number is scored as it will be learned.
             name, field_size = shared, SHARED
 
     group = NUMBERS if field_size == NUMBER else FIRST_FIELD
