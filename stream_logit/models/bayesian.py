@@ -213,7 +213,7 @@ class BayesianLogisticRegression(BayesianLearner, Binary[Bayes]):
         return {False: 1 - p, True: p}
 
     def _read_scores(self, out: Floats) -> tuple[Floats, Floats]:
-        return super()._read_scores(out)[0], np.column_stack([out[:, 1], np.sqrt(out[:, 2])])
+        return super()._read_scores(out)[0], out[:, 1:]
 
 
 class BayesianSoftmaxRegression(BayesianLearner, Softmax[Bayes]):

@@ -112,5 +112,5 @@ class Learner(Readable[Family]):
         return len(self._targets) if self._softmax else 3
 
     def _read_scores(self, out: Floats) -> tuple[Floats, Floats | None]:
-        """Probabilities by class and, where known, the logit's mean and standard deviation."""
+        """Probabilities by class and, where known, the logit's mean and variance."""
         return (out if self._softmax else np.column_stack([1 - out[:, 0], out[:, 0]])), None

@@ -41,7 +41,7 @@ class Scores:
     probabilities: Floats
     """One column per class. A class that had not appeared by then has probability 0."""
     logits: Floats | None
-    """Mean and standard deviation of each logit; only the binary Bayesian learner has them."""
+    """Mean and variance of each logit; only the binary Bayesian learner has them."""
     versions: NDArray[np.int64]
     """How many events the learner had learned from."""
     targets: NDArray[np.int32]
@@ -55,7 +55,8 @@ class Scores:
         """Low and high ends of the credible interval on each positive probability."""
         if self.logits is None:
             return None
-        return np.column_stack(probability_interval(self.logits[:, 0], self.logits[:, 1], level))
+        mean, variance = self.logits.T
+        return np.column_stack(probability_interval(mean, np.sqrt(variance), level))
 
 
 @dataclass(frozen=True)

@@ -30,9 +30,7 @@ def run(worker: Worker, board: Board | None = None, display: Display | None = No
     reports, problem = Pacer(REPORT_SECONDS, share=0.05), None
     with stop_request() as stop:
         rehearse(worker.model, explains=board is not None, merges=worker.settings.group is not None)
-        # Batches make many short-lived objects, which would have the collector scan all the rest.
-        gc.freeze()
-        gc.set_threshold(50_000)
+        _tune_memory()
         while not (stop.is_set() or worker.finished):
             if reports.is_due:
                 with reports.doing():
@@ -44,6 +42,14 @@ def run(worker: Worker, board: Board | None = None, display: Display | None = No
                 board.beat()
         worker.stop()
     return worker.summary()
+
+
+def _tune_memory() -> None:
+    # Batches make many short-lived objects, which would have the collector scan all the rest.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    # Once it has freed a block this large, glibc reuses smaller ones instead of mapping each anew.
+    bytes(24 << 20)
 
 
 def _report(worker: Worker, board: Board | None, display: Display | None) -> Snapshot:

@@ -142,7 +142,7 @@ def test_a_new_feature_is_at_its_prior():
     model = plain(4.0)
     model.learn_one({"other": 1}, True)
     assert logit(model.predict_interval_one({"a": 3})[1]) == pytest.approx(6 * 1.959964)
-    assert model.score_and_learn([{"a": 3}]).logits.tolist() == [[0, 6]]
+    assert model.score_and_learn([{"a": 3}]).logits.tolist() == [[0, 36]]
 
 
 def test_samples_follow_the_posterior_and_the_seed():
@@ -192,7 +192,8 @@ def test_a_field_of_noise_earns_a_narrow_prior():
     model.learn_many(
         [{"good": f"g{g}", "noise": f"n{n}"} for g, n in zip(good, noise, strict=True)], y
     )
-    good_std, noise_std = model.score_and_learn([{"good": "?"}, {"noise": "?"}]).logits[:, 1]
+    scores = model.score_and_learn([{"good": "?"}, {"noise": "?"}])
+    good_std, noise_std = np.sqrt(scores.logits[:, 1])
     assert good_std > 1.5 > 0.5 > noise_std
 
 

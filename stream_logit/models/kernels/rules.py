@@ -25,6 +25,8 @@ def rvga(m: float, c: float, label: int, weight: float) -> tuple[float, float]:
     k, after, miss, reach = moderation(c), m, 0.0, weight * c
     for _ in range(100):  # Newton's method on k, with m′ solved for each.
         after, miss = _implicit_step(m, reach, k, after)
+        if reach * c < 1e-8:  # Then h hardly changes c′, and k is right to nine digits.
+            break
         spread = miss * (1 - miss)
         per_d = 1 / (1 + reach * k * spread)
         wanted = moderation(c * per_d)

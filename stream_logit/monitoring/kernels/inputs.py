@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logit.compiling import kernel, subroutine
+from stream_logit.compiling import batch_kernel, subroutine
 from stream_logit.models.kernels.state import Floats, Record
 from stream_logit.monitoring.kernels import record
 from stream_logit.monitoring.kernels.statistics import (
@@ -51,7 +51,7 @@ _RATE_SLACK = 0.02
 _ODDS_RATIO = 3.0
 
 
-@kernel
+@batch_kernel
 def scan_inputs(
     profiles: NDArray,
     clocks: NDArray,

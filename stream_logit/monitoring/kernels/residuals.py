@@ -11,7 +11,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logit.compiling import kernel, subroutine
+from stream_logit.compiling import batch_kernel, subroutine
 from stream_logit.models.kernels.state import Floats, Record
 from stream_logit.monitoring.kernels import record
 from stream_logit.monitoring.kernels.statistics import (
@@ -59,7 +59,7 @@ _STALE = 50_000
 """Events after which a column that has not filled a block gives up its slot to another."""
 
 
-@kernel
+@batch_kernel
 def scan_residuals(
     tests: NDArray,
     offsets: NDArray,

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logit.compiling import kernel, subroutine
+from stream_logit.compiling import batch_kernel, subroutine
 from stream_logit.models.kernels.state import Floats, Record
 from stream_logit.monitoring.kernels import record
 from stream_logit.monitoring.kernels.statistics import fading
@@ -29,7 +29,7 @@ _FLOOR = 1e-15
 _BLOCK = 64
 
 
-@kernel
+@batch_kernel
 def tally(
     totals: NDArray,
     base_rates: NDArray,

@@ -45,9 +45,10 @@ class TableDecoder:
         draft, features = self._draft, []
         labels = pl.repeat(None, height, dtype=pl.String, eager=True)
         for column in table:
-            if column.dtype == pl.String:
+            role = self._decoder.roles.of(column.name)
+            if column.dtype == pl.String and role is not Role.LABEL:
                 column = column.str.strip_chars()
-            match self._decoder.roles.of(column.name):
+            match role:
                 case None:
                     features.append(self._feature(column))
                 case Role.CATEGORICAL:
@@ -143,10 +144,14 @@ class TableDecoder:
 
     def _labels(self, column: pl.Series) -> Any:
         column = column.cast(pl.String).fill_null("")
-        spellings, labels, faults = column.unique(), [], {}
+        spellings, labels, faults = column.head(PREVIEW_ROWS).unique(), [], {}
+        codes = column.cast(pl.Enum(spellings), strict=False)
+        if codes.has_nulls():
+            spellings = column.unique()
+            codes = column.cast(pl.Enum(spellings))
         for spelling in spellings:
             try:
-                labels.append(self._decoder.read_label(spelling))
+                labels.append(self._decoder.read_label(spelling.strip()))
             except ValueError as error:
                 labels.append(None)
                 faults[spelling] = about(column.name, error)
@@ -154,10 +159,10 @@ class TableDecoder:
             rows = column.is_in(list(faults)).arg_true()
             for row, spelling in zip(rows, column.gather(rows), strict=True):
                 self._draft.reject([row], Reason.BAD_LABEL, faults[spelling])
-        codes = column.cast(pl.Enum(spellings)).to_physical().to_numpy()
+        places = codes.to_physical().to_numpy()
         if self._decoder.fields.multiclass:
-            return np.array(labels, object)[codes].tolist()
-        return np.array(labels, np.float64)[codes]
+            return np.array(labels, object)[places].tolist()
+        return np.array(labels, np.float64)[places]
 
 
 def _as_text(column: pl.Series) -> pl.Series:

@@ -16,6 +16,7 @@ GOOD, BLANK, LOOSE_QUOTES, WRONG_WIDTH, BAD_QUOTES, TOO_LARGE, NOT_UTF8, _INCOMP
 
 _TAB, _NEWLINE, _RETURN, _SPACE, _QUOTE = b'\t\n\r "'
 _NO_BYTE = -1
+_STRIDE = 32
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,11 @@ def _scan(
     """The record's end, the line breaks in its quoted cells, and its flaw."""
     stop = min(len(data), start + MAX_RECORD_BYTES + 1)
     at, cells, inner_lines, flaw = start, 1, 0, GOOD
+    while at + _STRIDE <= stop:  # Hurry over plain bytes.
+        stoppers, separators = _count(data, at, separator, quote)
+        if stoppers:
+            break
+        at, cells = at + _STRIDE, cells + separators
     while at < stop:
         byte = data[np.uint64(at)]
         if byte == _NEWLINE:
@@ -129,6 +135,17 @@ def _scan(
     elif cells != width and flaw != BAD_QUOTES:
         flaw = BAD_QUOTES if inner_lines else WRONG_WIDTH
     return at, inner_lines, flaw
+
+
+@subroutine
+def _count(data: Any, at: int, separator: int, quote: int) -> tuple[int, int]:
+    """Whether a stride has a line break or a quote, and how many separators."""
+    stoppers = separators = 0
+    for i in range(_STRIDE):
+        byte = data[np.uint64(at + i)]
+        stoppers |= (byte == _NEWLINE) | (byte == quote)
+        separators += byte == separator
+    return stoppers, separators
 
 
 @subroutine

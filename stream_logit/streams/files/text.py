@@ -22,7 +22,7 @@ from stream_logit.streams.files.inputs import FileInput, Input, replaced
 from stream_logit.streams.files.splitting import Records, split
 from stream_logit.streams.files.steps import Step
 
-CSV_BYTES, CSV_ROWS = 4 << 20, 40_000
+CSV_BYTES, CSV_ROWS = 4 << 20, 50_000
 JSON_BYTES, JSON_ROWS = 1 << 20, 10_000
 SAMPLE_BYTES = 1 << 20
 _SAMPLE_SECONDS = 0.1
@@ -148,7 +148,7 @@ class TextReader:
         if preview:
             limit = PREVIEW_ROWS
         elif len(source.buffer) < size and not source.at_end:
-            source.fill(size)
+            source.fill(size - len(source.buffer))
         while True:
             final = source.at_end
             records = split(source.buffer, self._line, separator, width, limit=limit, final=final)
