@@ -82,13 +82,15 @@ def serving(board: Board, host: str, port: int | None) -> Iterator[str]:
         timeout_graceful_shutdown=1,
     )
     server = uvicorn.Server(config)
-    with _listen(host, port) as listener:
-        thread = threading.Thread(target=server.run, args=[[listener]], name="http", daemon=True)
-        thread.start()
-        try:
-            yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
+    listener = _listen(host, port)  # The server closes it.
+    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    thread = threading.Thread(target=server.run, args=[[listener]], name="http", daemon=True)
+    thread.start()
+    try:
+        yield url
+    finally:
+        server.should_exit = True
+        if server.server_state.tasks:  # Only a request in hand is worth its slow goodbye.
             thread.join(3)
 
 
