@@ -7,7 +7,8 @@ import numpy as np
 from stream_logit.models.labels import UNLABELLED, binary_target, check_weight, class_target
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Label
-from stream_logit.models.stateful import NO_SCORE, Family
+from stream_logit.models.stateful import Family
+from stream_logit.models.stepping import NO_SCORE
 from stream_logit.models.values import Features
 
 _SPARE_SCORE = np.empty(3)  # Written by every binary learner, and read by none.
@@ -48,7 +49,7 @@ class Softmax(Learner[Family]):
         if w != 1.0 and not check_weight(w):
             self._encoder.row(x)
             return
-        if targets is not self._targets:
+        if len(targets) > len(self._targets):
             self._encoder.row(x)  # An event that is refused must not add its class.
             self._targets = targets
             self._make_room()

@@ -12,10 +12,11 @@ from stream_logit.models.labels import UNLABELLED, Targets
 from stream_logit.models.readable import Readable
 from stream_logit.models.scores import Label, Rows, Scores
 from stream_logit.models.stateful import Family
+from stream_logit.models.stepping import Stepping
 from stream_logit.models.tables import Batch
 
 
-class Learner(Readable[Family]):
+class Learner(Readable[Family], Stepping[Family]):
     """A family (Bayesian or SGD) supplies the arrays, and a head (binary or softmax) the labels."""
 
     def learn_many(self, X: Batch, y: Any, w: Any = None) -> None:

@@ -2,36 +2,28 @@
 
 import abc
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
-import numpy as np
 from river import base
 
 from stream_logit.models import archive, storage
 from stream_logit.models.archive import State
-from stream_logit.models.binding import Pin, call, entry_point
+from stream_logit.models.binding import Pin, call
 from stream_logit.models.encoder import Encoder
 from stream_logit.models.kernels import calls
-from stream_logit.models.kernels.entries import NEEDS_WEIGHTS
-from stream_logit.models.kernels.state import FIRST_FIELD, Bayes, Floats, Sgd
+from stream_logit.models.kernels.state import FIRST_FIELD, Bayes, Sgd
 from stream_logit.models.scores import Label
 from stream_logit.models.storage import Capacity
-from stream_logit.models.values import Features
 from stream_logit.models.vocabulary import Vocabulary
 
 Family = TypeVar("Family", Bayes, Sgd)
-
-NO_SCORE = np.empty(0)
 
 
 class Stateful(base.Classifier, Generic[Family]):
     name: ClassVar[str]
     """What `--model` and saved files call it."""
     _softmax: ClassVar[bool]
-    _step: ClassVar[Callable[..., float]]
-    """`calls.step_one`, once `_bind` has run."""
     _state: Family
 
     def __init__(self, *, raw: bool, fit_intercept: bool) -> None:
@@ -113,29 +105,6 @@ class Stateful(base.Classifier, Generic[Family]):
         self._resize(self._needed().with_room(), arrays)
         core = self._state.core
         core.centred[: core.totals["centred"][0]].sort()  # A saved state may have any order.
-
-    def _bind(self) -> Pin[calls.Parts]:
-        """Left until the first single event, as a learner of batches never needs it compiled."""
-        pins = self._encoder.reader, self.vocabulary.lexicon
-        parts = Pin(calls.Parts(self._state, self._capacity.groups, *pins))
-        type(self)._step = entry_point(calls.step_one, parts, 0, 0, 1.0, NO_SCORE)
-        self._parts = parts
-        return parts
-
-    def _step_one(self, x: Features, target: int, weight: float, out: Floats) -> None:
-        parts = self._parts or self._bind()
-        if (problem := self._step(parts, id(x), target, weight, out)) < 0:
-            self._retry(problem, x, target, weight, out)
-
-    def _retry(self, result: float, x: Features, target: int, weight: float, out: Floats) -> float:
-        """Clear each problem that stops an event, and return its first probability."""
-        while result < 0:
-            x = self._encoder.overcome(int(result), x)
-            self._make_room()
-            source = calls.ALREADY_READ if result == NEEDS_WEIGHTS and target >= 0 else id(x)
-            parts = self._parts or self._bind()
-            result = self._step(parts, source, target, weight, out)
-        return result
 
     def _private_state(self) -> Family:
         """The same arrays with scratch space of their own, so that threads may score at once."""
