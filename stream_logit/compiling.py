@@ -56,6 +56,11 @@ def summing_subroutine(function: Function) -> Function:
     return subroutine(function, fastmath={"contract", "reassoc"})
 
 
+def in_python(compiled: Function) -> Function:
+    """A subroutine as it was written, for Python to call on NumPy's values."""
+    return compiled.py_func  # type: ignore[attr-defined]
+
+
 @functools.cache
 def _folder_checksum(folder: Path) -> int:
     return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))

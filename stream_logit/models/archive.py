@@ -41,16 +41,19 @@ def to_bytes(state: State) -> bytes:
 def _pieces(state: State) -> list[bytes | memoryview]:
     """The file in parts, so that a large model is not copied to be written."""
     arrays: list[bytes | memoryview] = []
+    offset = 0
 
     def set_aside(value: object) -> object:
+        nonlocal offset
         if isinstance(value, np.generic):
             return value.item()
         if not isinstance(value, np.ndarray) or value.dtype.hasobject:
             raise TypeError(f"cannot save a {type(value).__name__}")
-        reference, header = {_ARRAY: sum(map(len, arrays))}, io.BytesIO()
+        reference, header = {_ARRAY: offset}, io.BytesIO()
         value = np.asarray(value, order="C")
         npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(value))
         arrays.extend([header.getvalue(), value.reshape(-1).view(np.uint8).data])
+        offset += header.tell() + value.nbytes
         return reference
 
     tree = json.dumps(state, default=set_aside).encode()

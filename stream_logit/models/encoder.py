@@ -35,6 +35,7 @@ _KINDS: dict[type, int] = {
     **dict.fromkeys([collections.Counter, collections.defaultdict], reading.DICT),
     collections.OrderedDict: reading.DICT,
 }
+_KINDS_BY_ADDRESS = np.array([(id(kind), code) for kind, code in _KINDS.items()])
 
 
 class Encoder:
@@ -60,7 +61,7 @@ class Encoder:
     def last_row(self) -> tuple[bytes, bytes]:
         """The columns and values of the event that `learn_one` has just taken."""
         reader = self.reader.arrays
-        size = reader.entries.progress.item()[-1]
+        size = reader.entries.progress["size"].item()
         return reader.columns[:size].tobytes(), reader.values[:size].tobytes()
 
     def overcome(self, problem: int, x: Features) -> Features:
@@ -98,7 +99,7 @@ class Encoder:
             scratch,
             self.limit,
             flags_missing=not self._raw,
-            kinds=np.array([(id(kind), code) for kind, code in _KINDS.items()]),
+            kinds=_KINDS_BY_ADDRESS,
             path=np.empty(size * _BYTES_PER_NAME, np.uint8),
             parents=np.empty((DEEPEST_NESTING, 3), np.int64),
             columns=np.empty(size, np.int32),

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from stream_logit.compiling import in_python
 from stream_logit.models import tiling
 from stream_logit.models.batches import concatenate
-from stream_logit.models.kernels import calls, units
+from stream_logit.models.kernels import calls, links, units
 from stream_logit.models.kernels.state import Bayes, Core, Floats
 from stream_logit.models.learner import Learner
 from stream_logit.models.objective import Objective, minimize
@@ -98,7 +99,7 @@ def _variational_step(
 
     # A softmax's logit that matters is the gap between its two likeliest classes.
     contenders = np.take_along_axis(variances, np.argsort(p, axis=1)[:, -2:], axis=1)
-    return 1 / np.sqrt(1 + np.pi / 8 * contenders.sum(axis=1, keepdims=True))
+    return in_python(links.moderation)(contenders.sum(axis=1, keepdims=True))
 
 
 def fit_sgd(learner: "SGDLearner", X: Batch, y: Any, w: Any, solver: str) -> None:

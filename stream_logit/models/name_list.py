@@ -7,8 +7,9 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from stream_logit.compiling import in_python
 from stream_logit.models.kernels.lexicon import INTEGER_MARK
-from stream_logit.models.kernels.names import CENSUS, SLACK, Names, Text
+from stream_logit.models.kernels.names import CENSUS, SLACK, Names, Text, has_room
 
 Name = str | int
 
@@ -50,9 +51,8 @@ def new_names(text: Text, ends: NDArray[np.int64], count: int = 0, size: int = 0
 
 def with_room(names: Names, count: int, size: int) -> Names:
     """The same names, in larger arrays unless `count` more, of `size` bytes in all, would fit."""
-    text, ends = used(names)
-    fits = len(ends) + count <= len(names.ends) and len(text) + size + SLACK <= len(names.text)
-    return names if fits else new_names(text, ends, count, size)
+    fits = in_python(has_room)(names, count, size)
+    return names if fits else new_names(*used(names), count, size)
 
 
 def count(names: Names) -> int:

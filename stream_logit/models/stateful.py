@@ -96,6 +96,8 @@ class Stateful(base.Classifier, Generic[Family]):
         type(self).__init__(self, **state["options"])
         vocabulary = Vocabulary.from_state(state["vocabulary"])
         self._take_over(vocabulary, state["classes"], state["arrays"])
+        core = self._state.core
+        core.centred[: core.totals["centred"][0]].sort()  # A saved state may have any order.
 
     def _take_over(
         self, vocabulary: Vocabulary, classes: list[Label], arrays: storage.Arrays
@@ -103,8 +105,6 @@ class Stateful(base.Classifier, Generic[Family]):
         self._encoder = Encoder(vocabulary, self._raw)
         self._targets = {label: place for place, label in enumerate(classes)}
         self._resize(self._needed().with_room(), arrays)
-        core = self._state.core
-        core.centred[: core.totals["centred"][0]].sort()  # A saved state may have any order.
 
     def _private_state(self) -> Family:
         """The same arrays with scratch space of their own, so that threads may score at once."""

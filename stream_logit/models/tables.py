@@ -77,9 +77,7 @@ def check_naming(events: Table | list[Features], vocabulary: Vocabulary) -> None
     """Columns by number mean nothing to a model that has them by name, and the other way round."""
     if not (isinstance(events, Table) and events.width and len(vocabulary) > 1):
         return
-    columns = np.arange(1, len(vocabulary))
-    pairs = zip(vocabulary.names(columns), vocabulary.fields_of(columns), strict=True)
-    known = {str(name if field is None else field).isdigit() for name, field in pairs}
+    known = {str(key).isdigit() for key in vocabulary.event_keys(np.arange(1, len(vocabulary)))}
     given = {str(name).isdigit() for name in [*events.number_names, *events.others]}
     if known.isdisjoint(given):
         raise ValueError(

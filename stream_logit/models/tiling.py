@@ -3,15 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_logit.compiling import in_python
 from stream_logit.models.kernels import gaussian
 from stream_logit.models.kernels.state import Floats
 from stream_logit.models.kernels.tiles import SIDE
 
-_cell = gaussian.cell.py_func  # type: ignore[attr-defined]
-
-
-def padded(size: int) -> int:
-    return -(-size // SIDE) * SIDE
+padded, _cell = in_python(gaussian.padded), in_python(gaussian.cell)
 
 
 def cell_count(size: int) -> int:

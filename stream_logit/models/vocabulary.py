@@ -62,6 +62,11 @@ class Vocabulary:
         fields = [f if n else None for n, f in zip(distinct, self._fields(distinct), strict=True)]
         return [fields[place] for place in places.tolist()]
 
+    def event_keys(self, columns: ArrayLike) -> list[Name]:
+        """The key in an event that each column comes from: "country" for "country=NO"."""
+        pairs = zip(self.names(columns), self.fields_of(columns), strict=True)
+        return [name if field is None else field for name, field in pairs]
+
     def is_flag(self, columns: NDArray[np.int64]) -> NDArray[np.bool_]:
         """Whether each column is the category that stands for its field being missing."""
         features, fields = self.lexicon.arrays.features, self.lexicon.arrays.fields

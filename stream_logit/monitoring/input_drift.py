@@ -8,7 +8,6 @@ from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
 from stream_logit.monitoring.alarm import Alarm, Kind
 from stream_logit.monitoring.kernels import inputs
-from stream_logit.monitoring.names import field_name
 from stream_logit.monitoring.tables import grown, room_for
 
 _KINDS: dict[int, Kind] = {
@@ -86,7 +85,7 @@ class InputDrift:
         return Alarm(
             event=event,
             kind="vanished" if test == inputs.ABSENT and after == 1 else _KINDS[test],
-            feature=field_name(self._model.vocabulary, column),
+            feature=self._model.vocabulary.event_keys([column])[0],
             shift=(after - before) * unit,
             before=before,
             after=after,

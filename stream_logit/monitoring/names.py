@@ -2,16 +2,7 @@
 
 import zlib
 
-from stream_logit.models.name_list import Name
-from stream_logit.models.vocabulary import Vocabulary
-
 _LONGEST = 120
-
-
-def field_name(vocabulary: Vocabulary, column: int) -> Name:
-    """The key in an event that the column comes from: "country" for "country=NO"."""
-    (field,) = vocabulary.fields_of([column])
-    return vocabulary.names([column])[0] if field is None else field
 
 
 def printable(name: object) -> str:

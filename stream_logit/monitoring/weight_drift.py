@@ -8,7 +8,6 @@ from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.kernels import residuals
-from stream_logit.monitoring.names import field_name
 from stream_logit.monitoring.tables import WATCHED_CLASSES, grown, room_for, watched_outputs
 from stream_logit.monitoring.witness import Witness, needs_witness
 
@@ -144,7 +143,7 @@ class WeightDrift:
         self._peak = 0.0
 
     def _field(self, column: int) -> str:
-        return str(field_name(self._model.vocabulary, column))
+        return str(self._model.vocabulary.event_keys([column])[0])
 
     def _forget_old_disturbances(self) -> None:
         now = self._clock["events"][0]

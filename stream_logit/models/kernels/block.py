@@ -95,9 +95,10 @@ def restate(state: Bayes, j: int, shift: float, ratio: float) -> None:
             before = entry(covariance, slot, slot)
             if shift:  # The intercept has the first slot.
                 gain = shift * (2 * entry(covariance, slot, 0) + shift * before)
-                for a in range(state.belief[0].members):
-                    gain = shift * entry(covariance, a, slot) if a else gain
-                    set_entry(covariance, a, 0, entry(covariance, a, 0) + gain)
+                set_entry(covariance, 0, 0, entry(covariance, 0, 0) + gain)
+                for a in range(1, state.belief[0].members):
+                    moved = entry(covariance, a, 0) + shift * entry(covariance, a, slot)
+                    set_entry(covariance, a, 0, moved)
             add_precision(state, k, j, precision, ratio)
             if ratio < 1:
                 set_entry(covariance, slot, slot, before)

@@ -57,9 +57,8 @@ def begin(entries: Entries, lexicon: Lexicon) -> None:
     if progress.known:  # The last event was given up halfway.
         entries.marks[:] = 0
         entries.marked_words[:] = 0
-    progress.turn = progress.known = progress.strangers = progress.strange_bytes = (
-        progress.spelled
-    ) = 0
+    progress.turn = progress.known = progress.strangers = 0
+    progress.strange_bytes = progress.spelled = 0
     progress.problem = 0 if len(entries.amounts) >= len(lexicon.groups) else NEEDS_SCRATCH
     lexicons.index(lexicon)
 

@@ -9,10 +9,9 @@ swings that are over before a late label could arrive.
 import math
 
 from stream_logit.compiling import subroutine
-from stream_logit.models.kernels.gaussian import cell, downdate, inner, project
+from stream_logit.models.kernels.gaussian import cell, downdate, inner, padded, project
 from stream_logit.models.kernels.links import moderation
 from stream_logit.models.kernels.state import Bayes
-from stream_logit.models.kernels.tiles import SIDE
 
 PERIOD = 256
 _FASTEST = 5e-5
@@ -32,7 +31,7 @@ def prior(state: Bayes, j: int) -> float:
 @subroutine
 def width(state: Bayes) -> int:
     """The size of the block, with the padding that `gaussian` needs."""
-    return (state.belief[0].members + SIDE - 1) & -SIDE
+    return padded(state.belief[0].members)
 
 
 @subroutine

@@ -16,6 +16,11 @@ _RESOLUTION = 1e-13
 
 
 @subroutine
+def padded(size: int) -> int:
+    return (size + SIDE - 1) & -SIDE
+
+
+@subroutine
 def cell(row: Any, column: Any) -> Any:
     """Where an entry is kept, if its tile is on or below the diagonal."""
     band = row // SIDE

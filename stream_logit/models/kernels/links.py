@@ -1,6 +1,9 @@
 """From logits to probabilities, which are never exactly 0 or 1."""
 
 import math
+from typing import Any
+
+import numpy as np
 
 from stream_logit.compiling import subroutine
 from stream_logit.models.kernels.state import Floats
@@ -33,9 +36,9 @@ def softmax(scores: Floats) -> None:
 
 
 @subroutine
-def moderation(variance: float) -> float:
+def moderation(variance: Any) -> Any:
     """The k for which σ(k·m) is close to the mean of σ over N(m, variance)."""
-    return 1 / math.sqrt(1 + math.pi / 8 * variance)
+    return 1 / np.sqrt(1 + math.pi / 8 * variance)
 
 
 @subroutine

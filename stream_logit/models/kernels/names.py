@@ -50,10 +50,9 @@ def is_named(names: Names, number: np.uint64, name: Text) -> bool:
 
 @subroutine
 def has_room(names: Names, count: int, size: int) -> bool:
-    used = names.census[0].size
-    return used + count <= len(names.ends) and names.ends[used - 1] + size + SLACK <= len(
-        names.text
-    )
+    used = names.census[0]["size"]  # By key, as Python runs this too.
+    text_end = names.ends[used - 1] + size + SLACK
+    return used + count <= len(names.ends) and text_end <= len(names.text)
 
 
 @subroutine
