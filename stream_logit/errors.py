@@ -7,3 +7,7 @@ class StreamLogitError(Exception):
 
 class StateError(StreamLogitError, ValueError):
     """Saved state is missing, damaged, or belongs to something else."""
+
+
+class NewerFormatError(StateError):
+    """Saved state was written by a later release."""

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from stream_logit.cli.logs import plain
-from stream_logit.models.archive import State
 from stream_logit.monitoring.snapshot import Snapshot
+from stream_logit.persistence.archive import State
 from stream_logit.service.loop import Display
 
 

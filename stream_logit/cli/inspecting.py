@@ -12,20 +12,22 @@ from rich.text import Text
 
 from stream_logit.cli.display import closing_summary
 from stream_logit.cli.logs import plain
-from stream_logit.models.archive import State
 from stream_logit.models.intervals import deviations
 from stream_logit.models.learner import Learner
 from stream_logit.models.saving import learner_from_state, read_state
 from stream_logit.monitoring.alarm import Alarm
+from stream_logit.persistence.archive import State
+from stream_logit.persistence.migrations import migrated
 
 
 def inspect_state(path: Path, top: int, as_json: bool) -> None:
     state = read_state(path)
     model = learner_from_state(state["model"])
-    alarms = [Alarm(**alarm) for alarm in state.get("monitor", {}).get("alarms", [])]
+    saved_alarms = migrated("monitor", state["monitor"])["alarms"] if "monitor" in state else []
+    alarms = [Alarm(**alarm) for alarm in saved_alarms]
     report = {
         "model": model.name,
-        "options": state["model"]["options"],
+        "options": model._get_params(),
         "source": state.get("source_name"),
         "learned": model.n_learned,
         **state.get("summary", {}),

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from stream_logit.cli import display, options
+from stream_logit.cli.default_state import default_folder
 from stream_logit.cli.options import Given
 from stream_logit.errors import StreamLogitError
-from stream_logit.models.archive import State
+from stream_logit.persistence.archive import State
 from stream_logit.service import loop
 from stream_logit.service.board import Board
-from stream_logit.service.folder import default_folder
 from stream_logit.service.lone_worker import LoneWorker
 from stream_logit.service.settings import Settings, starting_model
 from stream_logit.service.worker import Worker

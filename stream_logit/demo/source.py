@@ -3,7 +3,7 @@
 import msgspec
 
 from stream_logit.demo.feed import Feed
-from stream_logit.models.archive import State
+from stream_logit.persistence.archive import State
 from stream_logit.streams.contract import POLL_SECONDS, Batch, Fields
 from stream_logit.streams.decoding.events import EventDecoder
 

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logit.models import intervals, storage, tiling
-from stream_logit.models.archive import State
 from stream_logit.models.heads import Binary, Softmax
 from stream_logit.models.kernels import calls
 from stream_logit.models.kernels.bayes import LOGITS
@@ -22,6 +21,7 @@ from stream_logit.models.posterior import Posterior
 from stream_logit.models.scores import Label
 from stream_logit.models.tables import Batch
 from stream_logit.models.values import Features
+from stream_logit.persistence.archive import State
 
 Forgetting = Literal["auto"] | float | None
 
@@ -141,9 +141,9 @@ class BayesianLearner(Learner[Bayes]):
         arrays["covariance"] = tiling.square(arrays["covariance"], len(arrays["members"]))
         return state | {"random": [version, np.array(words, np.uint32), gaussian]}
 
-    def __setstate__(self, state: State) -> None:
+    def _restore(self, state: State) -> None:
         tiles = tiling.cut(state["arrays"]["covariance"])
-        super().__setstate__(state | {"arrays": state["arrays"] | {"covariance": tiles}})
+        super()._restore(state | {"arrays": state["arrays"] | {"covariance": tiles}})
         version, words, gaussian = state["random"]
         self._random.setstate((version, tuple(words.tolist()), gaussian))
 

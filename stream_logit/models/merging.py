@@ -12,10 +12,12 @@ import numpy as np
 
 from stream_logit.models import alignment
 from stream_logit.models.alignment import Legend
-from stream_logit.models.archive import State
 from stream_logit.models.bayesian import BayesianLearner
 from stream_logit.models.kernels import merge_calls
-from stream_logit.models.kernels.state import Columns, Floats
+from stream_logit.models.kernels.state import COLUMN, WINDOW, Columns, Floats
+from stream_logit.persistence.archive import State
+from stream_logit.persistence.migrations import migrated, versioned
+from stream_logit.persistence.records import by_name
 
 Model = TypeVar("Model", bound=BayesianLearner)
 
@@ -41,12 +43,16 @@ class Evidence:
     outside: Quadratic
 
     def to_state(self) -> State:
-        return {part.name: vars(getattr(self, part.name)) for part in fields(self)}
+        parts = {part.name: vars(getattr(self, part.name)) for part in fields(self)}
+        return versioned("evidence", parts)
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        block, outside = Quadratic(**state["block"]), Quadratic(**state["outside"])
-        return cls(Legend(**state["legend"]), block, outside)
+        state = migrated("evidence", state)
+        legend = dict(state["legend"])
+        legend["columns"] = by_name(legend["columns"], COLUMN)
+        legend["windows"] = by_name(legend["windows"], WINDOW)
+        return cls(Legend(**legend), Quadratic(**state["block"]), Quadratic(**state["outside"]))
 
 
 def merge(parts: Iterable[Model], base: Model | None = None) -> Model:

@@ -7,8 +7,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from river import base
 
-from stream_logit.models import archive, storage
-from stream_logit.models.archive import State
+from stream_logit.models import storage
 from stream_logit.models.binding import Pin, call
 from stream_logit.models.encoder import Encoder
 from stream_logit.models.kernels import calls
@@ -16,6 +15,9 @@ from stream_logit.models.kernels.state import FIRST_FIELD, Bayes, Sgd
 from stream_logit.models.scores import Label
 from stream_logit.models.storage import Capacity
 from stream_logit.models.vocabulary import Vocabulary
+from stream_logit.persistence import archive
+from stream_logit.persistence.archive import State
+from stream_logit.persistence.migrations import migrated, versioned
 
 Family = TypeVar("Family", Bayes, Sgd)
 
@@ -81,18 +83,22 @@ class Stateful(base.Classifier, Generic[Family]):
     def to_state(self) -> State:
         used = self._allocate(self._needed())
         storage.fill(used, storage.lasting_arrays(self._state))
-        return {
+        state = {
             "learner": self.name,
             "options": self._get_params(),
             "vocabulary": self.vocabulary.to_state(),
             "classes": self.classes,
             "arrays": storage.lasting_arrays(used),
         }
+        return versioned("model", state)
 
     def __getstate__(self) -> State:
         return self.to_state()
 
     def __setstate__(self, state: State) -> None:
+        self._restore(migrated("model", state))
+
+    def _restore(self, state: State) -> None:
         type(self).__init__(self, **state["options"])
         vocabulary = Vocabulary.from_state(state["vocabulary"])
         self._take_over(vocabulary, state["classes"], state["arrays"])

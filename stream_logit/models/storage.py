@@ -11,6 +11,7 @@ from stream_logit.models import tiling
 from stream_logit.models.kernels import state as layout
 from stream_logit.models.kernels.state import Bayes, Core, Event, Sgd
 from stream_logit.models.kernels.units import LIMIT
+from stream_logit.persistence.records import by_name
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -103,4 +104,5 @@ def fill(state: Bayes | Sgd, arrays: Arrays) -> None:
     """Copy in as much of each array as fits."""
     for name, target in _lasting(state):
         overlap = tuple(map(slice, map(min, target.shape, arrays[name].shape)))
-        target[overlap] = arrays[name][overlap]
+        part = arrays[name][overlap]
+        target[overlap] = part if part.dtype == target.dtype else by_name(part, target.dtype)

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stream_logit.models import name_list
-from stream_logit.models.archive import State
 from stream_logit.models.binding import Pin, call
 from stream_logit.models.kernels import lexicon, read_calls
 from stream_logit.models.kernels.lexicon import LONGEST_SHARED_NAME, Lexicon
@@ -16,6 +15,7 @@ from stream_logit.models.kernels.names import SLACK, Names
 from stream_logit.models.kernels.reading import MISSING
 from stream_logit.models.kernels.state import FIRST_FIELD, INTERCEPT, NUMBERS, Columns
 from stream_logit.models.name_list import Name, joined, new_names, used
+from stream_logit.persistence.archive import State
 
 INTERCEPT_NAME = "(intercept)"
 NAMED_COLUMNS = 250_000

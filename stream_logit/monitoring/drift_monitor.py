@@ -4,7 +4,6 @@ from typing import Any, Self
 
 from river import base
 
-from stream_logit.models.archive import State
 from stream_logit.models.labels import required
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Label
@@ -14,6 +13,7 @@ from stream_logit.monitoring.backlog import Backlog
 from stream_logit.monitoring.kernels.statistics import BLOCK
 from stream_logit.monitoring.monitor import Monitor
 from stream_logit.monitoring.posterior_drift import ReferenceMode
+from stream_logit.persistence.archive import State
 
 
 class DriftMonitor(base.Wrapper[Learner], base.Classifier):

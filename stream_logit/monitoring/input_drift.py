@@ -3,12 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logit.models.archive import State
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
 from stream_logit.monitoring.alarm import Alarm, Kind
 from stream_logit.monitoring.kernels import inputs
 from stream_logit.monitoring.tables import grown, room_for
+from stream_logit.persistence.archive import State
+from stream_logit.persistence.records import by_name
 
 _KINDS: dict[int, Kind] = {
     inputs.MISSING: "missing",
@@ -64,8 +65,8 @@ class InputDrift:
         return {"profiles": self._profiles.copy(), "clock": self._clock.copy()}
 
     def restore(self, state: State) -> None:
-        self._profiles = state["profiles"].astype(inputs.PROFILE)
-        self._clock = state["clock"].astype(inputs.CLOCK)
+        self._profiles = by_name(state["profiles"], inputs.PROFILE)
+        self._clock = by_name(state["clock"], inputs.CLOCK)
 
     def _assign(self, columns: NDArray[np.int64]) -> NDArray[np.int64]:
         vocabulary = self._model.vocabulary

@@ -7,7 +7,6 @@ import time
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logit.models.archive import State
 from stream_logit.models.kernels.state import Floats
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
@@ -22,6 +21,8 @@ from stream_logit.monitoring.quality import Quality, Scorecard
 from stream_logit.monitoring.shortlist import Shortlist
 from stream_logit.monitoring.snapshot import Snapshot
 from stream_logit.monitoring.weight_drift import WeightDrift
+from stream_logit.persistence.archive import State
+from stream_logit.persistence.migrations import migrated, versioned
 
 KEPT_ALARMS = 100
 
@@ -131,7 +132,7 @@ class Monitor:
         return self._last_snapshot
 
     def to_state(self) -> State:
-        return {
+        state = {
             "events": self.events,
             "alarms": [dataclasses.asdict(alarm) for alarm in self.alarms],
             "alarm_counts": dict(self.alarm_counts),
@@ -141,11 +142,12 @@ class Monitor:
             "inputs": self._inputs.to_state(),
             "weights": self._weights.to_state(),
         }
+        return versioned("monitor", state)
 
     @classmethod
     def from_state(cls, model: Learner, state: State) -> "Monitor":
         """Continue with the model that was saved along with this state."""
-        monitor = cls(model)
+        monitor, state = cls(model), migrated("monitor", state)
         monitor.events = state["events"]
         monitor.alarms.extend(Alarm(**alarm) for alarm in state["alarms"])
         monitor.alarm_counts.update(state["alarm_counts"])

@@ -7,13 +7,13 @@ from typing import Literal
 
 import numpy as np
 
-from stream_logit.models.archive import State
 from stream_logit.models.kernels.state import Floats
 from stream_logit.models.learner import Learner
 from stream_logit.models.options import check_choice
 from stream_logit.models.posterior import Posterior
 from stream_logit.models.scores import WeightTable
 from stream_logit.monitoring.divergence import kl_divergence
+from stream_logit.persistence.archive import State
 
 ReferenceMode = Literal["rolling", "pinned"]
 

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logit.models.archive import State
 from stream_logit.models.kernels.state import Floats
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
 from stream_logit.monitoring.kernels import tally
 from stream_logit.monitoring.tables import WATCHED_CLASSES, grown
+from stream_logit.persistence.archive import State
+from stream_logit.persistence.records import by_name
 
 
 class CalibrationBin(NamedTuple):
@@ -136,9 +137,9 @@ class Scorecard:
         }
 
     def restore(self, state: State) -> None:
-        self._totals = state["totals"].astype(tally.SUMS)
-        self._base_rates = state["base_rates"].astype(tally.BASE_RATE)
-        self._ring = state["ring"].astype(tally.SCORED)
+        self._totals = by_name(state["totals"], tally.SUMS)
+        self._base_rates = by_name(state["base_rates"], tally.BASE_RATE)
+        self._ring = by_name(state["ring"], tally.SCORED)
         self._ring_probabilities = state["ring_probabilities"].copy()
 
     def _filled_ring(self) -> NDArray:

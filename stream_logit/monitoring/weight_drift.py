@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from stream_logit.models.archive import State
 from stream_logit.models.kernels.state import Floats, Record
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
@@ -10,6 +9,8 @@ from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.kernels import residuals
 from stream_logit.monitoring.tables import WATCHED_CLASSES, grown, room_for, watched_outputs
 from stream_logit.monitoring.witness import Witness, needs_witness
+from stream_logit.persistence.archive import State
+from stream_logit.persistence.records import by_name
 
 _QUIET = 512
 """Labelled events for the baselines to form, at the start and after each change."""
@@ -88,9 +89,9 @@ class WeightDrift:
         }
 
     def restore(self, state: State) -> None:
-        self._tests = state["tests"].astype(residuals.TEST)
-        self._offsets = state["offsets"].astype(residuals.OFFSET)
-        self._clock = state["clock"].astype(residuals.CLOCK)
+        self._tests = by_name(state["tests"], residuals.TEST)
+        self._offsets = by_name(state["offsets"], residuals.OFFSET)
+        self._clock = by_name(state["clock"], residuals.CLOCK)
         if self._witness:
             self._witness.restore(state["witness"])
         self._peak = state["peak"]

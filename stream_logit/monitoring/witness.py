@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from stream_logit.models.archive import State
 from stream_logit.models.bayesian import BayesianLogisticRegression, BayesianSoftmaxRegression
 from stream_logit.models.kernels.state import Floats
 from stream_logit.models.learner import Learner
 from stream_logit.models.saving import learner_from_state
 from stream_logit.models.scores import Scores
+from stream_logit.persistence.archive import State
 
 _BLOCK_SIZE = 24
 

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterable
 
-from stream_logit.models.archive import State
+from stream_logit.persistence.archive import State
 
 _CLOCK_SKEW = 300.0
 

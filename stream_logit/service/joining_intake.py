@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_logit.models.archive import State
+from stream_logit.persistence.archive import State
 from stream_logit.service.clocks import EventClock, WallClock
 from stream_logit.service.intake import Intake, Steps, is_featureless, plain_labels
 from stream_logit.service.join import Join, Lesson

@@ -3,18 +3,19 @@
 import itertools
 from pathlib import Path
 
-import msgspec
-import numpy as np
-
 from stream_logit.errors import StateError
-from stream_logit.models import archive
-from stream_logit.service.waiting import Changes, Entry, current
+from stream_logit.persistence import archive
+from stream_logit.service.waiting import (
+    Changes,
+    Entry,
+    current,
+    entries_from_state,
+    entries_to_state,
+)
 
 _MOST_SEGMENTS = 256
 _SEGMENT_ENTRIES = 50_000
 _SLACK = 10_000
-
-_decoder = msgspec.msgpack.Decoder(list[Entry])
 
 
 class Journal:
@@ -47,8 +48,7 @@ class Journal:
             self._latest += 1
             for entry in segment:
                 entry.segment = self._latest
-            packed = np.frombuffer(msgspec.msgpack.encode(segment), np.uint8)
-            archive.write(self._path(self._latest), {"changes": packed})
+            archive.write(self._path(self._latest), entries_to_state(segment))
             self._sizes[self._latest] = len(segment)
         return {"segments": list(self._sizes.items()), "latest": self._latest}
 
@@ -61,7 +61,7 @@ class Journal:
 
     def _read(self, number: int) -> list[Entry]:
         try:
-            return _decoder.decode(archive.read(self._path(number))["changes"])
+            return entries_from_state(archive.read(self._path(number)))
         except FileNotFoundError:
             raise StateError(f"{self._path(number)} is missing, with events that wait") from None
 

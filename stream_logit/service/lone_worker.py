@@ -3,8 +3,8 @@
 import time
 from contextlib import ExitStack, closing
 
-from stream_logit.models.archive import State
 from stream_logit.models.saving import learner_from_state
+from stream_logit.persistence.archive import State
 from stream_logit.service.complaints import Complaints
 from stream_logit.service.intake import Intake
 from stream_logit.service.joining_intake import JoiningIntake

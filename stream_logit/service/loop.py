@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from stream_logit.models.archive import State
 from stream_logit.monitoring.snapshot import Snapshot
+from stream_logit.persistence.archive import State
 from stream_logit.service.board import Board
 from stream_logit.service.pacer import Pacer
 from stream_logit.service.rehearsal import rehearse

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from stream_logit.errors import StateError, StreamLogitError
-from stream_logit.models.archive import State
 from stream_logit.models.learner import Learner
 from stream_logit.models.saving import LEARNERS, load
+from stream_logit.persistence.archive import State
 from stream_logit.streams.contract import Fields
 from stream_logit.streams.options import SourceOptions
 

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Self
 
-from stream_logit.models.archive import State
+from stream_logit.persistence.archive import State
 
 
 @dataclass

@@ -8,6 +8,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
+import numpy as np
+
+from stream_logit.persistence.archive import State
+from stream_logit.persistence.migrations import current_version, migrated, versioned
 
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder().decode
 
@@ -22,9 +26,27 @@ class Stage(enum.IntEnum):
     FORGOTTEN = 4
 
 
-class Entry(msgspec.Struct, array_like=True, gc=False):
-    """Its fields, in this order, are part of the saved format."""
+# Fields are saved under short names, as a million entries may wait.
+_SAVED_NAMES = {
+    "id": "i",
+    "stage": "s",
+    "partition": "p",
+    "offset": "o",
+    "turn": "t",
+    "deadline": "d",
+    "names": "n",
+    "values": "v",
+    "weight": "w",
+    "served": "pr",
+    "label": "l",
+    "label_time": "lt",
+    "segment": "sg",
+}
 
+
+class Entry(
+    msgspec.Struct, rename=_SAVED_NAMES, omit_defaults=True, forbid_unknown_fields=True, gc=False
+):
     id: str
     stage: Stage
     partition: str
@@ -76,3 +98,25 @@ def current(versions: Iterable[Entry]) -> list[Entry]:
         if entry.stage == Stage.FORGOTTEN:
             del entries[entry.id]
     return list(entries.values())
+
+
+_decode_entries = msgspec.msgpack.Decoder(list[Entry]).decode
+
+
+def entries_to_state(entries: list[Entry]) -> State:
+    return versioned("waiting", {"changes": np.frombuffer(_encode(entries), np.uint8)})
+
+
+def entries_from_state(state: State) -> list[Entry]:
+    return _decode_entries(migrated("waiting", state)["changes"])
+
+
+def entry_to_bytes(entry: Entry) -> bytes:
+    """One byte for the version, and then the entry."""
+    return bytes([current_version("waiting")]) + _encode([entry])
+
+
+def entry_from_bytes(data: bytes) -> Entry:
+    # Version 1 has no such byte: it starts with MessagePack's mark for an array.
+    version, changes = (1, b"\x91" + data) if data[0] >= 0x90 else (data[0], data[1:])
+    return entries_from_state({"version": version, "changes": changes})[0]

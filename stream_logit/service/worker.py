@@ -7,13 +7,13 @@ from contextlib import ExitStack
 from typing import Any
 
 from stream_logit.errors import StateError, StreamLogitError
-from stream_logit.models.archive import State
 from stream_logit.models.learner import Learner
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.monitor import Monitor
 from stream_logit.monitoring.progress import Progress
+from stream_logit.persistence.archive import State
+from stream_logit.persistence.folder import StateFolder
 from stream_logit.service.complaints import Complaints
-from stream_logit.service.folder import StateFolder
 from stream_logit.service.intake import Intake
 from stream_logit.service.join import OUTCOMES
 from stream_logit.service.pacer import Pacer

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from stream_logit.models.archive import State
+from stream_logit.persistence.archive import State
 
 MAX_RECORD_BYTES = 1 << 20
 

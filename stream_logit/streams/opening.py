@@ -1,6 +1,6 @@
 """From an address to a source or a sink. A Kafka client is imported only for a topic."""
 
-from stream_logit.models.archive import State
+from stream_logit.persistence.archive import State
 from stream_logit.streams.contract import Fields, Sink, Source
 from stream_logit.streams.files.sink import open_file_sink
 from stream_logit.streams.files.source import FileSource

@@ -6,7 +6,7 @@ import pytest
 
 from stream_logit import BayesianLogisticRegression, load
 from stream_logit.errors import StateError
-from stream_logit.models import archive
+from stream_logit.persistence import archive, checkpoints
 
 
 def test_any_changed_byte_or_cut_is_noticed():
@@ -20,14 +20,14 @@ def test_any_changed_byte_or_cut_is_noticed():
 
 def test_a_damaged_checkpoint_gives_way_to_the_previous_one(tmp_path, caplog):
     for number in (1, 2):
-        archive.write_checkpoint(tmp_path, {"number": number})
-    (tmp_path / archive.CHECKPOINT).write_bytes(b"")
-    assert archive.read_checkpoint(tmp_path) == {"number": 1}
+        checkpoints.write_checkpoint(tmp_path, {"number": number})
+    (tmp_path / checkpoints.CHECKPOINT).write_bytes(b"")
+    assert checkpoints.read_checkpoint(tmp_path) == {"number": 1}
     assert "using the previous checkpoint" in caplog.text
 
-    (tmp_path / archive.PREVIOUS_CHECKPOINT).write_bytes(b"")
+    (tmp_path / checkpoints.PREVIOUS_CHECKPOINT).write_bytes(b"")
     with pytest.raises(StateError, match="damaged"):
-        archive.read_checkpoint(tmp_path)
+        checkpoints.read_checkpoint(tmp_path)
 
 
 def test_an_empty_folder_is_not_a_blank_model(tmp_path):

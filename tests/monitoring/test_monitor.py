@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_logit import BayesianLogisticRegression, BayesianSoftmaxRegression
-from stream_logit.models import archive
 from stream_logit.models.saving import learner_from_state
 from stream_logit.monitoring import history, shortlist
 from stream_logit.monitoring.monitor import Monitor
 from stream_logit.monitoring.progress import Progress
+from stream_logit.persistence import archive
 from tests.monitoring.streams import CHANGE, LEARNERS, Stream, findings, watch
 
 RUNNING = Progress("test", events=1)

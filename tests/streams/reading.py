@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from stream_logit.models import archive
+from stream_logit.persistence import archive
 from stream_logit.streams.contract import Fields
 from stream_logit.streams.opening import open_source
 from stream_logit.streams.options import SourceOptions

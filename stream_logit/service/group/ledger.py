@@ -5,11 +5,12 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from stream_logit.models.archive import State
 from stream_logit.models.merging import Evidence, absorb
 from stream_logit.models.saving import learner_from_state
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.monitor import KEPT_ALARMS
+from stream_logit.persistence.archive import State
+from stream_logit.persistence.migrations import migrated, versioned
 from stream_logit.service.tally import Tally
 
 # Within these, the same alarm from another worker is an echo.
@@ -32,7 +33,7 @@ class Increment:
     alarms: list[Alarm] = field(default_factory=list)
 
     def to_state(self) -> State:
-        return vars(self) | {
+        return versioned("increment", vars(self)) | {
             "tally": self.tally.to_state(),
             "evidence": self.evidence and self.evidence.to_state(),
             "alarms": [dataclasses.asdict(alarm) for alarm in self.alarms],
@@ -40,6 +41,7 @@ class Increment:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
+        state = migrated("increment", state)
         evidence = state["evidence"] and Evidence.from_state(state["evidence"])
         alarms = [Alarm(**alarm) for alarm in state["alarms"]]
         tally = Tally.from_state(state["tally"])
@@ -75,7 +77,7 @@ class Ledger:
             self._hear(alarm, increment.worker)
 
     def to_state(self) -> State:
-        return vars(self) | {
+        return versioned("snapshot", vars(self)) | {
             "model": self.model.to_state(),
             "tally": self.tally.to_state(),
             "alarms": [dataclasses.asdict(alarm) for alarm in self.alarms],
@@ -83,6 +85,7 @@ class Ledger:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
+        state = migrated("snapshot", state)
         parts: State = {
             "model": learner_from_state(state["model"]),
             "tally": Tally.from_state(state["tally"]),

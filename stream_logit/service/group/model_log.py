@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from stream_logit.errors import StateError
-from stream_logit.models import archive
+from stream_logit.persistence import archive
 from stream_logit.service.group.ledger import Increment, Ledger
 from stream_logit.streams.topics.client import (
     LARGEST_MESSAGE_BYTES,

@@ -4,10 +4,15 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing
 
-import msgspec
-
 from stream_logit.errors import StreamLogitError
-from stream_logit.service.waiting import Changes, Entry, Stage, current
+from stream_logit.service.waiting import (
+    Changes,
+    Entry,
+    Stage,
+    current,
+    entry_from_bytes,
+    entry_to_bytes,
+)
 from stream_logit.streams.topics.client import (
     LARGEST_MESSAGE_BYTES,
     Admin,
@@ -25,8 +30,6 @@ _CONFIGS = {
 }
 _ALIKE = "to join labels in a group, key events and labels by id, on as many partitions"
 _ENOUGH_STRAYS = 20
-
-_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Entry).decode
 
 
 class WaitingLog:
@@ -67,14 +70,14 @@ class WaitingLog:
         with closing(self._client.consumer()) as consumer:
             fetches = read_up_to(self._admin, consumer, starts)
             return current(
-                _decode(value) for fetched in fetches for value in fetched.values if value
+                entry_from_bytes(value) for fetched in fetches for value in fetched.values if value
             )
 
     def messages(self, changes: Changes) -> list[Message]:
         messages = []
         for entry in changes.values():
             message = Message(
-                self._topic, entry.id.encode(), _encode(entry), _number(entry.partition)
+                self._topic, entry.id.encode(), entry_to_bytes(entry), _number(entry.partition)
             )
             messages.append(message)
             if entry.stage == Stage.FORGOTTEN:  # A tombstone has Kafka drop the id.

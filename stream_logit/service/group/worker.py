@@ -11,11 +11,11 @@ import time
 from contextlib import ExitStack, closing
 
 from stream_logit.errors import StateError
-from stream_logit.models.archive import State
 from stream_logit.models.bayesian import BayesianLearner
 from stream_logit.models.merging import evidence_since
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.progress import Progress
+from stream_logit.persistence.archive import State
 from stream_logit.service.complaints import Complaints
 from stream_logit.service.group.ledger import Increment
 from stream_logit.service.group.link import Link, check_group

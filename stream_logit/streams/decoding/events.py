@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from stream_logit.models.archive import State
+from stream_logit.persistence.archive import State
 from stream_logit.streams.contract import Batch, Fields, Reason
 from stream_logit.streams.decoding.draft import BadRecordError, Draft, about
 from stream_logit.streams.decoding.field_types import FieldTypes

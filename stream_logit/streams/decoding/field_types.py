@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
-from stream_logit.models.archive import State
+from stream_logit.persistence.archive import State
 from stream_logit.streams.decoding.dates import Readings, read_date
 from stream_logit.streams.decoding.spelling import as_text, is_missing, read_number, show
 from stream_logit.streams.decoding.tally import Kind, Look, Tally, look_of

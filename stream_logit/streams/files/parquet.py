@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from stream_logit.errors import StreamLogitError
-from stream_logit.models.archive import State
+from stream_logit.persistence.archive import State
 from stream_logit.streams.decoding.draft import Draft
 from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.decoding.roles import Role

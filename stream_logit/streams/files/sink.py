@@ -12,7 +12,7 @@ from pathlib import Path
 import polars as pl
 
 from stream_logit.errors import StateError, StreamLogitError
-from stream_logit.models.archive import State, sync_folder
+from stream_logit.persistence.archive import State, sync_folder
 from stream_logit.streams.contract import MAX_RECORD_BYTES, Sink
 from stream_logit.streams.files.formats import STANDARD_STREAM, is_gzipped
 from stream_logit.streams.files.writing import encoding_for

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stream_logit.errors import StateError, StreamLogitError
-from stream_logit.models.archive import State
+from stream_logit.persistence.archive import State
 from stream_logit.streams.contract import POLL_SECONDS, Batch, Fields
 from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.files.formats import STANDARD_STREAM, Format, format_of

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
-from stream_logit.models.archive import State
+from stream_logit.persistence.archive import State
 from stream_logit.streams.contract import Batch
 
 

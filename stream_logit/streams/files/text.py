@@ -9,7 +9,7 @@ from dataclasses import asdict
 import numpy as np
 
 from stream_logit.errors import StateError
-from stream_logit.models.archive import State
+from stream_logit.persistence.archive import State
 from stream_logit.streams.contract import MAX_RECORD_BYTES, Batch, Reason, Reject
 from stream_logit.streams.decoding.draft import NOT_UTF8, TOO_LARGE
 from stream_logit.streams.decoding.events import EventDecoder

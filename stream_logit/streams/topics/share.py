@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 
-from stream_logit.models.archive import State
+from stream_logit.persistence.archive import State
 from stream_logit.streams.topics.client import Fetched, Partition
 from stream_logit.streams.topics.source import KIND, TopicSource
 

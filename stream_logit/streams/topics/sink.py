@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from stream_logit.errors import StreamLogitError
-from stream_logit.models.archive import State
+from stream_logit.persistence.archive import State
 from stream_logit.streams.fuse import Fuse
 from stream_logit.streams.options import ClientSettings
 from stream_logit.streams.topics.address import Address

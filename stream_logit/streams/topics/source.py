@@ -6,7 +6,7 @@ import time
 from collections import deque
 
 from stream_logit.errors import StateError
-from stream_logit.models.archive import State
+from stream_logit.persistence.archive import State
 from stream_logit.streams.contract import POLL_SECONDS, Batch, Fields
 from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.options import SourceOptions

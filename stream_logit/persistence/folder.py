@@ -2,16 +2,12 @@
 
 import contextlib
 import fcntl
-import itertools
 import os
-import re
 from pathlib import Path
 
 from stream_logit.errors import StateError
-from stream_logit.models import archive
-from stream_logit.streams.topics.address import Address, is_kafka
-
-DEFAULT_PARENT = Path(".stream-logit")
+from stream_logit.persistence import archive
+from stream_logit.persistence.checkpoints import read_checkpoint, write_checkpoint
 
 
 class FolderInUseError(StateError):
@@ -39,13 +35,13 @@ class StateFolder:
         self._has_fallback = False
 
     def read(self) -> archive.State | None:
-        return archive.read_checkpoint(self.path)
+        return read_checkpoint(self.path)
 
     def write(self, state: archive.State, *, is_blank: bool = False) -> None:
         # What is there before this run's first checkpoint may be blank or damaged, and is no
         # fallback. Writing twice puts a sound one in its place.
         for _ in range(1 if self._has_fallback or is_blank else 2):
-            archive.write_checkpoint(self.path, state)
+            write_checkpoint(self.path, state)
         self._has_fallback = not is_blank
 
     def double_next(self) -> None:
@@ -60,24 +56,3 @@ class StateFolder:
                 for folder in self._created:
                     folder.rmdir()
         self._lock.close()
-
-
-def default_folder(source: str, group: str | None) -> Path:
-    """A folder named after the source, or a free one named after the group."""
-    if group:
-        return next(filter(_is_free, (_named(f"group-{group}-{n}") for n in itertools.count(1))))
-    if is_kafka(source):
-        return _named("kafka-" + ",".join(Address.parse(source).topics))
-    return _named("stdin" if source == "-" else os.path.relpath(source))
-
-
-def _named(name: str) -> Path:
-    return DEFAULT_PARENT / re.sub(r"[^\w.,-]+", "_", name).lstrip("._")[-120:]
-
-
-def _is_free(path: Path) -> bool:
-    try:
-        StateFolder(path).close()
-    except FolderInUseError:
-        return False
-    return True

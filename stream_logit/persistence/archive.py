@@ -8,7 +8,6 @@ import errno
 import hashlib
 import io
 import json
-import logging
 import os
 import struct
 import tempfile
@@ -18,20 +17,17 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from stream_logit.errors import StateError
+from stream_logit.errors import NewerFormatError, StateError
 
 State = dict[str, Any]
 """Dicts with string keys, lists, JSON's scalars and NumPy arrays, nested freely."""
 
-FORMAT_VERSION = 1
-CHECKPOINT = "checkpoint"
-PREVIOUS_CHECKPOINT = "checkpoint.previous"
+FORMAT_VERSION = 2
+"""From 2 on, each part has a version of its own, which a reader of 1 would not check."""
 
 _SIGNATURE = b"stream_logit"
 _HEADER = struct.Struct(f"<{len(_SIGNATURE)}sI32sQ")
 _ARRAY = "\0array"
-
-log = logging.getLogger(__name__)
 
 
 def to_bytes(state: State) -> bytes:
@@ -68,13 +64,13 @@ def from_bytes(data: bytes, origin: object) -> State:
     if len(data) < _HEADER.size or not data.startswith(_SIGNATURE):
         raise StateError(f"{origin} is damaged, or is not a stream_logit file")
     _, version, digest, tree_size = _HEADER.unpack_from(data)
-    if hashlib.sha256(memoryview(data)[_HEADER.size :]).digest() != digest:
-        raise StateError(f"{origin} is damaged: its checksum does not match")
-    if version != FORMAT_VERSION:
-        raise StateError(
-            f"{origin} has format version {version}, and this release reads {FORMAT_VERSION}: "
-            "it is damaged, or needs a newer stream_logit"
+    if version > FORMAT_VERSION:
+        raise NewerFormatError(
+            f"{origin} has format version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}: it needs a newer stream_logit, or is damaged"
         )
+    if not version or hashlib.sha256(memoryview(data)[_HEADER.size :]).digest() != digest:
+        raise StateError(f"{origin} is damaged: its checksum does not match")
     arrays = io.BytesIO(data)
     arrays_start = _HEADER.size + tree_size
 
@@ -111,29 +107,6 @@ def write(path: Path, state: State, *, keep_old_as: Path | None = None) -> None:
 
 def read(path: Path) -> State:
     return from_bytes(path.read_bytes(), path)
-
-
-def write_checkpoint(folder: Path, state: State) -> None:
-    write(folder / CHECKPOINT, state, keep_old_as=folder / PREVIOUS_CHECKPOINT)
-
-
-def read_checkpoint(folder: Path) -> State | None:
-    """The newest whole checkpoint in a state folder, or None if it never had one."""
-    damage = []
-    for name in (CHECKPOINT, PREVIOUS_CHECKPOINT):
-        try:
-            state = read(folder / name)
-        except FileNotFoundError:
-            continue
-        except StateError as error:
-            damage.append(str(error))
-            continue
-        if damage:
-            log.warning("%s; using the previous checkpoint", damage[0])
-        return state
-    if damage:
-        raise StateError("; ".join(damage))
-    return None
 
 
 def sync_folder(folder: Path) -> None:

@@ -1,0 +1,1 @@
+"""Saved state: the file format, its versions, and the state folder."""

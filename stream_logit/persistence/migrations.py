@@ -1,0 +1,58 @@
+"""The versions of each saved part, and the steps from one version to the next.
+
+To change what a part saves, append a step to its list. A step takes the plain state of one version
+and returns that of the next. It imports nothing from the code that uses the state, which moves on,
+and leaves its argument unchanged. A part within another, such as the model in a checkpoint, has its
+own version and is migrated when it is read.
+"""
+
+from collections.abc import Callable
+from typing import Literal
+
+import msgspec
+
+from stream_logit.errors import NewerFormatError
+from stream_logit.persistence.archive import State
+
+Part = Literal["model", "evidence", "monitor", "waiting", "checkpoint", "snapshot", "increment"]
+
+
+def _name_waiting_fields(state: State) -> State:
+    """Version 1 saved each entry as an array."""
+    keys = ("i", "s", "p", "o", "t", "d", "n", "v", "w", "pr", "l", "lt", "sg")
+    rows = msgspec.msgpack.decode(state["changes"])
+    return {"changes": msgspec.msgpack.encode([dict(zip(keys, row, strict=True)) for row in rows])}
+
+
+MIGRATIONS: dict[Part, list[Callable[[State], State]]] = {
+    "model": [],
+    "evidence": [],
+    "monitor": [],
+    "waiting": [_name_waiting_fields],
+    "checkpoint": [],
+    "snapshot": [],
+    "increment": [],
+}
+
+
+def current_version(part: Part) -> int:
+    return len(MIGRATIONS[part]) + 1
+
+
+def versioned(part: Part, state: State) -> State:
+    """The state as it is saved."""
+    return state | {"version": current_version(part)}
+
+
+def migrated(part: Part, saved: State) -> State:
+    """A saved state in the current layout, without its version. No version means 1."""
+    state = dict(saved)
+    version = state.pop("version", 1)
+    if version > current_version(part):
+        raise NewerFormatError(
+            f"the saved {part} has version {version}, and this release reads up to "
+            f"{current_version(part)}: it needs a newer stream_logit"
+        )
+    for step in MIGRATIONS[part][version - 1 :]:
+        state = step(state)
+    return state
