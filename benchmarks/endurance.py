@@ -11,9 +11,9 @@ from scipy.special import expit
 from benchmarks.processes import OURS, cost_of, numeric_frame
 from benchmarks.timing import print_header, print_row
 from stream_logit import BayesianLogisticRegression
-from stream_logit.service.join import Join
-from stream_logit.service.journal import Journal
-from stream_logit.service.waiting import Entry, Stage
+from stream_logit.service.join.buffer import Join
+from stream_logit.service.join.entries import Entry, Stage
+from stream_logit.service.join.journal import Journal
 
 NEW_CATEGORIES = """
 from stream_logit import BayesianLogisticRegression

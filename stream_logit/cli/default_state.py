@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from stream_logit.persistence.folder import FolderInUseError, StateFolder
-from stream_logit.streams.topics.address import Address, is_kafka
+from stream_logit.streams.kafka.address import Address, is_kafka
 
 DEFAULT_PARENT = Path(".stream-logit")
 

@@ -16,8 +16,8 @@ from stream_logit.errors import StreamLogitError
 from stream_logit.service.lone_worker import LoneWorker
 from stream_logit.service.loop import stop_request
 from stream_logit.service.settings import Settings, starting_model
-from stream_logit.streams.topics.address import Address, is_kafka
-from stream_logit.streams.topics.sink import TopicSink
+from stream_logit.streams.kafka.address import Address, is_kafka
+from stream_logit.streams.kafka.sink import TopicSink
 
 _USUAL_RATE = 1000
 _TOP_RATE = 1_000_000

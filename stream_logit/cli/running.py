@@ -12,12 +12,12 @@ from stream_logit.cli.options import Given
 from stream_logit.errors import StreamLogitError
 from stream_logit.persistence.archive import State
 from stream_logit.service import loop
-from stream_logit.service.board import Board
 from stream_logit.service.lone_worker import LoneWorker
+from stream_logit.service.published import PublishedState
 from stream_logit.service.settings import Settings, starting_model
 from stream_logit.service.worker import Worker
 from stream_logit.streams.contract import Fields
-from stream_logit.streams.topics.address import Address, is_kafka
+from stream_logit.streams.kafka.address import Address, is_kafka
 
 log = logging.getLogger(__name__)
 
@@ -40,26 +40,26 @@ def run_source(given: Given) -> None:
 
 def run_worker(start: Callable[[ExitStack], Worker], given: Given, *, is_served: bool) -> State:
     with ExitStack() as resources:
-        board = Board() if is_served else None
-        if board:
-            from stream_logit.service.web import serving
+        published = PublishedState() if is_served else None
+        if published:
+            from stream_logit.service.http.server import serving
 
-            url = resources.enter_context(serving(board, given["host"], given["port"]))
+            url = resources.enter_context(serving(published, given["host"], given["port"]))
         worker = start(resources)
-        if worker.tally.events:
+        if worker.counts.events:
             log.info(
                 "going on after %s events, from %s",
-                f"{worker.tally.events:,}",
+                f"{worker.counts.events:,}",
                 worker.settings.state,
             )
-        if board:
+        if published:
             log.info("dashboard at %s/ and metrics at %s/metrics", url, url)
         is_watched = sys.stderr.isatty() and given["log_format"] == "text"
         shows_scores = "-" in (worker.settings.output, worker.settings.dead_letter)
         show = None
         if is_watched and not (shows_scores and sys.stdout.isatty()):
             show = resources.enter_context(display.progress())
-        summary = loop.run(worker, board, show)
+        summary = loop.run(worker, published, show)
     if given["json"]:
         print(json.dumps(summary))
     else:

@@ -4,7 +4,7 @@ import msgspec
 
 from stream_logit.demo.feed import Feed
 from stream_logit.persistence.archive import State
-from stream_logit.streams.contract import POLL_SECONDS, Batch, Fields
+from stream_logit.streams.contract import POLL_SECONDS, EventBatch, Fields
 from stream_logit.streams.decoding.events import EventDecoder
 
 NAME = "simulated payments"
@@ -25,7 +25,7 @@ class SimulatedSource:
     def finished(self) -> bool:
         return self._feed.finished
 
-    def poll(self, seconds: float = POLL_SECONDS) -> Batch | None:
+    def poll(self, seconds: float = POLL_SECONDS) -> EventBatch | None:
         first = self._feed.taken
         records = list(map(msgspec.json.encode, self._feed.take()))
         offsets = range(first, self._feed.taken)

@@ -24,14 +24,18 @@ def _name_waiting_fields(state: State) -> State:
     return {"changes": msgspec.msgpack.encode([dict(zip(keys, row, strict=True)) for row in rows])}
 
 
+def _rename_tally(state: State) -> State:
+    return {"counts" if key == "tally" else key: value for key, value in state.items()}
+
+
 MIGRATIONS: dict[Part, list[Callable[[State], State]]] = {
     "model": [],
     "evidence": [],
     "monitor": [],
     "waiting": [_name_waiting_fields],
-    "checkpoint": [],
-    "snapshot": [],
-    "increment": [],
+    "checkpoint": [_rename_tally],
+    "snapshot": [_rename_tally],
+    "increment": [_rename_tally],
 }
 
 

@@ -11,8 +11,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stream_logit.models.kernels.state import Floats
-from stream_logit.service.waiting import Entry
-from stream_logit.streams.contract import POLL_SECONDS, Batch, Reject, Source
+from stream_logit.service.join.entries import Entry
+from stream_logit.streams.contract import POLL_SECONDS, EventBatch, Reject, Source
 
 LABEL_WITHOUT_EVENT = "label_without_event"
 
@@ -21,7 +21,7 @@ LABEL_WITHOUT_EVENT = "label_without_event"
 class Steps:
     """Events in the order that the model gets them. With late labels, each passes it twice."""
 
-    batch: Batch
+    batch: EventBatch
     """The events that arrive in these steps, and the records that were rejected."""
     events: list[dict[str, Any]] | pl.DataFrame
     labels: Floats | list[Any]
@@ -67,7 +67,7 @@ class Intake:
     def refuse(self, entry: Entry) -> None:
         """The model would not score this event."""
 
-    def _without_late_labels(self, batch: Batch, ids: pl.Series) -> Batch:
+    def _without_late_labels(self, batch: EventBatch, ids: pl.Series) -> EventBatch:
         """Learning a label that came without its event would drag the intercept towards it."""
         labelled = is_labelled(batch)
         is_late = labelled & is_featureless(batch) & ids.is_not_null().to_numpy()
@@ -86,7 +86,7 @@ class Intake:
         return batch.select(np.flatnonzero(~is_late))
 
 
-def _record_at(batch: Batch, place: int, x: dict[str, Any]) -> bytes:
+def _record_at(batch: EventBatch, place: int, x: dict[str, Any]) -> bytes:
     id = None if batch.ids is None else batch.ids[place]
     return _record(x, id, plain_labels(batch, place, place + 1)[0])
 
@@ -96,13 +96,13 @@ def _record(x: dict[str, Any], id: str | None, label: Any) -> bytes:
     return msgspec.json.encode(x | {name: role for name, role in roles.items() if role is not None})
 
 
-def is_labelled(batch: Batch) -> NDArray[np.bool_]:
+def is_labelled(batch: EventBatch) -> NDArray[np.bool_]:
     if isinstance(batch.labels, list):
         return np.array([label is not None for label in batch.labels], bool)
     return ~np.isnan(batch.labels)
 
 
-def is_featureless(batch: Batch) -> NDArray[np.bool_]:
+def is_featureless(batch: EventBatch) -> NDArray[np.bool_]:
     events = batch.events
     if isinstance(events, list):
         return ~np.fromiter(map(bool, events), bool, len(events))
@@ -111,7 +111,7 @@ def is_featureless(batch: Batch) -> NDArray[np.bool_]:
     return events.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
 
 
-def plain_labels(batch: Batch, start: int = 0, stop: int | None = None) -> list[Any]:
+def plain_labels(batch: EventBatch, start: int = 0, stop: int | None = None) -> list[Any]:
     """Python values, with None for no label."""
     labels = batch.labels[start:stop]
     if isinstance(labels, list):

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from stream_logit.persistence.archive import State
-from stream_logit.service.clocks import EventClock, WallClock
 from stream_logit.service.intake import Intake, Steps, is_featureless, plain_labels
-from stream_logit.service.join import Join, Lesson
+from stream_logit.service.join.buffer import Example, Join
+from stream_logit.service.join.clocks import EventClock, WallClock
+from stream_logit.service.join.entries import Entry, Stage, waiting_event
 from stream_logit.service.settings import Settings
-from stream_logit.service.waiting import Entry, Stage, waiting_event
-from stream_logit.streams.contract import POLL_SECONDS, Batch, Source
+from stream_logit.streams.contract import POLL_SECONDS, EventBatch, Source
 
 
 class JoiningIntake(Intake):
@@ -67,9 +67,9 @@ class JoiningIntake(Intake):
         self._is_drained = all(source.finished for source in self.sources)
         self.clock.catch_up(is_final=self._is_drained)
         plan.learn(self.join.catch_up(self.clock.now))
-        return self._finish(plan, Batch.empty()) if plan.events or self.join.outcomes else None
+        return self._finish(plan, EventBatch.empty()) if plan.events or self.join.outcomes else None
 
-    def _read_labels(self, batch: Batch) -> None:
+    def _read_labels(self, batch: EventBatch) -> None:
         for id, offset, label, time in zip(*_columns(batch), strict=True):
             if id is None or label is None:
                 self.join.outcomes["no_id" if id is None else "unmatched"] += 1
@@ -77,7 +77,7 @@ class JoiningIntake(Intake):
             entry = Entry(id, Stage.EARLY, batch.partition, offset, label=label)
             self.join.add_label(entry, self.clock.stamp_ahead(batch.partition, time))
 
-    def _read_events(self, batch: Batch, plan: "_Plan") -> None:
+    def _read_events(self, batch: EventBatch, plan: "_Plan") -> None:
         join, clock, partition = self.join, self.clock, batch.partition
         clock.start_batch(partition, self._backlogs())
         events = batch.events if isinstance(batch.events, list) else batch.events.to_dicts()
@@ -107,7 +107,7 @@ class JoiningIntake(Intake):
     def _backlogs(self) -> list[str]:
         return [name for source in self.sources for name, lag in source.lag().items() if lag]
 
-    def _finish(self, plan: "_Plan", batch: Batch) -> Steps:
+    def _finish(self, plan: "_Plan", batch: EventBatch) -> Steps:
         outcomes, self.join.outcomes = +self.join.outcomes, Counter()
         return Steps(
             batch.select(np.array(plan.places, np.intp)),
@@ -133,8 +133,8 @@ class _Plan:
         self.places.append(place)
         self._add(x, label, weight, True, entry)
 
-    def learn(self, lessons: list[Lesson]) -> None:
-        for entry, label in lessons:
+    def learn(self, examples: list[Example]) -> None:
+        for entry, label in examples:
             self._add(entry.features(), label, entry.weight, False, entry)
 
     def _add(self, x: Any, label: Any, weight: float, arrives: bool, entry: Entry | None) -> None:
@@ -145,7 +145,7 @@ class _Plan:
         self.entries.append(entry)
 
 
-def _columns(batch: Batch) -> tuple[list[Any], list[int], list[Any], list[float]]:
+def _columns(batch: EventBatch) -> tuple[list[Any], list[int], list[Any], list[float]]:
     """Ids, offsets, labels and times."""
     size = len(batch.offsets)
     ids = [None] * size if batch.ids is None else batch.ids.to_list()

@@ -5,10 +5,10 @@ from contextlib import ExitStack, closing
 
 from stream_logit.models.saving import learner_from_state
 from stream_logit.persistence.archive import State
-from stream_logit.service.complaints import Complaints
+from stream_logit.service.diagnostics import InputDiagnostics
 from stream_logit.service.intake import Intake
+from stream_logit.service.join.journal import Journal
 from stream_logit.service.joining_intake import JoiningIntake
-from stream_logit.service.journal import Journal
 from stream_logit.service.pipeline import process
 from stream_logit.service.settings import Settings
 from stream_logit.service.worker import Worker, announce
@@ -34,7 +34,7 @@ class LoneWorker(Worker):
                 self._sources[name] = resources.enter_context(closing(opened))
         self._journal = self.folder and Journal(self.folder.path, saved.get("journal"))
         self.intake = self._open_intake(saved)
-        self.complaints = Complaints(settings, self.intake.source)
+        self.diagnostics = InputDiagnostics(settings, self.intake.source)
 
         self._sinks = {}
         for name, address in settings.destinations.items():
@@ -57,13 +57,13 @@ class LoneWorker(Worker):
             announce(alarm)
         for name, records in result.outputs(self.settings):
             self._sinks[name].write(records)
-        self.tally.add(result.tally)
-        self.complaints.note(result)
+        self.counts.add(result.counts)
+        self.diagnostics.note(result)
         self.monitor.time_batch(time.perf_counter() - start)
         self._has_news = True
 
     def summary(self) -> State:
-        return self._summarize(self.tally, self.monitor.log_loss, self.monitor.accuracy)
+        return self._summarize(self.counts, self.monitor.log_loss, self.monitor.accuracy)
 
     def _commit(self) -> State:
         state = {name: sink.commit() for name, sink in self._sinks.items()}

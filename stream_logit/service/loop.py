@@ -9,9 +9,9 @@ from contextlib import ExitStack, contextmanager
 
 from stream_logit.monitoring.snapshot import Snapshot
 from stream_logit.persistence.archive import State
-from stream_logit.service.board import Board
 from stream_logit.service.pacer import Pacer
-from stream_logit.service.rehearsal import rehearse
+from stream_logit.service.published import PublishedState
+from stream_logit.service.warm_up import warm_up
 from stream_logit.service.worker import Worker
 
 REPORT_SECONDS = 0.5
@@ -22,24 +22,30 @@ Display = Callable[[Snapshot, float | None], None]
 log = logging.getLogger(__name__)
 
 
-def run(worker: Worker, board: Board | None = None, display: Display | None = None) -> State:
+def run(
+    worker: Worker, published: PublishedState | None = None, display: Display | None = None
+) -> State:
     """Work until the source ends or a signal asks to stop. Return the closing summary.
 
     A failure leaves the last checkpoint as it is, and the next run goes on from there.
     """
     reports, problem = Pacer(REPORT_SECONDS, share=0.05), None
     with stop_request() as stop:
-        rehearse(worker.model, explains=board is not None, merges=worker.settings.group is not None)
+        warm_up(
+            worker.model, explains=published is not None, merges=worker.settings.group is not None
+        )
         _tune_memory()
         while not (stop.is_set() or worker.finished):
             if reports.is_due:
                 with reports.doing():
-                    problem = _log_change(problem, _report(worker, board, display).progress.problem)
+                    problem = _log_change(
+                        problem, _report(worker, published, display).progress.problem
+                    )
             worker.work()
-            worker.complaints.review()
+            worker.diagnostics.review()
             worker.checkpoint_if_due()
-            if board:
-                board.beat()
+            if published:
+                published.heartbeat()
         worker.stop()
     return worker.summary()
 
@@ -52,10 +58,10 @@ def _tune_memory() -> None:
     bytes(24 << 20)
 
 
-def _report(worker: Worker, board: Board | None, display: Display | None) -> Snapshot:
+def _report(worker: Worker, published: PublishedState | None, display: Display | None) -> Snapshot:
     snapshot = worker.monitor.snapshot(worker.progress())
-    if board:
-        board.publish(snapshot, worker.model, worker.intake.source.decoder)
+    if published:
+        published.publish(snapshot, worker.model, worker.intake.source.decoder)
     if display:
         display(snapshot, worker.intake.source.fraction_done())
     return snapshot

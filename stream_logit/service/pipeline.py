@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from stream_logit.models.kernels.state import Floats
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
+from stream_logit.service.counts import Counts
 from stream_logit.service.intake import Intake, Steps
 from stream_logit.service.score_table import score_table
 from stream_logit.service.settings import Settings
-from stream_logit.service.tally import Tally
-from stream_logit.streams.contract import Batch, Reason, Reject
+from stream_logit.streams.contract import EventBatch, Reason, Reject
 from stream_logit.streams.dead_letters import dead_letters
 
 
@@ -26,13 +26,13 @@ class Result:
     arrived: NDArray[np.bool_] | None
     served: Floats | None
     """With late labels: the probabilities that each event was given when it arrived."""
-    batch: Batch
+    batch: EventBatch
     rejects: list[Reject]
-    tally: Tally
+    counts: Counts
 
     def outputs(self, settings: Settings) -> Iterator[tuple[str, pl.DataFrame]]:
         """The records for each of `settings.destinations` that has any."""
-        if settings.output and self.tally.events:
+        if settings.output and self.counts.events:
             yield "output", self._table()
         if settings.dead_letter and self.rejects:
             yield "dead_letter", dead_letters(self.rejects)
@@ -59,13 +59,13 @@ def process(model: Learner[Any], intake: Intake, steps: Steps) -> Result:
     served = None if steps.arrives is None else _remember_scores(steps, scores)
     rejects = [*steps.batch.rejects, *_refusals(intake, steps, scores)]
     refused = sum(steps.arrives is None or steps.arrives[i] for i in scores.rejected)
-    tally = Tally(
+    counts = Counts(
         events=len(steps.batch.offsets) - int(refused),
         learned=int(np.count_nonzero(scores.targets >= 0)),
         rejected=Counter(str(reject.reason) for reject in rejects),
         label_outcomes=steps.outcomes,
     )
-    return Result(scores, steps.arrives, served, steps.batch, rejects, tally)
+    return Result(scores, steps.arrives, served, steps.batch, rejects, counts)
 
 
 def _remember_scores(steps: Steps, scores: Scores) -> Floats:

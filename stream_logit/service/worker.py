@@ -13,12 +13,12 @@ from stream_logit.monitoring.monitor import Monitor
 from stream_logit.monitoring.progress import Progress
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.folder import StateFolder
-from stream_logit.service.complaints import Complaints
+from stream_logit.service.counts import Counts
+from stream_logit.service.diagnostics import InputDiagnostics
 from stream_logit.service.intake import Intake
-from stream_logit.service.join import OUTCOMES
+from stream_logit.service.join.buffer import OUTCOMES
 from stream_logit.service.pacer import Pacer
 from stream_logit.service.settings import Settings
-from stream_logit.service.tally import Tally
 from stream_logit.streams.contract import Reason
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ class Worker(abc.ABC):
     model: Learner[Any]
     monitor: Monitor
     intake: Intake
-    complaints: Complaints
+    diagnostics: InputDiagnostics
 
     def __init__(self, settings: Settings, resources: ExitStack) -> None:
         self.settings = settings
@@ -43,7 +43,7 @@ class Worker(abc.ABC):
                 settings.state,
             )
             self.saved = None
-        self.tally = Tally.from_state(self.saved["tally"]) if self.saved else Tally()
+        self.counts = Counts.from_state(self.saved["counts"]) if self.saved else Counts()
         self._has_news = False
         self._checkpointed_at = time.time()
         self._checkpoints = Pacer(settings.checkpoint_seconds, share=0.1)
@@ -67,7 +67,7 @@ class Worker(abc.ABC):
         if self.folder:
             self.folder.double_next()
         self.checkpoint()
-        self.complaints.review(at_end=True)
+        self.diagnostics.review(at_end=True)
 
     def checkpoint_if_due(self) -> None:
         if self._checkpoints.is_due:
@@ -87,14 +87,14 @@ class Worker(abc.ABC):
         self._has_news, self._checkpointed_at = False, time.time()
 
     def progress(self) -> Progress:
-        sources, outcomes = self.intake.sources, dict(self.tally.label_outcomes)
+        sources, outcomes = self.intake.sources, dict(self.counts.label_outcomes)
         if self.settings.label_wait is not None:
             outcomes = dict.fromkeys(OUTCOMES, 0) | outcomes
         return Progress(
             source=self.settings.source,
-            events=self.tally.events,
-            learned=self.tally.learned,
-            rejected=dict.fromkeys(map(str, Reason), 0) | self.tally.rejected,
+            events=self.counts.events,
+            learned=self.counts.learned,
+            rejected=dict.fromkeys(map(str, Reason), 0) | self.counts.rejected,
             skipped=sum(source.skipped for source in sources),
             label_outcomes=outcomes,
             waiting=self.intake.waiting,
@@ -121,7 +121,7 @@ class Worker(abc.ABC):
                 "identity": self.settings.identity(),
                 "model": self.model.to_state(),
                 "monitor": self.monitor.to_state(),
-                "tally": self.tally.to_state(),
+                "counts": self.counts.to_state(),
                 "summary": self.summary(),
                 "source_name": self.settings.source,
                 "positions": {
@@ -137,18 +137,18 @@ class Worker(abc.ABC):
         monitor.posterior_drift.switch(self.settings.reference)
         return monitor
 
-    def _summarize(self, tally: Tally, log_loss: float | None, accuracy: float | None) -> State:
+    def _summarize(self, counts: Counts, log_loss: float | None, accuracy: float | None) -> State:
         return {
-            "events": tally.events,
-            "learned": tally.learned,
-            "rejected": tally.rejected.total(),
+            "events": counts.events,
+            "learned": counts.learned,
+            "rejected": counts.rejected.total(),
             "log_loss": log_loss,
             "accuracy": accuracy,
             "alarms": sum(self.monitor.alarm_counts.values()),
-            "rejected_by_reason": dict(tally.rejected),
+            "rejected_by_reason": dict(counts.rejected),
             "skipped": sum(source.skipped for source in self.intake.sources),
             "waiting": self.intake.waiting,
-            "label_outcomes": dict(tally.label_outcomes),
+            "label_outcomes": dict(counts.label_outcomes),
             "state": self.folder and str(self.folder.path),
         }
 

@@ -59,7 +59,7 @@ class Reject:
 
 
 @dataclass
-class Batch:
+class EventBatch:
     """Consecutive events of one partition. Every sequence has one entry per event."""
 
     partition: str
@@ -78,10 +78,10 @@ class Batch:
     rejects: list[Reject] = field(default_factory=list)
 
     @classmethod
-    def empty(cls) -> "Batch":
+    def empty(cls) -> "EventBatch":
         return cls("", np.empty(0, np.int64), [], np.empty(0))
 
-    def select(self, places: NDArray[np.intp]) -> "Batch":
+    def select(self, places: NDArray[np.intp]) -> "EventBatch":
         """Some of the events, and all of the rejects."""
 
         def pick(values: Any) -> Any:
@@ -92,7 +92,9 @@ class Batch:
 
         parts = (self.offsets, self.events, self.labels, self.ids, self.weights, self.times)
         offsets, events, labels, ids, weights, times = map(pick, parts)
-        return Batch(self.partition, offsets, events, labels, ids, weights, times, self.rejects)
+        return EventBatch(
+            self.partition, offsets, events, labels, ids, weights, times, self.rejects
+        )
 
 
 class Decoder(Protocol):
@@ -100,7 +102,7 @@ class Decoder(Protocol):
 
     def decode(
         self, partition: str, offsets: Sequence[int], records: Sequence[bytes | None]
-    ) -> Batch: ...
+    ) -> EventBatch: ...
 
     def features(self, event: dict[str, Any]) -> dict[str, Any]:
         """One event's features, or ValueError. It changes nothing, and any thread may call it."""
@@ -121,7 +123,7 @@ class Source(Protocol):
     def skipped(self) -> int:
         """Offsets passed over by `skip_gaps`, over the life of the state."""
 
-    def poll(self, seconds: float = POLL_SECONDS) -> Batch | None:
+    def poll(self, seconds: float = POLL_SECONDS) -> EventBatch | None:
         """The next records, or None after this long without any."""
 
     @property

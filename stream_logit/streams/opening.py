@@ -4,10 +4,10 @@ from stream_logit.persistence.archive import State
 from stream_logit.streams.contract import Fields, Sink, Source
 from stream_logit.streams.files.sink import open_file_sink
 from stream_logit.streams.files.source import FileSource
+from stream_logit.streams.kafka.address import Address, is_kafka
+from stream_logit.streams.kafka.sink import TopicSink
+from stream_logit.streams.kafka.source import TopicSource
 from stream_logit.streams.options import ClientSettings, SourceOptions
-from stream_logit.streams.topics.address import Address, is_kafka
-from stream_logit.streams.topics.sink import TopicSink
-from stream_logit.streams.topics.source import TopicSource
 
 
 def open_source(

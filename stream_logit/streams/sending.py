@@ -13,13 +13,13 @@ import msgspec
 import polars as pl
 
 from stream_logit.errors import StreamLogitError
-from stream_logit.streams.contract import Batch, Fields, Reason, Reject
-from stream_logit.streams.decoding.events import DECLARATIONS, Event
-from stream_logit.streams.decoding.tally import Kind, Look, look_of
+from stream_logit.streams.contract import EventBatch, Fields, Reason, Reject
+from stream_logit.streams.decoding.events import DECLARATIONS, JsonObject
+from stream_logit.streams.decoding.type_votes import Kind, Look, look_of
 from stream_logit.streams.files.source import FileSource
+from stream_logit.streams.kafka.address import Address, is_kafka
+from stream_logit.streams.kafka.sink import TopicSink
 from stream_logit.streams.options import ClientSettings, SourceOptions
-from stream_logit.streams.topics.address import Address, is_kafka
-from stream_logit.streams.topics.sink import TopicSink
 
 MAX_MESSAGE_BYTES = 990_000
 """What both client libraries and a broker with default settings accept."""
@@ -92,7 +92,7 @@ class _Encoder:
         self._first_kinds: dict[str, Kind | None] = {}
         """None once a field has held both kinds."""
 
-    def messages(self, batch: Batch) -> Iterator[tuple[bytes | None, bytes]]:
+    def messages(self, batch: EventBatch) -> Iterator[tuple[bytes | None, bytes]]:
         """(key, value) pairs. An event too large for Kafka joins the batch's rejects."""
         fields, events = self._fields, batch.events
         ids = [None] * len(batch.offsets) if batch.ids is None else batch.ids.to_list()
@@ -118,7 +118,7 @@ class _Encoder:
                     Reject(batch.partition, position, Reason.TOO_LARGE, detail, value)
                 )
 
-    def _declarations(self, event: Event, prefix: str) -> Iterator[tuple[str, Kind]]:
+    def _declarations(self, event: JsonObject, prefix: str) -> Iterator[tuple[str, Kind]]:
         """A file is read with a look ahead, a topic is not. So state what it could get wrong."""
         for key, value in event.items():
             if isinstance(value, dict):

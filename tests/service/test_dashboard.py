@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from stream_logit.service.board import Board
+from stream_logit.service.http.server import serving
 from stream_logit.service.lone_worker import LoneWorker
+from stream_logit.service.published import PublishedState
 from stream_logit.service.settings import Settings, starting_model
-from stream_logit.service.web import serving
 from stream_logit.streams.contract import Fields
 from stream_logit.streams.files import text
 from tests.support.browser import chromium, watched_page
@@ -34,21 +34,21 @@ def page(browser):
 
 
 @pytest.fixture
-def board():
-    return Board()
+def published():
+    return PublishedState()
 
 
 @pytest.fixture
-def url(board):
-    with serving(board, "127.0.0.1", 0) as address:
+def url(published):
+    with serving(published, "127.0.0.1", 0) as address:
         yield address
 
 
 @pytest.fixture
-def learn(board, tmp_path, monkeypatch):
+def learn(published, tmp_path, monkeypatch):
     """Takes records through a worker, which reports before and after each 500."""
     monkeypatch.setattr(text, "JSON_ROWS", 500)
-    monkeypatch.setattr("stream_logit.service.board.HELD_UP_SECONDS", float("inf"))
+    monkeypatch.setattr("stream_logit.service.published.HELD_UP_SECONDS", float("inf"))
 
     def run(records, model="bayes", name="events.jsonl", **options):
         path = tmp_path / name
@@ -59,7 +59,7 @@ def learn(board, tmp_path, monkeypatch):
             worker = LoneWorker(settings, resources)
             while True:
                 snapshot = worker.monitor.snapshot(worker.progress())
-                board.publish(snapshot, worker.model, worker.intake.source.decoder)
+                published.publish(snapshot, worker.model, worker.intake.source.decoder)
                 if worker.finished or not records:
                     return worker.model
                 worker.work()
@@ -96,8 +96,8 @@ def figure(page, name):
     return page.locator("#figures > div", has=page.get_by_text(name, exact=True)).locator("b")
 
 
-def test_page_follows_the_service_from_its_start_to_its_end(page, board, learn):
-    with serving(board, "127.0.0.1", 0) as url:
+def test_page_follows_the_service_from_its_start_to_its_end(page, published, learn):
+    with serving(published, "127.0.0.1", 0) as url:
         page.goto(url)
         expect(page.locator("#reason")).to_have_text("The service is loading its model.")
         learn([])

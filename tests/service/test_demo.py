@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from stream_logit import BayesianLogisticRegression, DriftMonitor
 from stream_logit.demo.feed import Feed
 from stream_logit.demo.payments import BETWEEN_CHANGES, FIRST_CHANGE, payments
-from stream_logit.streams.topics.address import Address
+from stream_logit.streams.kafka.address import Address
 from tests.support.browser import chromium, watched_page
 
 DEMO = [sys.executable, "-m", "stream_logit", "demo"]

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from sklearn.metrics import log_loss
 
 from stream_logit import BayesianLogisticRegression, load
-from stream_logit.service import join, journal
-from stream_logit.service.clocks import WallClock
-from stream_logit.service.waiting import Entry, Stage
+from stream_logit.service.join import buffer, journal
+from stream_logit.service.join.clocks import WallClock
+from stream_logit.service.join.entries import Entry, Stage
 from tests.support.service import Service, click_stream, read_lines, run, without, write_lines
 
 WAIT = ["--label-wait", "1m", "--time", "t", "--state", "state", "--json"]
@@ -186,10 +186,10 @@ def arrival(id, label=None):
     st.booleans(),
 )
 def test_a_join_rebuilt_from_its_changes_at_any_step_goes_on_identically(records, negative):
-    whole, saved, now, lessons = join.Join(5, negative, 3), {}, 0, []
+    whole, saved, now, lessons = buffer.Join(5, negative, 3), {}, 0, []
     for kind, id, pause in records:
         kept = [Entry(*e) for e in saved.values() if e[1] != Stage.FORGOTTEN]
-        rebuilt, now, taught = join.Join(5, negative, 3, kept), now + pause, []
+        rebuilt, now, taught = buffer.Join(5, negative, 3, kept), now + pause, []
         for each in (whole, rebuilt):
             due = each.due(now)
             if kind == "e":
@@ -205,10 +205,10 @@ def test_a_join_rebuilt_from_its_changes_at_any_step_goes_on_identically(records
 
 
 def test_the_journal_writes_only_changes_and_stays_small(monkeypatch):
-    monkeypatch.setattr(join, "REMEMBERED_IDS", 100)
+    monkeypatch.setattr(buffer, "REMEMBERED_IDS", 100)
     monkeypatch.setattr(journal, "_SLACK", 0)
     monkeypatch.setattr(journal, "_MOST_SEGMENTS", 20)
-    book, waiting = journal.Journal(Path(), None), join.Join(10, False, 10**6)
+    book, waiting = journal.Journal(Path(), None), buffer.Join(10, False, 10**6)
     waiting.add_event(arrival("patient"), 1e9)
     for step in range(200):
         for i in range(50):

@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from stream_logit.monitoring.alarm import KINDS
 from stream_logit.monitoring.monitor import Monitor
 from stream_logit.monitoring.progress import Progress
-from stream_logit.service.metrics import CONTENT_TYPE, render
+from stream_logit.service.http.metrics import CONTENT_TYPE, render
 from tests.monitoring.streams import LEARNERS, Stream, watch
 from tests.support.prometheus import prometheus
 from tests.support.requirements import require

@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 from stream_logit.errors import StreamLogitError
+from stream_logit.streams.kafka import confluent, kafka_python
 from stream_logit.streams.opening import open_sink
 from stream_logit.streams.options import SASL_MECHANISMS, ClientSettings, SourceOptions
-from stream_logit.streams.topics import confluent, kafka_python
 from tests.streams.reading import read
 from tests.support.broker import HOST, PASSWORD, USERNAME, free_ports, make_certificate
 

@@ -1,1 +1,1 @@
-"""Many workers that learn one model, with Kafka as their only link."""
+"""Many workers that learn one model, with Kafka as their only group."""

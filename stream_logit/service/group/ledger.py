@@ -11,7 +11,7 @@ from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.monitor import KEPT_ALARMS
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.migrations import migrated, versioned
-from stream_logit.service.tally import Tally
+from stream_logit.service.counts import Counts
 
 # Within these, the same alarm from another worker is an echo.
 _ECHO_SECONDS = 3600.0
@@ -26,7 +26,7 @@ class Increment:
 
     worker: str
     number: int
-    tally: Tally = field(default_factory=Tally)
+    counts: Counts = field(default_factory=Counts)
     evidence: Evidence | None = None
     quality: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])
     """Sums of weight, log loss and correct predictions."""
@@ -34,7 +34,7 @@ class Increment:
 
     def to_state(self) -> State:
         return versioned("increment", vars(self)) | {
-            "tally": self.tally.to_state(),
+            "counts": self.counts.to_state(),
             "evidence": self.evidence and self.evidence.to_state(),
             "alarms": [dataclasses.asdict(alarm) for alarm in self.alarms],
         }
@@ -44,8 +44,8 @@ class Increment:
         state = migrated("increment", state)
         evidence = state["evidence"] and Evidence.from_state(state["evidence"])
         alarms = [Alarm(**alarm) for alarm in state["alarms"]]
-        tally = Tally.from_state(state["tally"])
-        return cls(state["worker"], state["number"], tally, evidence, state["quality"], alarms)
+        counts = Counts.from_state(state["counts"])
+        return cls(state["worker"], state["number"], counts, evidence, state["quality"], alarms)
 
 
 @dataclass
@@ -61,7 +61,7 @@ class Ledger:
     identity: State
     model: Any
     lineage: str = field(default_factory=lambda: uuid.uuid4().hex)
-    tally: Tally = field(default_factory=Tally)
+    counts: Counts = field(default_factory=Counts)
     quality: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])
     alarms: list[GroupAlarm] = field(default_factory=list)
     alarm_count: int = 0
@@ -71,7 +71,7 @@ class Ledger:
     def apply(self, increment: Increment) -> None:
         if increment.evidence:
             absorb(self.model, increment.evidence)
-        self.tally.add(increment.tally)
+        self.counts.add(increment.counts)
         self.quality = [a + b for a, b in zip(self.quality, increment.quality, strict=True)]
         for alarm in increment.alarms:
             self._hear(alarm, increment.worker)
@@ -79,7 +79,7 @@ class Ledger:
     def to_state(self) -> State:
         return versioned("snapshot", vars(self)) | {
             "model": self.model.to_state(),
-            "tally": self.tally.to_state(),
+            "counts": self.counts.to_state(),
             "alarms": [dataclasses.asdict(alarm) for alarm in self.alarms],
         }
 
@@ -88,7 +88,7 @@ class Ledger:
         state = migrated("snapshot", state)
         parts: State = {
             "model": learner_from_state(state["model"]),
-            "tally": Tally.from_state(state["tally"]),
+            "counts": Counts.from_state(state["counts"]),
             "alarms": [GroupAlarm(**a | {"alarm": Alarm(**a["alarm"])}) for a in state["alarms"]],
         }
         return cls(**state | parts)
@@ -99,7 +99,7 @@ class Ledger:
             if worker not in known.workers and self._is_echo(alarm, known):
                 known.workers.append(worker)
                 return
-        self.alarms = [*self.alarms, GroupAlarm(alarm, [worker], self.tally.events)][-KEPT_ALARMS:]
+        self.alarms = [*self.alarms, GroupAlarm(alarm, [worker], self.counts.events)][-KEPT_ALARMS:]
         self.alarm_count += 1
 
     def _is_echo(self, alarm: Alarm, known: GroupAlarm) -> bool:
@@ -107,5 +107,7 @@ class Ledger:
         if alarm.feature != first.feature:
             are_of_labels = {alarm.kind, first.kind} <= _LABEL_KINDS
             return are_of_labels and seconds < _ECHO_SECONDS_FOR_ANY_WEIGHT
-        is_recent = seconds < _ECHO_SECONDS or self.tally.events - known.group_events < _ECHO_EVENTS
+        is_recent = (
+            seconds < _ECHO_SECONDS or self.counts.events - known.group_events < _ECHO_EVENTS
+        )
         return is_recent and alarm.kind == first.kind

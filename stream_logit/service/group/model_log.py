@@ -12,7 +12,7 @@ from typing import NamedTuple
 from stream_logit.errors import StateError
 from stream_logit.persistence import archive
 from stream_logit.service.group.ledger import Increment, Ledger
-from stream_logit.streams.topics.client import (
+from stream_logit.streams.kafka.client import (
     LARGEST_MESSAGE_BYTES,
     Admin,
     Consumer,
@@ -20,8 +20,8 @@ from stream_logit.streams.topics.client import (
     Message,
     Partition,
 )
-from stream_logit.streams.topics.reading import read_up_to
-from stream_logit.streams.topics.survey import ensure_topic
+from stream_logit.streams.kafka.reading import read_up_to
+from stream_logit.streams.kafka.survey import ensure_topic
 
 CHUNK_BYTES = 512 << 10
 INCREMENTS_PER_SNAPSHOT = 200

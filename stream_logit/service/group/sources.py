@@ -4,29 +4,29 @@ from collections.abc import Mapping
 from contextlib import ExitStack, closing
 
 from stream_logit.models.merging import events_per_exchange
-from stream_logit.service.group.link import Link
+from stream_logit.service.group.connection import GroupConnection
 from stream_logit.service.group.waiting_log import WaitingLog
 from stream_logit.service.intake import Intake
 from stream_logit.service.joining_intake import JoiningIntake
 from stream_logit.service.settings import Settings
 from stream_logit.streams.contract import Fields
-from stream_logit.streams.topics.address import Address
-from stream_logit.streams.topics.client import Message, Partition
-from stream_logit.streams.topics.share import TopicShare
+from stream_logit.streams.kafka.address import Address
+from stream_logit.streams.kafka.client import Message, Partition
+from stream_logit.streams.kafka.share import TopicShare
 
 Offsets = Mapping[Partition, int | None]
 
 
 class GroupSources:
-    def __init__(self, settings: Settings, link: Link, resources: ExitStack) -> None:
+    def __init__(self, settings: Settings, group: GroupConnection, resources: ExitStack) -> None:
         def open_share(address: str, fields: Fields, types: object) -> TopicShare:
             share = TopicShare(
                 Address.parse(address), fields, TopicShare.knowing(types), settings.reading
             )
             return resources.enter_context(closing(share))
 
-        self._settings, self._first = settings, Partition(min(link.topics), 0)
-        self._events = open_share(settings.source, settings.fields, link.ledger.field_types)
+        self._settings, self._first = settings, Partition(min(group.topics), 0)
+        self._events = open_share(settings.source, settings.fields, group.ledger.field_types)
         self._labels = (
             open_share(settings.labels, settings.label_fields, None) if settings.labels else None
         )
@@ -34,7 +34,7 @@ class GroupSources:
         self._waiting = None
         if settings.label_wait is not None:
             self._waiting = WaitingLog(
-                link.client, link.admin, link.own_topic("waiting"), self._counts()
+                group.client, group.admin, group.own_topic("waiting"), self._counts()
             )
 
     def take(self, committed: Offsets) -> Intake:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import closing
 
 from stream_logit.errors import StreamLogitError
-from stream_logit.service.waiting import (
+from stream_logit.service.join.entries import (
     Changes,
     Entry,
     Stage,
@@ -13,15 +13,15 @@ from stream_logit.service.waiting import (
     entry_from_bytes,
     entry_to_bytes,
 )
-from stream_logit.streams.topics.client import (
+from stream_logit.streams.kafka.client import (
     LARGEST_MESSAGE_BYTES,
     Admin,
     Client,
     Message,
     Partition,
 )
-from stream_logit.streams.topics.reading import read_up_to
-from stream_logit.streams.topics.survey import ensure_topic
+from stream_logit.streams.kafka.reading import read_up_to
+from stream_logit.streams.kafka.survey import ensure_topic
 
 _CONFIGS = {
     "cleanup.policy": "compact",
@@ -29,7 +29,7 @@ _CONFIGS = {
     "max.message.bytes": str(LARGEST_MESSAGE_BYTES),
 }
 _ALIKE = "to join labels in a group, key events and labels by id, on as many partitions"
-_ENOUGH_STRAYS = 20
+_ENOUGH_MISPLACED = 20
 
 
 class WaitingLog:
@@ -55,10 +55,10 @@ class WaitingLog:
 
     def check_pairs(self, pairs: Counter[tuple[str, str]]) -> None:
         """An event that meets its label by luck, on another partition, shows that most do not."""
-        strays = sum(count for (a, b), count in pairs.items() if _number(a) != _number(b))
-        if strays >= max(_ENOUGH_STRAYS, pairs.total() / 10):
+        misplaced = sum(count for (a, b), count in pairs.items() if _number(a) != _number(b))
+        if misplaced >= max(_ENOUGH_MISPLACED, pairs.total() / 10):
             raise StreamLogitError(
-                f"events and labels are not partitioned alike: {strays} labels were on another "
+                f"events and labels are not partitioned alike: {misplaced} labels were on another "
                 f"partition than their event; {_ALIKE}, with one partitioner"
             )
 

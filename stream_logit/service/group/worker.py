@@ -16,20 +16,20 @@ from stream_logit.models.merging import evidence_since
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.progress import Progress
 from stream_logit.persistence.archive import State
-from stream_logit.service.complaints import Complaints
+from stream_logit.service.counts import Counts
+from stream_logit.service.diagnostics import InputDiagnostics
+from stream_logit.service.group.connection import GroupConnection, check_group
 from stream_logit.service.group.ledger import Increment
-from stream_logit.service.group.link import Link, check_group
 from stream_logit.service.group.renumbering import renumbered
 from stream_logit.service.group.sources import GroupSources
 from stream_logit.service.intake import Steps
 from stream_logit.service.pacer import Pacer
 from stream_logit.service.pipeline import Result, process
 from stream_logit.service.settings import Settings
-from stream_logit.service.tally import Tally
 from stream_logit.service.worker import Worker, announce
-from stream_logit.streams.contract import POLL_SECONDS, Batch
-from stream_logit.streams.topics.client import KafkaError, Message, Partition
-from stream_logit.streams.topics.membership import Lease, Membership
+from stream_logit.streams.contract import POLL_SECONDS, EventBatch
+from stream_logit.streams.kafka.client import KafkaError, Message, Partition
+from stream_logit.streams.kafka.membership import Lease, Membership
 
 EXCHANGE_SECONDS = 0.25
 MOST_EVENTS_PER_EXCHANGE = 50_000
@@ -47,7 +47,7 @@ class _Round:
     model: BayesianLearner
     common_columns: int
     results: list[Result] = dataclasses.field(default_factory=list)
-    tally: Tally = dataclasses.field(default_factory=Tally)
+    counts: Counts = dataclasses.field(default_factory=Counts)
     messages: list[Message] = dataclasses.field(default_factory=list)
     records: int = 0
 
@@ -58,18 +58,18 @@ class GroupWorker(Worker):
     def __init__(self, settings: Settings, resources: ExitStack) -> None:
         check_group(settings)
         super().__init__(settings, resources)
-        self._link = Link(settings, resources)
-        self.model = self._link.ledger.model
-        if self.saved and self.saved["lineage"] != self._link.ledger.lineage:
+        self._group = GroupConnection(settings, resources)
+        self.model = self._group.ledger.model
+        if self.saved and self.saved["lineage"] != self._group.ledger.lineage:
             raise StateError(
                 f"Kafka no longer has the group that the state in {settings.state} belongs to; to "
                 "go on from its model, pass that folder as --initial-model to a new group"
             )
         self.monitor, self.saved = self._restore_monitor(), None
-        self._sources = GroupSources(settings, self._link, resources)
+        self._sources = GroupSources(settings, self._group, resources)
         self.intake = self._sources.take({})
-        self.complaints = Complaints(settings, self.intake.source)
-        member = self._link.client.member(settings.group or "", self._link.topics)
+        self.diagnostics = InputDiagnostics(settings, self.intake.source)
+        member = self._group.client.member(settings.group or "", self._group.topics)
         self._membership = resources.enter_context(closing(Membership(member)))
 
         self._lease: Lease | None = None
@@ -108,11 +108,11 @@ class GroupWorker(Worker):
 
     def summary(self) -> State:
         """The group's totals."""
-        ledger = self._link.ledger
+        ledger = self._group.ledger
         weight, loss, correct = ledger.quality
         means = (loss / weight, correct / weight) if weight else (None, None)
-        own = {"events": self.tally.events, "learned": self.tally.learned}
-        return self._summarize(ledger.tally, *means) | {
+        own = {"events": self.counts.events, "learned": self.counts.learned}
+        return self._summarize(ledger.counts, *means) | {
             "alarms": ledger.alarm_count,
             "this_worker": own,
         }
@@ -123,19 +123,19 @@ class GroupWorker(Worker):
             for _ in range(2):
                 if self._lease and self._has_uncommitted_work():
                     self._exchange(self._lease)
-            self._link.read_to_the_end()
+            self._group.read_to_the_end()
             self._settle()
         except KafkaError as error:
             log.warning("the last events are left for another worker: %s", error)
         super().stop()
 
     def _commit(self) -> State:
-        return {"lineage": self._link.ledger.lineage}
+        return {"lineage": self._group.ledger.lineage}
 
     def _work(self) -> None:
-        if not self._link.is_prepared:
+        if not self._group.is_prepared:
             # Offsets can be trusted only once our last transaction has ended, one way or another.
-            self._link.prepare()
+            self._group.prepare()
             self._membership.renew()
         self._membership.join()
         lease = self._membership.lease
@@ -146,7 +146,7 @@ class GroupWorker(Worker):
             return
 
         self._leased_at = time.monotonic()
-        self._sources.limit_batches(self._sources.exchange_size(self._link.ledger.tally.events))
+        self._sources.limit_batches(self._sources.exchange_size(self._group.ledger.counts.events))
         if steps := self.intake.next_steps():
             self._learn(steps)
         if not self._has_uncommitted_work():
@@ -161,16 +161,16 @@ class GroupWorker(Worker):
         return (
             self._exchanges.is_due
             or self._round.records >= MOST_EVENTS_PER_EXCHANGE
-            or self._round.tally.learned >= self._sources.exchange_size(self.model.n_learned)
+            or self._round.counts.learned >= self._sources.exchange_size(self.model.n_learned)
         )
 
     def _learn(self, steps: Steps) -> None:
         start = time.perf_counter()
         result = process(self._round.model, self.intake, steps)
         for name, records in result.outputs(self.settings):
-            self._round.messages += self._link.messages(self.settings.destinations[name], records)
-        self._round.results.append(dataclasses.replace(result, batch=Batch.empty()))
-        self._round.tally.add(result.tally)
+            self._round.messages += self._group.messages(self.settings.destinations[name], records)
+        self._round.results.append(dataclasses.replace(result, batch=EventBatch.empty()))
+        self._round.counts.add(result.counts)
         self._round.records += len(result.scores.targets) + len(result.rejects)
         self.monitor.time_batch(time.perf_counter() - start)
 
@@ -184,44 +184,44 @@ class GroupWorker(Worker):
         quality = [
             now - then for now, then in zip(self._quality(), self._shared_quality, strict=True)
         ]
-        evidence = evidence_since(self.model, work.model) if work.tally.learned else None
+        evidence = evidence_since(self.model, work.model) if work.counts.learned else None
         increment = Increment(
-            self._link.worker, self._sent, work.tally, evidence, quality, list(self._alarms)
+            self._group.worker, self._sent, work.counts, evidence, quality, list(self._alarms)
         )
         messages = work.messages + self._sources.waiting_messages(self.intake)
 
         self._in_doubt = increment, work
-        self._link.commit(increment, messages, offsets, lease.token)
+        self._group.commit(increment, messages, offsets, lease.token)
         self._committed, self._failure, self._failures = dict(offsets), None, 0
         self._settle()
         if self._sources.is_first:
-            self._link.snapshot_if_due(self.intake.source.decoder.state())
+            self._group.snapshot_if_due(self.intake.source.decoder.state())
 
     def _listen(self, seconds: float) -> None:
-        if self._link.read(seconds):
+        if self._group.read(seconds):
             self._settle()
 
     def _settle(self) -> None:
         """Count our own work once it is in the ledger, and go on from the ledger's model."""
-        if self._in_doubt and self._link.last_seen >= self._in_doubt[0].number:
+        if self._in_doubt and self._group.last_seen >= self._in_doubt[0].number:
             (increment, work), self._in_doubt = self._in_doubt, None
             self._alarms = self._alarms[len(increment.alarms) :]
             self._shared_quality = self._quality()
-            self.tally.add(work.tally)
+            self.counts.add(work.counts)
             for result in work.results:
                 seen = renumbered(result, work.model, self.model, work.common_columns)
                 self._alarms += self.monitor.detect(seen.scores, seen.arrived, seen.served)
-                self.complaints.note(result)
+                self.diagnostics.note(result)
         self._hear_alarms()
         self._round, self._has_news = self._new_round(), True
 
     def _hear_alarms(self) -> None:
-        ledger = self._link.ledger
+        ledger = self._group.ledger
         news, self._heard = ledger.alarm_count - self._heard, ledger.alarm_count
         shown = {alarm.time for alarm in self.monitor.alarms} if news else set()
         for heard in ledger.alarms[-news:] if news else ():
             if heard.alarm.time not in shown:
-                is_own = heard.workers[0] == self._link.worker
+                is_own = heard.workers[0] == self._group.worker
                 alarm = dataclasses.replace(heard.alarm, event=self.monitor.events)
                 self.monitor.record(alarm, is_own=is_own)
                 if is_own:
@@ -231,7 +231,7 @@ class GroupWorker(Worker):
         self._lease, self._round = None, self._new_round()
         self.intake = self._sources.take({})
         if lease:
-            self._link.read_to_the_end()
+            self._group.read_to_the_end()
             self._settle()
             self.intake = self._sources.take(lease.offsets)
             self._lease, self._committed = lease, dict(lease.offsets)
@@ -243,7 +243,7 @@ class GroupWorker(Worker):
         if self._failures >= _TROUBLING_FAILURES:
             self._failure = f"commits fail: {error}"
         self._start_over(None)
-        self._link.drop_transactor()
+        self._group.drop_transactor()
 
     def _new_round(self) -> _Round:
         return _Round(self.model.copy(), len(self.model.vocabulary))

@@ -12,18 +12,18 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stream_logit.persistence.archive import State
-from stream_logit.streams.contract import Batch, Fields, Reason
-from stream_logit.streams.decoding.draft import BadRecordError, Draft, about
+from stream_logit.streams.contract import EventBatch, Fields, Reason
+from stream_logit.streams.decoding.batch_builder import BadRecordError, BatchBuilder, about
 from stream_logit.streams.decoding.field_types import FieldTypes
 from stream_logit.streams.decoding.json_records import MAX_DEPTH, TOO_DEEP, parse_records
 from stream_logit.streams.decoding.roles import Role, Roles, label_reader
 from stream_logit.streams.decoding.spelling import ZERO_DECIMALS, as_text, show
-from stream_logit.streams.decoding.tally import Kind
+from stream_logit.streams.decoding.type_votes import Kind
 
 DECLARATIONS = "$types"
 """An event may state its fields' types under this key, as in {"zip": "text"}."""
 
-Event = dict[str, Any]
+JsonObject = dict[str, Any]
 
 _NUMERIC = frozenset({float, int, bool, type(None)})
 _READY = {Kind.NUMBER: _NUMERIC, Kind.TEXT: frozenset({str, type(None)})}
@@ -47,7 +47,7 @@ class EventDecoder:
         recent = dict.fromkeys(name[:80] for name in chain(sorted(names), self.fields_seen))
         self.fields_seen = list(islice(recent, _FIELDS_SHOWN))
 
-    def features(self, event: Event) -> Event:
+    def features(self, event: JsonObject) -> JsonObject:
         """One event's features, or ValueError. It changes nothing, and any thread may call it."""
         if not isinstance(event, dict):
             raise ValueError("an event must be a JSON object")
@@ -58,9 +58,9 @@ class EventDecoder:
         partition: str,
         offsets: Sequence[int] | NDArray[np.int64],
         records: Sequence[bytes | None],
-    ) -> Batch:
-        draft = Draft(partition, offsets)
-        events = parse_records(records, draft)
+    ) -> EventBatch:
+        builder = BatchBuilder(partition, offsets)
+        events = parse_records(records, builder)
         names = set().union(*events)
         self.note_fields(names)
         columns = self._take_roles(events, names)
@@ -70,13 +70,13 @@ class EventDecoder:
                 try:
                     self._read_in_place(event, unready, found)
                 except BadRecordError as error:
-                    draft.reject([row], error.reason, str(error))
+                    builder.reject([row], error.reason, str(error))
                 for role, value in found.items():
                     columns[role][row] = value
-        labels = self._read_roles(columns, draft)
-        return draft.finish(events, labels, lambda row: records[row] or b"")
+        labels = self._read_roles(columns, builder)
+        return builder.finish(events, labels, lambda row: records[row] or b"")
 
-    def _take_roles(self, events: list[Event], names: set[str]) -> dict[Role, list[Any]]:
+    def _take_roles(self, events: list[JsonObject], names: set[str]) -> dict[Role, list[Any]]:
         """Move the fields that are not features out of the events, and out of `names`."""
         columns: dict[Role, list[Any]] = defaultdict(lambda: [None] * len(events))
         for name in sorted(names):
@@ -89,7 +89,7 @@ class EventDecoder:
                 columns[role] = values
         return columns
 
-    def _unready_fields(self, events: list[Event], names: set[str]) -> set[str]:
+    def _unready_fields(self, events: list[JsonObject], names: set[str]) -> set[str]:
         """The fields that need reading value by value. Usually none, and no Python loop says so."""
         if DECLARATIONS in names:
             return names
@@ -104,7 +104,9 @@ class EventDecoder:
             if held not in _READY[settled.get(name, Kind.NUMBER)]
         }
 
-    def _read_in_place(self, event: Event, names: Container[str], found: dict[Role, Any]) -> None:
+    def _read_in_place(
+        self, event: JsonObject, names: Container[str], found: dict[Role, Any]
+    ) -> None:
         if DECLARATIONS in event:
             self._declare(event.pop(DECLARATIONS))
         for name, value in event.items():
@@ -120,8 +122,8 @@ class EventDecoder:
             raise BadRecordError(Reason.BAD_VALUE, about(DECLARATIONS, problem)) from None
 
     def _read_object(
-        self, node: Event, prefix: str, depth: int, found: dict[Role, Any], *, vote: bool
-    ) -> Event:
+        self, node: JsonObject, prefix: str, depth: int, found: dict[Role, Any], *, vote: bool
+    ) -> JsonObject:
         if depth > MAX_DEPTH:
             raise BadRecordError(Reason.TOO_DEEP, TOO_DEEP)
         features, settled = {}, self.types.settled
@@ -155,32 +157,34 @@ class EventDecoder:
         except ValueError as error:
             raise BadRecordError(Reason.BAD_VALUE, about(name, error)) from None
 
-    def _read_roles(self, columns: dict[Role, list[Any]], draft: Draft) -> Any:
-        """Give the draft its ids, weights and times, and return the labels."""
+    def _read_roles(self, columns: dict[Role, list[Any]], builder: BatchBuilder) -> Any:
+        """Give the builder its ids, weights and times, and return the labels."""
         fields, types = self.fields, self.types
-        labels = self._read_labels(columns[Role.LABEL], draft)
+        labels = self._read_labels(columns[Role.LABEL], builder)
         if Role.ID in columns:
-            draft.ids = pl.Series("id", _ids(columns[Role.ID], draft, fields.id), pl.String)
+            builder.ids = pl.Series("id", _ids(columns[Role.ID], builder, fields.id), pl.String)
         if weight := fields.weight:
-            draft.set_weights(
-                _numbers(columns[Role.WEIGHT], types.read_number, draft, Reason.BAD_WEIGHT, weight)
+            builder.set_weights(
+                _numbers(
+                    columns[Role.WEIGHT], types.read_number, builder, Reason.BAD_WEIGHT, weight
+                )
             )
         if time := fields.time:
             read = partial(types.read_moment, time, vote=True)
-            draft.set_times(_numbers(columns[Role.TIME], read, draft, Reason.BAD_TIME, time))
+            builder.set_times(_numbers(columns[Role.TIME], read, builder, Reason.BAD_TIME, time))
         return labels if fields.multiclass else np.array(labels, np.float64)
 
-    def _read_labels(self, values: list[Any], draft: Draft) -> list[Any]:
+    def _read_labels(self, values: list[Any], builder: BatchBuilder) -> list[Any]:
         with contextlib.suppress(ValueError, TypeError):
             return list(map(self.read_label, values))
 
         def read(value: Any) -> Any:
             return self.read_label(as_text(value) if isinstance(value, list | dict) else value)
 
-        return draft.read_each(read, enumerate(values), Reason.BAD_LABEL, self.fields.label)
+        return builder.read_each(read, enumerate(values), Reason.BAD_LABEL, self.fields.label)
 
 
-def _types_by_field(events: list[Event], types: list[type]) -> set[tuple[str, type]]:
+def _types_by_field(events: list[JsonObject], types: list[type]) -> set[tuple[str, type]]:
     """The distinct (name, type) pairs, given the type of every value in turn."""
     names, shape = list(chain.from_iterable(events)), list(events[0])
     if names != shape * len(events):
@@ -194,7 +198,7 @@ def _read_list(items: list[Any], categorical: bool) -> list[Any]:
     return list(map(as_text, items)) if categorical else items
 
 
-def _ids(values: list[Any], draft: Draft, name: str) -> list[str | None]:
+def _ids(values: list[Any], builder: BatchBuilder, name: str) -> list[str | None]:
     def read(value: object) -> str | None:
         return None if value is None else as_text(value) or None
 
@@ -205,13 +209,13 @@ def _ids(values: list[Any], draft: Draft, name: str) -> list[str | None]:
         joined = "".join(values)
         if not any(ending in joined for ending in ZERO_DECIMALS):
             return values
-    return draft.read_each(read, enumerate(values), Reason.BAD_ID, name)
+    return builder.read_each(read, enumerate(values), Reason.BAD_ID, name)
 
 
 def _numbers(
     values: list[Any],
     read_text: Callable[[str], float | None],
-    draft: Draft,
+    builder: BatchBuilder,
     reason: Reason,
     name: str,
 ) -> NDArray[np.float64]:
@@ -225,4 +229,4 @@ def _numbers(
     if _NUMERIC.issuperset(map(type, values)):
         with contextlib.suppress(OverflowError):
             return np.array(values, np.float64)
-    return np.array(draft.read_each(read, enumerate(values), reason, name), np.float64)
+    return np.array(builder.read_each(read, enumerate(values), reason, name), np.float64)

@@ -8,7 +8,12 @@ from typing import Any
 import msgspec
 
 from stream_logit.streams.contract import MAX_RECORD_BYTES, Reason
-from stream_logit.streams.decoding.draft import NOT_UTF8, TOO_LARGE, BadRecordError, Draft
+from stream_logit.streams.decoding.batch_builder import (
+    NOT_UTF8,
+    TOO_LARGE,
+    BadRecordError,
+    BatchBuilder,
+)
 
 MAX_DEPTH = 32
 TOO_DEEP = f"the record is nested more than {MAX_DEPTH} deep"
@@ -17,7 +22,7 @@ _parse_object = msgspec.json.Decoder(dict).decode
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|NaN')
 
 
-def parse_records(records: Sequence[Any], draft: Draft) -> list[dict[str, Any]]:
+def parse_records(records: Sequence[Any], builder: BatchBuilder) -> list[dict[str, Any]]:
     """One object for each record. A rejected record leaves an empty one."""
     with contextlib.suppress(msgspec.DecodeError, ValueError, TypeError, RecursionError):
         if max(map(len, records)) <= MAX_RECORD_BYTES:
@@ -28,7 +33,7 @@ def parse_records(records: Sequence[Any], draft: Draft) -> list[dict[str, Any]]:
             objects.append(_parse_record(record))
         except BadRecordError as error:
             objects.append({})
-            draft.reject([row], error.reason, str(error))
+            builder.reject([row], error.reason, str(error))
     return objects
 
 

@@ -51,7 +51,7 @@ class Roles:
 
 
 def label_reader(fields: Fields) -> Callable[[Any], float | str | None]:
-    """A function from a label as it came to a label as a Batch holds it."""
+    """A function from a label as it came to a label as an EventBatch holds it."""
     positive = None if fields.positive is None else _label_text(fields.positive).lower()
 
     def binary(value: object) -> float:

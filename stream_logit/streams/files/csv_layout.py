@@ -12,7 +12,7 @@ from typing import NamedTuple
 from stream_logit.errors import StreamLogitError
 from stream_logit.streams.decoding.roles import Role, Roles
 from stream_logit.streams.decoding.spelling import decimal_marks
-from stream_logit.streams.decoding.tables import PREVIEW_ROWS
+from stream_logit.streams.decoding.table_decoder import PREVIEW_ROWS
 
 _SEPARATORS = "\t;|,"  # A tie goes to the first: a comma may be a decimal mark.
 _MAX_TITLE_ROWS = 50

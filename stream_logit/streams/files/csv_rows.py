@@ -7,12 +7,12 @@ import io
 import numpy as np
 import polars as pl
 
-from stream_logit.streams.contract import Batch
-from stream_logit.streams.decoding.draft import Draft
+from stream_logit.streams.contract import EventBatch
+from stream_logit.streams.decoding.batch_builder import BatchBuilder
 from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.decoding.roles import Role
-from stream_logit.streams.decoding.tables import TableDecoder
-from stream_logit.streams.decoding.tally import Kind
+from stream_logit.streams.decoding.table_decoder import TableDecoder
+from stream_logit.streams.decoding.type_votes import Kind
 from stream_logit.streams.files.columns import choose_columns
 from stream_logit.streams.files.csv_layout import Layout
 from stream_logit.streams.files.splitting import BAD_QUOTES, GOOD, LOOSE_QUOTES, NOT_UTF8, Records
@@ -30,13 +30,13 @@ class CsvRows:
         self._plain_numbers: set[int] = set()
         """Columns that Polars could read as numbers last time. Only the speed depends on it."""
 
-    def decode(self, records: Records, *, preview: bool) -> Batch:
+    def decode(self, records: Records, *, preview: bool) -> EventBatch:
         """The good records as a batch. Those that prove unreadable get a flaw."""
         _flag_bad_encoding(records)
         body = self._good_rows(records)
         rows = np.flatnonzero(records.flaws == GOOD)
         decoder = TableDecoder(
-            self._decoder, Draft(self._origin, records.lines[rows]), preview=preview
+            self._decoder, BatchBuilder(self._origin, records.lines[rows]), preview=preview
         )
         return decoder.decode(self._parse(body), len(rows), lambda row: records[rows[row]])
 

@@ -3,7 +3,7 @@
 import logging
 from itertools import groupby
 
-from stream_logit.streams.contract import Batch
+from stream_logit.streams.contract import EventBatch
 
 _ROWS_TO_BE_SURE = 500
 _ROWS_AT_THE_END = 10
@@ -18,7 +18,7 @@ class LabelOrder:
         self._runs: dict[object, int] = {}
         self._watching = True
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: EventBatch) -> None:
         if not self._watching:
             return
         present = (label for label in batch.labels if label is not None and label == label)

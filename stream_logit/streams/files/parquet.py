@@ -12,13 +12,13 @@ import polars as pl
 
 from stream_logit.errors import StreamLogitError
 from stream_logit.persistence.archive import State
-from stream_logit.streams.decoding.draft import Draft
+from stream_logit.streams.decoding.batch_builder import BatchBuilder
 from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.decoding.roles import Role
-from stream_logit.streams.decoding.tables import PREVIEW_ROWS, TableDecoder
+from stream_logit.streams.decoding.table_decoder import PREVIEW_ROWS, TableDecoder
+from stream_logit.streams.files.chunks import Chunk
 from stream_logit.streams.files.columns import choose_columns
 from stream_logit.streams.files.inputs import replaced
-from stream_logit.streams.files.steps import Step
 
 SLICE_CELLS = 2_000_000
 
@@ -45,7 +45,7 @@ class ParquetReader:
     def state(self) -> State:
         return {"row": self._row, "digest": self._digest, "decoder": self._decoder.state()}
 
-    def steps(self) -> Iterator[Step]:
+    def chunks(self) -> Iterator[Chunk]:
         size = 1 + SLICE_CELLS // max(10, len(self._table.collect_schema()))
         while self._row < self._rows:
             preview = self._row == 0
@@ -56,15 +56,15 @@ class ParquetReader:
     def close(self) -> None:
         self._file.close()
 
-    def _decode(self, table: pl.DataFrame, preview: bool) -> Step:
-        draft = Draft(self._path.name, self._row + 1 + np.arange(table.height))
-        batch = TableDecoder(self._decoder, draft, preview=preview).decode(
+    def _decode(self, table: pl.DataFrame, preview: bool) -> Chunk:
+        builder = BatchBuilder(self._path.name, self._row + 1 + np.arange(table.height))
+        batch = TableDecoder(self._decoder, builder, preview=preview).decode(
             table.get_columns(),
             table.height,
             lambda row: json.dumps(table.row(row, named=True), default=str).encode(),
         )
         self._row += table.height
-        return Step(batch, self.state(), self._row / self._rows)
+        return Chunk(batch, self.state(), self._row / self._rows)
 
     def _choose(self, table: pl.LazyFrame) -> pl.LazyFrame:
         columns = [

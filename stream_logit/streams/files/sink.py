@@ -14,9 +14,9 @@ import polars as pl
 from stream_logit.errors import StateError, StreamLogitError
 from stream_logit.persistence.archive import State, sync_folder
 from stream_logit.streams.contract import MAX_RECORD_BYTES, Sink
+from stream_logit.streams.failure_latch import FailureLatch
 from stream_logit.streams.files.formats import STANDARD_STREAM, is_gzipped
 from stream_logit.streams.files.writing import encoding_for
-from stream_logit.streams.fuse import Fuse
 
 _FINGERPRINT_BYTES = 64 << 10
 
@@ -37,18 +37,18 @@ class StreamSink:
         self._path = path
         self._encoding = encoding_for(path)
         self._columns: list[str] | None = None
-        self._fuse = Fuse(f"cannot write {path}", OSError, EOFError, zlib.error)
-        with self._fuse.guard():
+        self._latch = FailureLatch(f"cannot write {path}", OSError, EOFError, zlib.error)
+        with self._latch.guard():
             target = os.dup(sys.stdout.fileno()) if str(path) == STANDARD_STREAM else path
             self._file = open(target, mode, buffering=0)  # noqa: SIM115
 
     def write(self, records: pl.DataFrame) -> None:
         if records.height:
-            with self._fuse.guard():
+            with self._latch.guard():
                 self._write(records)
 
     def commit(self) -> State:
-        with self._fuse.guard():
+        with self._latch.guard():
             return self._commit()
 
     def close(self) -> None:
@@ -87,7 +87,7 @@ class FileSink(StreamSink):
         """The file was empty at the last commit. It is emptied once its rows prove to be ours."""
         try:
             self._lock()
-            with self._fuse.guard():
+            with self._latch.guard():
                 sync_folder(path.resolve().parent)
                 if resume and "length" in resume:
                     self._resume(resume)

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from stream_logit.errors import StateError, StreamLogitError
 from stream_logit.persistence.archive import State
-from stream_logit.streams.contract import POLL_SECONDS, Batch, Fields
+from stream_logit.streams.contract import POLL_SECONDS, EventBatch, Fields
 from stream_logit.streams.decoding.events import EventDecoder
+from stream_logit.streams.files.chunks import Chunk, FormatReader
 from stream_logit.streams.files.formats import STANDARD_STREAM, Format, format_of
 from stream_logit.streams.files.inputs import FileInput, Input, PipeInput
 from stream_logit.streams.files.label_order import LabelOrder
 from stream_logit.streams.files.parquet import ParquetReader
-from stream_logit.streams.files.steps import Reader, Step
 from stream_logit.streams.files.text import TextReader
 from stream_logit.streams.options import SourceOptions
 
@@ -41,7 +41,7 @@ class FileSource:
         self._name = "stdin" if address == STANDARD_STREAM else path.name
         self._fraction_done = None if is_pipe else 0.0
         self._label_order = LabelOrder()
-        self._ahead: queue.Queue[Step | BaseException | None] = queue.Queue(maxsize=1)
+        self._ahead: queue.Queue[Chunk | BaseException | None] = queue.Queue(maxsize=1)
         self._closing = threading.Event()
         with contextlib.ExitStack() as on_failure:
             try:
@@ -49,33 +49,33 @@ class FileSource:
             except OSError as error:
                 raise StreamLogitError(f"cannot read {address}: {error.strerror}") from None
             self._state = self._reader.state()
-            steps = self._reader.steps()
+            chunks = self._reader.chunks()
             # What is wrong with a file's header is said here and now.
-            if not is_pipe and (first := next(filter(None, steps), None)):
+            if not is_pipe and (first := next(filter(None, chunks), None)):
                 self._ahead.put(first)
             on_failure.pop_all()
-        self._thread = threading.Thread(target=self._read_ahead, args=[steps], daemon=True)
+        self._thread = threading.Thread(target=self._read_ahead, args=[chunks], daemon=True)
         self._thread.start()
 
     @property
     def fields_seen(self) -> list[str]:
         return self.decoder.fields_seen
 
-    def poll(self, seconds: float = POLL_SECONDS) -> Batch | None:
+    def poll(self, seconds: float = POLL_SECONDS) -> EventBatch | None:
         if self.finished:
             return None
         try:
-            step = self._ahead.get(timeout=seconds)
+            chunk = self._ahead.get(timeout=seconds)
         except queue.Empty:
             return None
-        if isinstance(step, BaseException):
-            self._ahead.put(step)
-            raise step
-        if step is None:
+        if isinstance(chunk, BaseException):
+            self._ahead.put(chunk)
+            raise chunk
+        if chunk is None:
             self.finished, self._fraction_done = True, 1.0
             self._label_order.finish()
             return None
-        batch, self._state, self._fraction_done = step
+        batch, self._state, self._fraction_done = chunk
         self._label_order.add(batch)
         return batch
 
@@ -108,7 +108,7 @@ class FileSource:
         resume: State | None,
         options: SourceOptions,
         on_failure: contextlib.ExitStack,
-    ) -> Reader:
+    ) -> FormatReader:
         if self._kind == "Parquet file":
             reader = ParquetReader(path, self.decoder, resume)
             on_failure.callback(reader.close)
@@ -123,18 +123,18 @@ class FileSource:
         on_failure.callback(source.close)
         return TextReader(source, self.decoder, resume, options.separator)
 
-    def _read_ahead(self, steps: Iterator[Step | None]) -> None:
+    def _read_ahead(self, chunks: Iterator[Chunk | None]) -> None:
         try:
-            for step in steps:
-                if step:
-                    self._hand_over(step)
+            for chunk in chunks:
+                if chunk:
+                    self._hand_over(chunk)
                 if self._closing.is_set():
                     return
             self._hand_over(None)
         except BaseException as error:  # A panic in Polars is no Exception.
             self._hand_over(error)
 
-    def _hand_over(self, item: Step | BaseException | None) -> None:
+    def _hand_over(self, item: Chunk | BaseException | None) -> None:
         while not self._closing.is_set():
             with contextlib.suppress(queue.Full):
                 return self._ahead.put(item, timeout=POLL_SECONDS)

@@ -10,17 +10,17 @@ import numpy as np
 
 from stream_logit.errors import StateError
 from stream_logit.persistence.archive import State
-from stream_logit.streams.contract import MAX_RECORD_BYTES, Batch, Reason, Reject
-from stream_logit.streams.decoding.draft import NOT_UTF8, TOO_LARGE
+from stream_logit.streams.contract import MAX_RECORD_BYTES, EventBatch, Reason, Reject
+from stream_logit.streams.decoding.batch_builder import NOT_UTF8, TOO_LARGE
 from stream_logit.streams.decoding.events import EventDecoder
-from stream_logit.streams.decoding.tables import PREVIEW_ROWS
+from stream_logit.streams.decoding.table_decoder import PREVIEW_ROWS
 from stream_logit.streams.files import splitting
+from stream_logit.streams.files.chunks import Chunk
 from stream_logit.streams.files.csv_layout import Layout, find_decimal, find_layout
 from stream_logit.streams.files.csv_rows import CsvRows
 from stream_logit.streams.files.formats import Format, detect_format
 from stream_logit.streams.files.inputs import FileInput, Input, replaced
 from stream_logit.streams.files.splitting import Records, split
-from stream_logit.streams.files.steps import Step
 
 CSV_BYTES, CSV_ROWS = 4 << 20, 50_000
 JSON_BYTES, JSON_ROWS = 1 << 20, 10_000
@@ -62,7 +62,7 @@ class TextReader:
             "decoder": self._decoder.state(),
         }
 
-    def steps(self) -> Iterator[Step | None]:
+    def chunks(self) -> Iterator[Chunk | None]:
         source = self._input
         preview = source.position == 0
         if preview:
@@ -129,7 +129,7 @@ class TextReader:
         types.decimal = types.decimal or find_decimal(body, layout, source.name, roles)
         return True
 
-    def _settle_open_line(self, line: State) -> Iterator[Step | None]:
+    def _settle_open_line(self, line: State) -> Iterator[Chunk | None]:
         """If the last line has grown, read it again, unless it already became an event."""
         source = self._input
         source.fill(SAMPLE_BYTES)
@@ -159,7 +159,7 @@ class TextReader:
             if len(source.buffer) == buffered:
                 return records
 
-    def _decode(self, records: Records, preview: bool) -> Step:
+    def _decode(self, records: Records, preview: bool) -> Chunk:
         source = self._input
         if self._csv:
             batch = self._csv.decode(records, preview=preview)
@@ -182,7 +182,7 @@ class TextReader:
         source.consume(end)
         return self._step(batch)
 
-    def _reject_line(self, reason: Reason, detail: str, *, used: bool) -> Iterator[Step | None]:
+    def _reject_line(self, reason: Reason, detail: str, *, used: bool) -> Iterator[Chunk | None]:
         """Reject the rest of the current line, without holding all of it in memory."""
         source = self._input
         batch = self._decoder.decode(source.name, [], [])
@@ -198,5 +198,5 @@ class TextReader:
             self._line, self._open_line = self._line + 1, None
         yield self._step(batch)
 
-    def _step(self, batch: Batch) -> Step:
-        return Step(batch, self.state(), self._input.fraction_done())
+    def _step(self, batch: EventBatch) -> Chunk:
+        return Chunk(batch, self.state(), self._input.fraction_done())

@@ -8,13 +8,13 @@ from stream_logit.persistence.archive import State
 
 
 @dataclass
-class Tally:
+class Counts:
     events: int = 0
     learned: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
     label_outcomes: Counter[str] = field(default_factory=Counter)
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "Counts") -> None:
         self.events += other.events
         self.learned += other.learned
         self.rejected.update(other.rejected)

@@ -5,10 +5,10 @@ import time
 
 import numpy as np
 
+from stream_logit.service.counts import Counts
 from stream_logit.service.intake import LABEL_WITHOUT_EVENT
 from stream_logit.service.pipeline import Result
 from stream_logit.service.settings import Settings
-from stream_logit.service.tally import Tally
 from stream_logit.streams.contract import Reason, Reject, Source
 
 _BURST = 200
@@ -19,20 +19,20 @@ _PATIENCE_SECONDS = 2.0
 log = logging.getLogger(__name__)
 
 
-class Complaints:
+class InputDiagnostics:
     def __init__(self, settings: Settings, source: Source) -> None:
         self._settings, self._source = settings, source
         self._allowance, self._checked_at = float(_BURST), time.monotonic()
         self._unlogged = 0
-        self._seen = Tally()
+        self._seen = Counts()
         self._first_reject: Reject | None = None
         self._first_record_at: float | None = None
         self._has_judged = False
         self._positives_only: int | None = 0
 
     def note(self, result: Result) -> None:
-        self._seen.add(result.tally)
-        if self._first_record_at is None and (result.tally.events or result.rejects):
+        self._seen.add(result.counts)
+        if self._first_record_at is None and (result.counts.events or result.rejects):
             self._first_record_at = time.monotonic()
         if result.rejects:
             self._first_reject = self._first_reject or result.rejects[0]

@@ -9,12 +9,12 @@ import polars as pl
 
 from stream_logit.errors import StreamLogitError
 from stream_logit.persistence.archive import State
-from stream_logit.streams.fuse import Fuse
+from stream_logit.streams.failure_latch import FailureLatch
+from stream_logit.streams.kafka.address import Address
+from stream_logit.streams.kafka.client import DELIVERY_SECONDS, KafkaError
+from stream_logit.streams.kafka.connecting import connect
+from stream_logit.streams.kafka.survey import OUTAGE_SECONDS, ensure_topic
 from stream_logit.streams.options import ClientSettings
-from stream_logit.streams.topics.address import Address
-from stream_logit.streams.topics.client import DELIVERY_SECONDS, KafkaError
-from stream_logit.streams.topics.connecting import connect
-from stream_logit.streams.topics.survey import OUTAGE_SECONDS, ensure_topic
 
 MAX_RECORDS_IN_FLIGHT = 20_000
 MAX_BYTES_IN_FLIGHT = 16 << 20
@@ -47,14 +47,14 @@ class TopicSink:
             ensure_topic(admin, self._topic, partitions)
         self._producer = client.producer()
         self._records = self._bytes = 0
-        self._fuse = Fuse(f"records did not reach the topic {self._topic!r}", KafkaError)
+        self._latch = FailureLatch(f"records did not reach the topic {self._topic!r}", KafkaError)
 
     def write(self, records: pl.DataFrame) -> None:
         self.send(keyed_records(records))
 
     def send(self, messages: Iterable[tuple[bytes | None, bytes]]) -> None:
         """Send (key, value) pairs, waiting whenever too many are in flight."""
-        with self._fuse.guard():
+        with self._latch.guard():
             for key, value in messages:
                 self._producer.send(self._topic, key, value)
                 self._records += 1
@@ -63,7 +63,7 @@ class TopicSink:
                     self._await_delivery()
 
     def commit(self) -> State:
-        with self._fuse.guard():
+        with self._latch.guard():
             self._await_delivery()
         return {}
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from stream_logit.errors import StreamLogitError
-from stream_logit.streams.topics.client import Admin, KafkaError, Partition, Topic
+from stream_logit.streams.kafka.client import Admin, KafkaError, Partition, Topic
 
 REFRESH_SECONDS = 1.0
 OUTAGE_SECONDS = 4.0

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from stream_logit.streams.contract import MAX_RECORD_BYTES, Batch, Reason, Reject
+from stream_logit.streams.contract import MAX_RECORD_BYTES, EventBatch, Reason, Reject
 
 TOO_LARGE = f"the record is larger than {MAX_RECORD_BYTES >> 20} MiB"
 NOT_UTF8 = "the record is not UTF-8"
@@ -22,7 +22,7 @@ class BadRecordError(ValueError):
         self.reason = reason
 
 
-class Draft:
+class BatchBuilder:
     def __init__(self, partition: str, offsets: Sequence[int] | NDArray[np.int64]) -> None:
         self._partition = partition
         self._offsets = np.asarray(offsets, np.int64)
@@ -71,7 +71,7 @@ class Draft:
         events: list[dict[str, Any]] | pl.DataFrame,
         labels: NDArray[np.float64] | list[str | None],
         record_of: Callable[[int], bytes],
-    ) -> Batch:
+    ) -> EventBatch:
         columns = [self._offsets, events, labels, self.ids, self._weights, self._times]
         rejects = [
             Reject(self._partition, int(self._offsets[row]), reason.value, detail, record_of(row))
@@ -80,7 +80,7 @@ class Draft:
         good = np.ones(len(self._offsets), np.bool_)
         good[list(self._faults)] = False
         kept: list[Any] = [_keep(column, good) for column in columns] if rejects else columns
-        batch = Batch(self._partition, *kept)
+        batch = EventBatch(self._partition, *kept)
         batch.rejects = rejects
         return batch
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from stream_logit.streams.topics.client import KafkaError, Member, Partition
+from stream_logit.streams.kafka.client import KafkaError, Member, Partition
 
 _POLL_SECONDS = 0.2
 

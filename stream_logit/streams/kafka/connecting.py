@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stream_logit.errors import StreamLogitError
+from stream_logit.streams.kafka.client import Client, KafkaError
 from stream_logit.streams.options import ClientSettings
-from stream_logit.streams.topics.client import Client, KafkaError
 
 _SECRET_NAME = re.compile(r"pass|secret|key|token|jaas|proxy|oauth", re.IGNORECASE)
 _OURS_ALONE = {"auto.offset.reset": "--start and --skip-gaps", "enable.auto.commit": "--state"}
@@ -18,11 +18,11 @@ def connect(servers: Sequence[str], settings: ClientSettings) -> Client:
             raise StreamLogitError(f"--kafka-setting cannot change {name}; use {instead}")
     _check_tls_files(settings)
     if settings.library == "kafka-python":
-        from stream_logit.streams.topics.kafka_python import KafkaPythonClient
+        from stream_logit.streams.kafka.kafka_python import KafkaPythonClient
 
         return KafkaPythonClient(servers, settings)
     try:
-        from stream_logit.streams.topics.confluent import ConfluentClient
+        from stream_logit.streams.kafka.confluent import ConfluentClient
     except ImportError:
         raise StreamLogitError(
             "--kafka-client confluent needs its library: pip install confluent-kafka"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 
-from stream_logit.streams.topics.client import (
+from stream_logit.streams.kafka.client import (
     CONNECT_SECONDS,
     LARGEST_MESSAGE_BYTES,
     SESSION_SECONDS,
@@ -19,7 +19,7 @@ from stream_logit.streams.topics.client import (
 )
 
 if TYPE_CHECKING:
-    from stream_logit.streams.topics.kafka_python import KafkaPythonClient
+    from stream_logit.streams.kafka.kafka_python import KafkaPythonClient
 
 
 class KafkaPythonMember(ConsumerRebalanceListener):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from stream_logit.errors import StateError
 from stream_logit.persistence import archive
-from stream_logit.service.waiting import (
+from stream_logit.service.join.entries import (
     Changes,
     Entry,
     current,

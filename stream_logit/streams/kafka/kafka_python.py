@@ -11,8 +11,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import OffsetSpec
 
 from stream_logit.errors import StreamLogitError
-from stream_logit.streams.options import ClientSettings
-from stream_logit.streams.topics.client import (
+from stream_logit.streams.kafka.client import (
     CONNECT_SECONDS,
     DELIVERY_SECONDS,
     FETCH_WAIT_MS,
@@ -23,9 +22,10 @@ from stream_logit.streams.topics.client import (
     Partition,
     Topic,
 )
-from stream_logit.streams.topics.connecting import cannot_connect, redact
-from stream_logit.streams.topics.kafka_python_group import KafkaPythonMember, KafkaPythonTransactor
-from stream_logit.streams.topics.kafka_python_log import connection_failures, most_telling
+from stream_logit.streams.kafka.connecting import cannot_connect, redact
+from stream_logit.streams.kafka.kafka_python_group import KafkaPythonMember, KafkaPythonTransactor
+from stream_logit.streams.kafka.kafka_python_log import connection_failures, most_telling
+from stream_logit.streams.options import ClientSettings
 
 _DEFAULTS = KafkaAdminClient.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
 _DEFAULTS |= KafkaProducer.DEFAULT_CONFIG

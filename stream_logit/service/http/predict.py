@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from stream_logit.service.board import Scorer
+from stream_logit.service.published import Scorer
 from stream_logit.service.score_table import score_columns
 
 MAX_BODY_BYTES = 8 << 20

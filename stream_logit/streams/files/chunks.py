@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 from stream_logit.persistence.archive import State
-from stream_logit.streams.contract import Batch
+from stream_logit.streams.contract import EventBatch
 
 
-class Step(NamedTuple):
-    batch: Batch
+class Chunk(NamedTuple):
+    batch: EventBatch
     state: State
     """Where to go on after this batch."""
     fraction_done: float | None
 
 
-class Reader(Protocol):
-    def steps(self) -> Iterator[Step | None]:
+class FormatReader(Protocol):
+    def chunks(self) -> Iterator[Chunk | None]:
         """Ends with the file. It yields None rather than wait long."""
 
     def state(self) -> State: ...

@@ -15,8 +15,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec
 from confluent_kafka.cimpl import NewTopic
 
 from stream_logit.errors import StreamLogitError
-from stream_logit.streams.options import ClientSettings
-from stream_logit.streams.topics.client import (
+from stream_logit.streams.kafka.client import (
     CONNECT_SECONDS,
     DELIVERY_SECONDS,
     FETCH_WAIT_MS,
@@ -27,8 +26,9 @@ from stream_logit.streams.topics.client import (
     Partition,
     Topic,
 )
-from stream_logit.streams.topics.confluent_group import ConfluentMember, ConfluentTransactor
-from stream_logit.streams.topics.connecting import cannot_connect, redact
+from stream_logit.streams.kafka.confluent_group import ConfluentMember, ConfluentTransactor
+from stream_logit.streams.kafka.connecting import cannot_connect, redact
+from stream_logit.streams.options import ClientSettings
 
 _BATCH = 5000
 _HARMLESS = (Code.UNKNOWN_TOPIC_OR_PART, Code._UNKNOWN_PARTITION, Code._TRANSPORT)

@@ -8,8 +8,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 
-from stream_logit.service.board import Board
-from stream_logit.service.dashboard.view import view
+from stream_logit.service.http.dashboard.view import view
+from stream_logit.service.published import PublishedState
 
 _CHART_LIBRARY = "plotly.min.js"
 _HEADERS = {
@@ -23,7 +23,7 @@ _HEADERS = {
 }
 
 
-def dashboard_routes(board: Board) -> list[Route]:
+def dashboard_routes(published: PublishedState) -> list[Route]:
     own_files = StaticFiles(directory=Path(__file__).with_name("static"))
     plotly_files = StaticFiles(packages=[("plotly", "package_data")])  # Found, not imported.
 
@@ -35,7 +35,7 @@ def dashboard_routes(board: Board) -> list[Route]:
         return response
 
     def data(_: Request) -> Response:
-        if not (snapshot := board.snapshot()):
+        if not (snapshot := published.snapshot()):
             return JSONResponse({"starting": True}, headers=_HEADERS)
         body = msgspec.json.encode(view(snapshot))  # It writes NaN and infinity as null.
         return Response(body, headers=_HEADERS, media_type="application/json")

@@ -4,8 +4,8 @@ import time
 from collections.abc import Mapping
 
 from stream_logit.persistence.archive import State
-from stream_logit.streams.topics.client import Fetched, Partition
-from stream_logit.streams.topics.source import KIND, TopicSource
+from stream_logit.streams.kafka.client import Fetched, Partition
+from stream_logit.streams.kafka.source import KIND, TopicSource
 
 
 class TopicShare(TopicSource):

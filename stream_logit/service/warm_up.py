@@ -15,20 +15,20 @@ _LABELS = [0, 1, 0, 1]
 log = logging.getLogger(__name__)
 
 
-def rehearse(model: Learner[Any], *, explains: bool, merges: bool) -> None:
+def warm_up(model: Learner[Any], *, explains: bool, merges: bool) -> None:
     message = "compiling the kernels, which takes about 20 seconds on the first run only"
     notice = threading.Timer(_PATIENCE_SECONDS, log.info, [message])
     notice.start()
     try:
-        stand_in = model.clone()
-        monitor = Monitor(stand_in)
-        monitor.observe(stand_in.score_and_learn(_EVENTS, _LABELS))
+        blank = model.clone()
+        monitor = Monitor(blank)
+        monitor.observe(blank.score_and_learn(_EVENTS, _LABELS))
         monitor.snapshot(Progress(""))
         if explains:
-            stand_in.explain_one(_EVENTS[0])
+            blank.explain_one(_EVENTS[0])
         if merges:
             from stream_logit.models.merging import merge
 
-            merge([stand_in])  # type: ignore[type-var]
+            merge([blank])  # type: ignore[type-var]
     finally:
         notice.cancel()

@@ -14,10 +14,10 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from stream_logit.errors import StreamLogitError
-from stream_logit.service import metrics
-from stream_logit.service.board import Board
-from stream_logit.service.dashboard.routes import dashboard_routes
-from stream_logit.service.predict import MAX_BODY_BYTES, RequestError, predict
+from stream_logit.service.http import metrics
+from stream_logit.service.http.dashboard.routes import dashboard_routes
+from stream_logit.service.http.predict import MAX_BODY_BYTES, RequestError, predict
+from stream_logit.service.published import PublishedState
 
 USUAL_PORT = 8000
 MAX_CONNECTIONS = 1_000
@@ -25,26 +25,26 @@ _QUICK_BODY_BYTES = 16 << 10
 _STARTING = "the service is starting"
 
 
-def application(board: Board) -> Starlette:
+def application(published: PublishedState) -> Starlette:
     def scrape(_: Request) -> Response:
-        if not (snapshot := board.snapshot()):
+        if not (snapshot := published.snapshot()):
             return _error(503, _STARTING)
         return Response(metrics.render(snapshot), headers={"content-type": metrics.CONTENT_TYPE})
 
     async def healthz(_: Request) -> Response:
         return (
             _error(503, "the loop is stuck")
-            if board.is_stuck
+            if published.is_stuck
             else JSONResponse({"status": "alive"})
         )
 
     async def readyz(_: Request) -> Response:
-        snapshot = board.snapshot()
+        snapshot = published.snapshot()
         problem = snapshot.progress.problem if snapshot else _STARTING
         return _error(503, problem) if problem else JSONResponse({"status": "ready"})
 
     async def score(request: Request) -> Response:
-        if not (scorer := board.scorer):
+        if not (scorer := published.scorer):
             return _error(503, _STARTING)
         explain = request.query_params.get("explain", "no").lower() not in ("0", "false", "no")
         try:
@@ -63,16 +63,16 @@ def application(board: Board) -> Starlette:
             Route("/metrics", scrape),
             Route("/healthz", healthz),
             Route("/readyz", readyz),
-            *dashboard_routes(board),
+            *dashboard_routes(published),
         ]
     )
 
 
 @contextmanager
-def serving(board: Board, host: str, port: int | None) -> Iterator[str]:
+def serving(published: PublishedState, host: str, port: int | None) -> Iterator[str]:
     """Yield the server's URL. Without a port, it takes the usual one or else any that is free."""
     config = uvicorn.Config(
-        application(board),
+        application(published),
         log_config=None,
         log_level="error",
         access_log=False,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from confluent_kafka import TopicPartition
 
-from stream_logit.streams.topics.client import (
+from stream_logit.streams.kafka.client import (
     CONNECT_SECONDS,
     LARGEST_MESSAGE_BYTES,
     SESSION_SECONDS,
@@ -16,7 +16,7 @@ from stream_logit.streams.topics.client import (
 )
 
 if TYPE_CHECKING:
-    from stream_logit.streams.topics.confluent import ConfluentClient
+    from stream_logit.streams.kafka.confluent import ConfluentClient
 
 
 class ConfluentMember:

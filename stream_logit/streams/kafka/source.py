@@ -7,19 +7,19 @@ from collections import deque
 
 from stream_logit.errors import StateError
 from stream_logit.persistence.archive import State
-from stream_logit.streams.contract import POLL_SECONDS, Batch, Fields
+from stream_logit.streams.contract import POLL_SECONDS, EventBatch, Fields
 from stream_logit.streams.decoding.events import EventDecoder
-from stream_logit.streams.options import SourceOptions
-from stream_logit.streams.topics.address import Address
-from stream_logit.streams.topics.client import (
+from stream_logit.streams.kafka.address import Address
+from stream_logit.streams.kafka.client import (
     Consumer,
     Fetched,
     KafkaError,
     OutOfRangeError,
     Partition,
 )
-from stream_logit.streams.topics.connecting import connect
-from stream_logit.streams.topics.survey import Survey, Watcher, patiently, require_topics, survey
+from stream_logit.streams.kafka.connecting import connect
+from stream_logit.streams.kafka.survey import Survey, Watcher, patiently, require_topics, survey
+from stream_logit.streams.options import SourceOptions
 
 KIND = "Kafka topic"
 _AFRESH = "start afresh with another --state folder"
@@ -74,7 +74,7 @@ class TopicSource:
         """The end is where the topics ended when they were opened."""
         return self._options.exit_at_end and not self._left_to_read()
 
-    def poll(self, seconds: float = POLL_SECONDS) -> Batch | None:
+    def poll(self, seconds: float = POLL_SECONDS) -> EventBatch | None:
         if not self._fetched:
             self._fetch(seconds)
         if not self._fetched:

@@ -16,12 +16,12 @@ class Kind(StrEnum):
 
 
 class Look(IntEnum):
-    """What one value looks like on its own, as an index into a Tally."""
+    """What one value looks like on its own, as an index into `Votes`."""
 
     NUMBER, WORD, CODE, MOMENT, DAY_FIRST, MONTH_FIRST, EITHER_FIRST = range(7)
 
 
-class Tally(NamedTuple):
+class Votes(NamedTuple):
     """How many of a field's first values had each look."""
 
     numbers: int = 0

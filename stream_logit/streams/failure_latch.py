@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from stream_logit.errors import StreamLogitError
 
 
-class Fuse:
+class FailureLatch:
     def __init__(self, outcome: str, *causes: type[Exception]) -> None:
         self._outcome, self._causes = outcome, causes
         self._failure: str | None = None

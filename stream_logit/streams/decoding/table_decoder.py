@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from stream_logit.errors import StreamLogitError
-from stream_logit.streams.contract import Batch, Reason
-from stream_logit.streams.decoding.draft import Draft, about
+from stream_logit.streams.contract import EventBatch, Reason
+from stream_logit.streams.decoding.batch_builder import BatchBuilder, about
 from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.decoding.field_types import NOT_FINITE, ORDER_IN_DOUBT
 from stream_logit.streams.decoding.roles import Role
@@ -24,7 +24,7 @@ from stream_logit.streams.decoding.spelling import (
     ZERO_DECIMALS,
     as_text,
 )
-from stream_logit.streams.decoding.tally import Kind, Look, look_of
+from stream_logit.streams.decoding.type_votes import Kind, Look, look_of
 
 PREVIEW_ROWS = 1000
 
@@ -32,17 +32,17 @@ PREVIEW_ROWS = 1000
 class TableDecoder:
     """Decodes one table. With `preview`, all its rows vote before the first is read."""
 
-    def __init__(self, decoder: EventDecoder, draft: Draft, *, preview: bool) -> None:
+    def __init__(self, decoder: EventDecoder, builder: BatchBuilder, *, preview: bool) -> None:
         self._decoder = decoder
         self._types = decoder.types
-        self._draft = draft
+        self._draft = builder
         self._preview = preview
 
     def decode(
         self, table: list[pl.Series], height: int, record_of: Callable[[int], bytes]
-    ) -> Batch:
+    ) -> EventBatch:
         self._decoder.note_fields([column.name for column in table])
-        draft, features = self._draft, []
+        builder, features = self._draft, []
         labels = pl.repeat(None, height, dtype=pl.String, eager=True)
         for column in table:
             role = self._decoder.roles.of(column.name)
@@ -56,13 +56,13 @@ class TableDecoder:
                 case Role.LABEL:
                     labels = column
                 case Role.ID:
-                    draft.ids = _as_text(column).alias("id")
+                    builder.ids = _as_text(column).alias("id")
                 case Role.WEIGHT:
                     weights = self._numbers(column, self._types.read_number, Reason.BAD_WEIGHT)
-                    draft.set_weights(weights.to_numpy())
+                    builder.set_weights(weights.to_numpy())
                 case Role.TIME:
-                    draft.set_times(self._times(column).to_numpy())
-        return draft.finish(_events(features, height), self._labels(labels), record_of)
+                    builder.set_times(self._times(column).to_numpy())
+        return builder.finish(_events(features, height), self._labels(labels), record_of)
 
     def _feature(self, column: pl.Series) -> pl.Series:
         name, types = column.name, self._types
@@ -75,18 +75,18 @@ class TableDecoder:
         if column.dtype != pl.String:
             return column
         column = _without(column, NEVER_A_CATEGORY)
-        votes = self._needs_votes(column)
-        read = partial(types.read, name, vote=votes)
-        if votes or not any(types.tally(name)):
+        is_voting = self._needs_votes(column)
+        read = partial(types.read, name, vote=is_voting)
+        if is_voting or not any(types.votes(name)):
             return self._one_by_one(column, read, Reason.BAD_VALUE)
-        if types.tally(name).kind is Kind.TEXT:
+        if types.votes(name).kind is Kind.TEXT:
             return column
         return self._numbers(column, read, Reason.BAD_VALUE)
 
     def _times(self, column: pl.Series) -> pl.Series:
-        votes = column.dtype == pl.String and self._needs_votes(column)
-        read = partial(self._types.read_moment, column.name, vote=votes)
-        read_column = self._one_by_one if votes else self._numbers
+        is_voting = column.dtype == pl.String and self._needs_votes(column)
+        read = partial(self._types.read_moment, column.name, vote=is_voting)
+        read_column = self._one_by_one if is_voting else self._numbers
         return read_column(column, read, Reason.BAD_TIME)
 
     def _needs_votes(self, column: pl.Series) -> bool:
@@ -95,7 +95,7 @@ class TableDecoder:
             return self._types.takes_votes(column.name)
         cells = column.drop_nulls().to_list()
         self._types.preview(column.name, cells)
-        if self._types.tally(column.name).order_in_doubt:
+        if self._types.votes(column.name).order_in_doubt:
             doubtful = next((cell for cell in cells if look_of(cell) is Look.EITHER_FIRST), "it")
             raise StreamLogitError(about(column.name, f"{doubtful!r} {ORDER_IN_DOUBT}"))
         return False
@@ -104,7 +104,7 @@ class TableDecoder:
         self, column: pl.Series, read: Callable[[str], Any], reason: Reason
     ) -> pl.Series:
         """For a column whose type may change from one row to the next."""
-        if self._types.tally(column.name).kind is Kind.NUMBER and _all_missing(column):
+        if self._types.votes(column.name).kind is Kind.NUMBER and _all_missing(column):
             return pl.repeat(None, len(column), dtype=pl.Float64, eager=True).alias(column.name)
         rows, values = self._read_cells(column, read, reason)
         cells = np.full(len(column), None)

@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from stream_logit.service.waiting import Changes, Entry, Stage
+from stream_logit.service.join.entries import Changes, Entry, Stage
 
 REMEMBERED_IDS = 500_000
 """How many ids are known after their wait is over, to tell a repeat or a late label."""
@@ -27,7 +27,7 @@ OUTCOMES = (
 Queue = list[tuple[float, int, str]]
 
 
-class Lesson(NamedTuple):
+class Example(NamedTuple):
     """An event whose turn to be learned has come."""
 
     entry: Entry
@@ -121,10 +121,10 @@ class Join:
             self.waiting -= entry.stage == Stage.WAITING
             self._forget(entry)
 
-    def due(self, now: float) -> list[Lesson]:
+    def due(self, now: float) -> list[Example]:
         """Let time pass."""
         self._now = now
-        lessons = self._labelled_by(now) if self._labelled else []
+        examples = self._labelled_by(now) if self._labelled else []
         while self._deadlines and self._deadlines[0][0] < now:
             if not (entry := self._pop(self._deadlines)):
                 continue
@@ -133,16 +133,16 @@ class Join:
                 self.early -= 1
                 self._forget(entry)
             elif entry.label is not None:
-                lessons.append(self._settle(entry, Stage.LEARNED, entry.label))
+                examples.append(self._settle(entry, Stage.LEARNED, entry.label))
             elif self._silence_is_negative:
                 self.outcomes["negative"] += 1
-                lessons.append(self._settle(entry, Stage.EXPIRED, 0.0))
+                examples.append(self._settle(entry, Stage.EXPIRED, 0.0))
             else:
                 self.outcomes["expired"] += 1
                 self._settle(entry, Stage.EXPIRED, math.nan)
-        return lessons
+        return examples
 
-    def catch_up(self, now: float) -> list[Lesson]:
+    def catch_up(self, now: float) -> list[Example]:
         """There are no more events for now, so labels that were read ahead need not hold back."""
         undated, self._undated = (self._undated, []) if now > -math.inf else ([], self._undated)
         for entry in undated:
@@ -171,14 +171,14 @@ class Join:
             self._queue_labelled(entry)
         self.outcomes[outcome] += 1
 
-    def _labelled_by(self, now: float) -> list[Lesson]:
-        lessons = []
+    def _labelled_by(self, now: float) -> list[Example]:
+        examples = []
         while self._labelled and self._labelled[0][0] <= now:
             if (entry := self._pop(self._labelled)) and entry.label is not None:
-                lessons.append(self._settle(entry, Stage.LEARNED, entry.label))
-        return lessons
+                examples.append(self._settle(entry, Stage.LEARNED, entry.label))
+        return examples
 
-    def _settle(self, entry: Entry, stage: Stage, label: float | str) -> Lesson:
+    def _settle(self, entry: Entry, stage: Stage, label: float | str) -> Example:
         """The id stays known, without its event."""
         self.waiting -= 1
         self._put(
@@ -186,7 +186,7 @@ class Join:
                 entry.id, stage, entry.partition, entry.offset, 0, entry.deadline, label=entry.label
             )
         )
-        return Lesson(entry, label)
+        return Example(entry, label)
 
     def _put(self, entry: Entry) -> None:
         self._turn = entry.turn = self._turn + 1

@@ -15,18 +15,18 @@ from stream_logit.service.group.ledger import Increment, Ledger
 from stream_logit.service.group.model_log import ModelLog
 from stream_logit.service.settings import Settings
 from stream_logit.streams.contract import POLL_SECONDS
-from stream_logit.streams.topics.address import Address, is_kafka
-from stream_logit.streams.topics.client import (
+from stream_logit.streams.kafka.address import Address, is_kafka
+from stream_logit.streams.kafka.client import (
     KafkaError,
     Message,
     OutOfRangeError,
     Partition,
     Transactor,
 )
-from stream_logit.streams.topics.connecting import connect
-from stream_logit.streams.topics.reading import PATIENCE_SECONDS
-from stream_logit.streams.topics.sink import keyed_records, only_topic
-from stream_logit.streams.topics.survey import ensure_topic, require_topics
+from stream_logit.streams.kafka.connecting import connect
+from stream_logit.streams.kafka.reading import PATIENCE_SECONDS
+from stream_logit.streams.kafka.sink import keyed_records, only_topic
+from stream_logit.streams.kafka.survey import ensure_topic, require_topics
 
 
 def check_group(settings: Settings) -> None:
@@ -45,7 +45,7 @@ def check_group(settings: Settings) -> None:
         )
 
 
-class Link:
+class GroupConnection:
     """Holds the group's ledger, and commits to it."""
 
     def __init__(self, settings: Settings, resources: ExitStack) -> None:

@@ -19,28 +19,28 @@ class Scorer(NamedTuple):
     decoder: Decoder
 
 
-class Board:
+class PublishedState:
     def __init__(self) -> None:
         self.scorer: Scorer | None = None
         self._snapshot: Snapshot | None = None
-        self._beat_at = time.monotonic()
+        self._heartbeat_at = time.monotonic()
 
     def publish(self, snapshot: Snapshot, model: Learner[Any], decoder: Decoder) -> None:
         if not self.scorer or self.scorer.model.n_learned != model.n_learned:
             self.scorer = Scorer(model.copy(), decoder)
         self._snapshot = snapshot
-        self.beat()
+        self.heartbeat()
 
-    def beat(self) -> None:
-        self._beat_at = time.monotonic()
+    def heartbeat(self) -> None:
+        self._heartbeat_at = time.monotonic()
 
     @property
     def is_stuck(self) -> bool:
-        return time.monotonic() - self._beat_at > STUCK_SECONDS
+        return time.monotonic() - self._heartbeat_at > STUCK_SECONDS
 
     def snapshot(self) -> Snapshot | None:
         """The latest, or None while starting. A loop that is held up cannot say so itself."""
-        snapshot, silence = self._snapshot, time.monotonic() - self._beat_at
+        snapshot, silence = self._snapshot, time.monotonic() - self._heartbeat_at
         if snapshot is None or silence < HELD_UP_SECONDS:
             return snapshot
         problem = f"no progress for {silence:.0f} seconds; an output or Kafka may not be answering"

@@ -1,0 +1,1 @@
+"""Metrics, predictions, probes and the dashboard."""

@@ -1,0 +1,1 @@
+"""Joining events and their late labels."""
