@@ -10,6 +10,7 @@ import click
 
 from stream_logit.cli import logs, options
 from stream_logit.errors import StreamLogitError
+from stream_logit.service.stopping import stop_request
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +48,10 @@ def demo(**given: Any) -> None:
     any that is free.
     """
     logs.configure(given["log_format"])
-    from stream_logit.cli.demo import run_demo
+    with stop_request() as stop:
+        from stream_logit.cli.demo import run_demo
 
-    run_demo(given)
+        run_demo(given, stop)
 
 
 @commands.command()
@@ -70,9 +72,10 @@ def run(**given: Any) -> None:
     """
     logs.configure(given["log_format"])
     options.warn_of_mistyped_variables()
-    from stream_logit.cli.running import run_source
+    with stop_request() as stop:
+        from stream_logit.cli.running import run_source
 
-    run_source(given)
+        run_source(given, stop)
 
 
 @commands.command()

@@ -13,8 +13,10 @@ from stream_logit.errors import StreamLogitError
 from stream_logit.persistence.archive import State
 from stream_logit.service import loop
 from stream_logit.service.lone_worker import LoneWorker
-from stream_logit.service.published import PublishedState
+from stream_logit.service.published import PublishedState, logging_problems
 from stream_logit.service.settings import Settings, starting_model
+from stream_logit.service.stopping import StopRequest
+from stream_logit.service.warm_up import warm_up
 from stream_logit.service.worker import Worker
 from stream_logit.streams.contract import Fields
 from stream_logit.streams.kafka.address import Address, is_kafka
@@ -22,7 +24,7 @@ from stream_logit.streams.kafka.address import Address, is_kafka
 log = logging.getLogger(__name__)
 
 
-def run_source(given: Given) -> None:
+def run_source(given: Given, stop: StopRequest) -> None:
     settings = _settings(given)
 
     def start(resources: ExitStack) -> Worker:
@@ -30,41 +32,54 @@ def run_source(given: Given) -> None:
             return LoneWorker(settings, resources)
         from stream_logit.service.group.worker import GroupWorker
 
-        return GroupWorker(settings, resources)
+        return GroupWorker(settings, resources, stop)
 
     is_served = given["port"] is not None or is_kafka(settings.source)
-    summary = run_worker(start, given, is_served=is_served)
+    summary = run_worker(start, given, stop, is_served=is_served)
     if summary["rejected"] and not summary["events"]:
         sys.exit(1)
 
 
-def run_worker(start: Callable[[ExitStack], Worker], given: Given, *, is_served: bool) -> State:
+def run_worker(
+    start: Callable[[ExitStack], Worker], given: Given, stop: StopRequest, *, is_served: bool
+) -> State:
     with ExitStack() as resources:
-        published = PublishedState() if is_served else None
-        if published:
+        published = PublishedState()
+        if is_served:
             from stream_logit.service.http.server import serving
 
             url = resources.enter_context(serving(published, given["host"], given["port"]))
         worker = start(resources)
+        settings, published.current_lag = worker.settings, worker.lag
+        shows_scores = "-" in (settings.output, settings.dead_letter)
+        stop.before_early_exit = lambda: _print(worker.summary(), given, shows_scores)
         if worker.counts.events:
             log.info(
-                "going on after %s events, from %s",
-                f"{worker.counts.events:,}",
-                worker.settings.state,
+                "going on after %s events, from %s", f"{worker.counts.events:,}", settings.state
             )
-        if published:
+        if is_served:
             log.info("dashboard at %s/ and metrics at %s/metrics", url, url)
+        warm_up(worker.model, explains=is_served, merges=settings.group is not None)
+        stop.start_work()
+
         is_watched = sys.stderr.isatty() and given["log_format"] == "text"
-        shows_scores = "-" in (worker.settings.output, worker.settings.dead_letter)
         show = None
         if is_watched and not (shows_scores and sys.stdout.isatty()):
             show = resources.enter_context(display.progress())
-        summary = loop.run(worker, published, show)
-    if given["json"]:
-        print(json.dumps(summary))
-    else:
-        print(display.closing_summary(summary), file=sys.stderr if shows_scores else sys.stdout)
+        is_published = is_served or is_kafka(settings.labels or "")
+        if is_published:
+            resources.enter_context(logging_problems(published))
+        summary = loop.run(worker, stop, published if is_published else None, show)
+    _print(summary, given, shows_scores)
     return summary
+
+
+def _print(summary: State, given: Given, shows_scores: bool) -> None:
+    if given["json"]:
+        print(json.dumps(summary), flush=True)
+    else:
+        file = sys.stderr if shows_scores else sys.stdout
+        print(display.closing_summary(summary), file=file, flush=True)
 
 
 def _settings(given: Given) -> Settings:

@@ -40,6 +40,9 @@ class SimulatedSource:
     def lag(self) -> dict[str, int]:
         return {NAME: self._feed.backlog}
 
+    def backlog(self) -> float:
+        return self._feed.backlog
+
     def fraction_done(self) -> float | None:
         return self._feed.fraction_done()
 

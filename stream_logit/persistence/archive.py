@@ -25,8 +25,8 @@ State = dict[str, Any]
 FORMAT_VERSION = 2
 """From 2 on, each part has a version of its own, which a reader of 1 would not check."""
 
-_SIGNATURE = b"stream_logit"
-_HEADER = struct.Struct(f"<{len(_SIGNATURE)}sI32sQ")
+SIGNATURE = b"stream_logit"
+_HEADER = struct.Struct(f"<{len(SIGNATURE)}sI32sQ")
 _ARRAY = "\0array"
 
 
@@ -56,12 +56,12 @@ def _pieces(state: State) -> list[bytes | memoryview]:
     digest = hashlib.sha256(tree)
     for piece in arrays:
         digest.update(piece)
-    return [_HEADER.pack(_SIGNATURE, FORMAT_VERSION, digest.digest(), len(tree)), tree, *arrays]
+    return [_HEADER.pack(SIGNATURE, FORMAT_VERSION, digest.digest(), len(tree)), tree, *arrays]
 
 
 def from_bytes(data: bytes, origin: object) -> State:
     """Decode `data`, which came from the file or topic that `origin` names."""
-    if len(data) < _HEADER.size or not data.startswith(_SIGNATURE):
+    if len(data) < _HEADER.size or not data.startswith(SIGNATURE):
         raise StateError(f"{origin} is damaged, or is not a stream_logit file")
     _, version, digest, tree_size = _HEADER.unpack_from(data)
     if version > FORMAT_VERSION:

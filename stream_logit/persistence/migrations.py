@@ -6,6 +6,7 @@ and leaves its argument unchanged. A part within another, such as the model in a
 own version and is migrated when it is read.
 """
 
+import math
 from collections.abc import Callable
 from typing import Literal
 
@@ -28,14 +29,47 @@ def _rename_tally(state: State) -> State:
     return {"counts" if key == "tally" else key: value for key, value in state.items()}
 
 
+def _keep_last_records(state: State) -> State:
+    """A position in a topic was an offset alone."""
+    state = dict(state)
+    for name in ("source", "labels"):
+        if "topics" in state.get(name, {}):
+            topics = {
+                topic: {"id": was["id"], "positions": [{"offset": at} for at in was["offsets"]]}
+                for topic, was in state[name]["topics"].items()
+            }
+            state[name] = state[name] | {"topics": topics}
+    return state
+
+
+def _keep_one_event_time(state: State) -> State:
+    """The event clock had a time for each partition, as they were not merged."""
+    if "reached" not in (clock := state.get("clock", {})):
+        return state
+    is_one = len(clock["reached"]) == 1
+    now = max(clock["now"], *clock["reached"].values()) if is_one else clock["now"]
+    return state | {"clock": {"now": now, "leap": min(clock["leaps"].values(), default=-math.inf)}}
+
+
+def _add_claims(state: State) -> State:
+    """An output file was not claimed."""
+    sinks = (name for name in ("output", "dead_letter") if name in state)
+    return state | {name: state[name] | {"claim": None} for name in sinks}
+
+
+def _add_positions(state: State) -> State:
+    """A group's positions were only in its committed offsets."""
+    return state | {"positions": None}
+
+
 MIGRATIONS: dict[Part, list[Callable[[State], State]]] = {
     "model": [],
     "evidence": [],
     "monitor": [],
     "waiting": [_name_waiting_fields],
-    "checkpoint": [_rename_tally],
-    "snapshot": [_rename_tally],
-    "increment": [_rename_tally],
+    "checkpoint": [_rename_tally, _keep_last_records, _keep_one_event_time, _add_claims],
+    "snapshot": [_rename_tally, _add_positions],
+    "increment": [_rename_tally, _add_positions],
 }
 
 

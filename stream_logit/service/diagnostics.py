@@ -36,7 +36,7 @@ class InputDiagnostics:
             self._first_record_at = time.monotonic()
         if result.rejects:
             self._first_reject = self._first_reject or result.rejects[0]
-            self._log_rejects(result.rejects)
+            self.log_rejects(result.rejects)
         self._note_labels(result.scores.targets)
 
     def _note_labels(self, targets: np.ndarray) -> None:
@@ -83,7 +83,7 @@ class InputDiagnostics:
                 fields,
             )
 
-    def _log_rejects(self, rejects: list[Reject]) -> None:
+    def log_rejects(self, rejects: list[Reject]) -> None:
         now = time.monotonic()
         earned = (now - self._checked_at) * _LINES_PER_SECOND
         self._allowance, self._checked_at = min(self._allowance + earned, _BURST), now

@@ -11,7 +11,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stream_logit.models.kernels.state import Floats
-from stream_logit.service.join.entries import Entry
+from stream_logit.persistence.archive import State
+from stream_logit.service.join.entries import Changes, Entry
 from stream_logit.streams.contract import POLL_SECONDS, EventBatch, Reject, Source
 
 LABEL_WITHOUT_EVENT = "label_without_event"
@@ -37,20 +38,27 @@ class Steps:
         events, batch = self.events, self.batch
         x = events[step] if isinstance(events, list) else events.row(step, named=True)
         if self.entries and (entry := self.entries[step]):
-            return entry.partition, entry.offset, _record(x, entry.id, entry.label)
+            return entry.partition, entry.offset, as_record(x, entry.id, entry.label)
         place = step if self.arrives is None else int(np.count_nonzero(self.arrives[:step]))
-        return batch.partition, int(batch.offsets[place]), _record_at(batch, place, x)
+        return batch.partition_of(place), int(batch.offsets[place]), _record_at(batch, place, x)
 
 
 class Intake:
     """Each event brings its own label, or is only scored."""
 
-    waiting = 0
-
     def __init__(self, source: Source, has_seen_unlabelled: bool = False) -> None:
         self.source = source
         self.sources = [source]
         self.has_seen_unlabelled = has_seen_unlabelled
+
+    @property
+    def waiting(self) -> int:
+        return 0
+
+    @property
+    def change_count(self) -> int:
+        """How many entries `take_changes` would give."""
+        return 0
 
     @property
     def finished(self) -> bool:
@@ -63,6 +71,13 @@ class Intake:
         if batch.ids is not None:
             batch = self._without_late_labels(batch, batch.ids)
         return Steps(batch, batch.events, batch.labels, batch.weights)
+
+    def state(self) -> State:
+        return {"intake": {"has_seen_unlabelled": self.has_seen_unlabelled}}
+
+    def take_changes(self) -> Changes:
+        """What has changed among the waiting events since the last call."""
+        return {}
 
     def refuse(self, entry: Entry) -> None:
         """The model would not score this event."""
@@ -81,17 +96,17 @@ class Intake:
         for i in np.flatnonzero(is_late).tolist():
             offset, record = int(batch.offsets[i]), _record_at(batch, i, {})
             batch.rejects.append(
-                Reject(batch.partition, offset, LABEL_WITHOUT_EVENT, detail, record)
+                Reject(batch.partition_of(i), offset, LABEL_WITHOUT_EVENT, detail, record)
             )
         return batch.select(np.flatnonzero(~is_late))
 
 
 def _record_at(batch: EventBatch, place: int, x: dict[str, Any]) -> bytes:
     id = None if batch.ids is None else batch.ids[place]
-    return _record(x, id, plain_labels(batch, place, place + 1)[0])
+    return as_record(x, id, plain_labels(batch, place, place + 1)[0])
 
 
-def _record(x: dict[str, Any], id: str | None, label: Any) -> bytes:
+def as_record(x: dict[str, Any], id: str | None, label: Any) -> bytes:
     roles = {"id": id, "label": label}
     return msgspec.json.encode(x | {name: role for name, role in roles.items() if role is not None})
 

@@ -1,15 +1,15 @@
 """One process that reads a whole source. Its checkpoint is the truth."""
 
-import time
 from contextlib import ExitStack, closing
 
 from stream_logit.models.saving import learner_from_state
 from stream_logit.persistence.archive import State
 from stream_logit.service.diagnostics import InputDiagnostics
 from stream_logit.service.intake import Intake
+from stream_logit.service.join.entries import Changes
 from stream_logit.service.join.journal import Journal
 from stream_logit.service.joining_intake import JoiningIntake
-from stream_logit.service.pipeline import process
+from stream_logit.service.pipeline import Result
 from stream_logit.service.settings import Settings
 from stream_logit.service.worker import Worker, announce
 from stream_logit.streams.contract import Source
@@ -36,48 +36,47 @@ class LoneWorker(Worker):
         self.intake = self._open_intake(saved)
         self.diagnostics = InputDiagnostics(settings, self.intake.source)
 
-        self._sinks = {}
+        self.sinks, partitions = {}, list(self.intake.source.positions())
         for name, address in settings.destinations.items():
-            sink = open_sink(address, resume=saved.get(name), client=reading.client)
-            self._sinks[name] = resources.enter_context(closing(sink))
+            sink = open_sink(
+                address, resume=saved.get(name), client=reading.client, source_partitions=partitions
+            )
+            self.sinks[name] = resources.enter_context(closing(sink))
         self.saved = None
         # A crash before the first batch must find where the sinks and a late start began.
-        if self._sinks or reading.start == "latest":
+        if self.sinks or reading.start == "latest":
             self.checkpoint()
 
     def work(self) -> None:
-        steps = self.intake.next_steps()
-        if steps is None:
-            return
-        start = time.perf_counter()
-        result = process(self.model, self.intake, steps)
-        for alarm in self.monitor.observe(
-            result.scores, arrived=result.arrived, served=result.served
-        ):
-            announce(alarm)
-        for name, records in result.outputs(self.settings):
-            self._sinks[name].write(records)
-        self.counts.add(result.counts)
-        self.diagnostics.note(result)
-        self.monitor.time_batch(time.perf_counter() - start)
-        self._has_news = True
+        self.step(self.model)
 
     def summary(self) -> State:
         return self._summarize(self.counts, self.monitor.log_loss, self.monitor.accuracy)
 
-    def _commit(self) -> State:
-        state = {name: sink.commit() for name, sink in self._sinks.items()}
-        state |= {name: source.state() for name, source in self._sources.items()}
-        state["intake"] = {"has_seen_unlabelled": self.intake.has_seen_unlabelled}
-        if isinstance(self.intake, JoiningIntake):
-            join = self.intake.join
-            changes, state["clock"] = join.take_changes(), self.intake.clock.to_state()
-            if self._journal:
-                state["journal"] = self._journal.append(changes, join.entries)
-        return state
+    def _accept(self, result: Result) -> None:
+        alarms = self.monitor.observe(result.scores, arrived=result.arrived, served=result.served)
+        for alarm in alarms:
+            announce(alarm)
+        self.counts.add(result.counts)
+        self.diagnostics.note(result)
+        self._has_news = True
 
-    def _save(self, rest: State) -> None:
-        super()._save(rest)
+    def _checkpoint(self) -> None:
+        self.commit()
+
+    def _write_waiting(self, changes: Changes) -> State:
+        if not (self._journal and isinstance(self.intake, JoiningIntake)):
+            return {}
+        return {"journal": self._journal.append(changes, self.intake.join.entries)}
+
+    def _write_model_and_positions(self, written: State) -> None:
+        sources = {name: source.state() for name, source in self._sources.items()}
+        self._save(written | sources | self.intake.state())
+
+    def _confirm(self) -> None:
+        """A checkpoint that was written has taken effect."""
+
+    def _clean_up(self) -> None:
         if self._journal:
             self._journal.sweep()
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 
 class Pacer:
-    """Due every `seconds`, or less often if the chore would take over `share` of the time."""
+    """Due `seconds` after it was last done, or later if it would take over `share` of the time."""
 
     def __init__(self, seconds: float, share: float) -> None:
         self._seconds, self._share = seconds, share
@@ -19,9 +19,11 @@ class Pacer:
 
     @contextmanager
     def doing(self) -> Iterator[None]:
-        start, start_cpu = time.monotonic(), time.thread_time()
+        start_cpu = time.thread_time()
         yield
         # Waiting costs nothing, and one slow turn is no reason to slow down.
         cost = time.thread_time() - start_cpu
-        self._due_at = start + max(self._seconds, min(cost, self._last_cost) / self._share)
+        self._due_at = time.monotonic() + max(
+            self._seconds, min(cost, self._last_cost) / self._share
+        )
         self._last_cost = cost

@@ -1,7 +1,6 @@
 """Score, then learn: from steps to everything that comes of them."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +14,7 @@ from stream_logit.models.scores import Scores
 from stream_logit.service.counts import Counts
 from stream_logit.service.intake import Intake, Steps
 from stream_logit.service.score_table import score_table
-from stream_logit.service.settings import Settings
 from stream_logit.streams.contract import EventBatch, Reason, Reject
-from stream_logit.streams.dead_letters import dead_letters
 
 
 @dataclass(frozen=True)
@@ -30,22 +27,19 @@ class Result:
     rejects: list[Reject]
     counts: Counts
 
-    def outputs(self, settings: Settings) -> Iterator[tuple[str, pl.DataFrame]]:
-        """The records for each of `settings.destinations` that has any."""
-        if settings.output and self.counts.events:
-            yield "output", self._table()
-        if settings.dead_letter and self.rejects:
-            yield "dead_letter", dead_letters(self.rejects)
+    def add_rejects(self, rejects: list[Reject]) -> None:
+        self.rejects.extend(rejects)
+        self.counts.rejected.update(str(reject.reason) for reject in rejects)
 
-    def _table(self) -> pl.DataFrame:
+    def table(self) -> pl.DataFrame:
         """A row for each event that was scored on arrival."""
         steps = np.arange(len(self.scores.targets))
         steps = steps if self.arrived is None else steps[self.arrived]
         is_scored = ~np.isin(steps, list(self.scores.rejected))
-        batch = self.batch
+        batch, partition = self.batch, self.batch.partition
         positions = pl.DataFrame({"offset": batch.offsets}).select(
             id=pl.lit(None, pl.String) if batch.ids is None else batch.ids,
-            partition=pl.lit(batch.partition),
+            partition=pl.lit(partition) if isinstance(partition, str) else pl.Series(partition),
             offset="offset",
         )
         return positions.hstack(score_table(self.scores)[steps]).filter(is_scored)

@@ -1,7 +1,11 @@
 """Where the loop leaves what HTTP threads read. They never touch the live model."""
 
 import dataclasses
+import logging
+import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from stream_logit.models.learner import Learner
@@ -13,6 +17,10 @@ HELD_UP_SECONDS = 5.0
 STUCK_SECONDS = 600.0
 """Longer than any wait that ends by itself, of which a sink's for Kafka is the longest."""
 
+_WATCH_SECONDS = 0.5
+
+log = logging.getLogger(__name__)
+
 
 class Scorer(NamedTuple):
     model: Learner[Any]
@@ -22,6 +30,7 @@ class Scorer(NamedTuple):
 class PublishedState:
     def __init__(self) -> None:
         self.scorer: Scorer | None = None
+        self.current_lag: Callable[[], dict[str, int]] = dict
         self._snapshot: Snapshot | None = None
         self._heartbeat_at = time.monotonic()
 
@@ -43,7 +52,31 @@ class PublishedState:
         snapshot, silence = self._snapshot, time.monotonic() - self._heartbeat_at
         if snapshot is None or silence < HELD_UP_SECONDS:
             return snapshot
-        problem = f"no progress for {silence:.0f} seconds; an output or Kafka may not be answering"
-        progress = dataclasses.replace(snapshot.progress, problem=problem)
+        cause = snapshot.progress.problem or "an output or Kafka may not be answering"
+        problem = f"no progress for {silence:.0f} seconds; {cause}"
+        progress = dataclasses.replace(snapshot.progress, problem=problem, lag=self.current_lag())
         health = Health("failing", problem)
         return dataclasses.replace(snapshot, progress=progress, health=health, events_per_second=0)
+
+
+@contextmanager
+def logging_problems(published: PublishedState) -> Iterator[None]:
+    """Say when the service stops being ready, and when it is again, even if the loop is held up."""
+    done = threading.Event()
+
+    def watch() -> None:
+        before = None
+        while not done.wait(_WATCH_SECONDS):
+            snapshot = published.snapshot()
+            problem = snapshot.progress.problem if snapshot else None
+            if problem and not before:
+                log.warning("%s; waiting", problem)
+            elif before and not problem:
+                log.info("reading again")
+            before = problem
+
+    threading.Thread(target=watch, name="readiness", daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

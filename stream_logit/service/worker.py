@@ -3,6 +3,7 @@
 import abc
 import logging
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -17,17 +18,24 @@ from stream_logit.service.counts import Counts
 from stream_logit.service.diagnostics import InputDiagnostics
 from stream_logit.service.intake import Intake
 from stream_logit.service.join.buffer import OUTCOMES
+from stream_logit.service.join.entries import Changes
 from stream_logit.service.pacer import Pacer
+from stream_logit.service.pipeline import Result, process
 from stream_logit.service.settings import Settings
-from stream_logit.streams.contract import Reason
+from stream_logit.streams.contract import Reason, Reject, Sink
+from stream_logit.streams.dead_letters import dead_letters
 
 log = logging.getLogger(__name__)
 
 
 class Worker(abc.ABC):
+    """`step` and `commit` are the same for all. A subclass says where a commit goes."""
+
     model: Learner[Any]
+    """What is monitored, served and saved."""
     monitor: Monitor
     intake: Intake
+    sinks: Mapping[str, Sink]
     diagnostics: InputDiagnostics
 
     def __init__(self, settings: Settings, resources: ExitStack) -> None:
@@ -48,16 +56,68 @@ class Worker(abc.ABC):
         self._checkpointed_at = time.time()
         self._checkpoints = Pacer(settings.checkpoint_seconds, share=0.1)
 
-    @abc.abstractmethod
-    def work(self) -> None:
-        """Take one batch through, or wait a moment for one."""
+    def step(self, model: Learner[Any]) -> None:
+        """Take one batch through the model and into the sinks, or wait a moment for one."""
+        if (steps := self.intake.next_steps()) is None:
+            return
+        start = time.perf_counter()
+        result = process(model, self.intake, steps)
+        if (sink := self.sinks.get("output")) and result.counts.events:
+            table, detail = result.table(), "the event's score is too large for --output"
+            result.add_rejects(
+                [
+                    Reject(
+                        table[row, "partition"], table[row, "offset"], Reason.TOO_LARGE, detail, b""
+                    )
+                    for row in sink.write(table)
+                ]
+            )
+        self._send_dead_letters(result.rejects)
+        self._accept(result)
+        self.monitor.time_batch(time.perf_counter() - start)
+
+    def commit(self) -> None:
+        """The order that makes each record count once, wherever it is broken off.
+
+        Until the third step has taken effect, a restart reads the same records again, and what the
+        first two wrote is cut, ignored or aborted. After it, all of them stand.
+        """
+        sinks = {name: sink.commit() for name, sink in self.sinks.items()}
+        waiting = self._write_waiting(self.intake.take_changes())
+        self._write_model_and_positions(sinks | waiting)
+        self._confirm()
+        self._clean_up()
 
     @abc.abstractmethod
-    def _commit(self) -> State:
-        """Make all work so far durable, and return the rest of what a checkpoint holds."""
+    def work(self) -> None:
+        """One turn of the loop."""
 
     @abc.abstractmethod
     def summary(self) -> State: ...
+
+    @abc.abstractmethod
+    def _accept(self, result: Result) -> None:
+        """Count and monitor a step, now or once it is committed."""
+
+    @abc.abstractmethod
+    def _write_waiting(self, changes: Changes) -> State:
+        """Returns what the commit needs to find them again."""
+
+    @abc.abstractmethod
+    def _write_model_and_positions(self, written: State) -> None:
+        """In one atomic step. If it raises, it may still have taken effect."""
+
+    @abc.abstractmethod
+    def _confirm(self) -> None:
+        """Take note that the commit has taken effect."""
+
+    @abc.abstractmethod
+    def _clean_up(self) -> None:
+        """Drop what no recovery will need."""
+
+    @abc.abstractmethod
+    def _checkpoint(self) -> None:
+        """Bring the state folder up to date."""
 
     @property
     def finished(self) -> bool:
@@ -67,6 +127,8 @@ class Worker(abc.ABC):
         if self.folder:
             self.folder.double_next()
         self.checkpoint()
+        for sink in self.sinks.values():
+            sink.release()
         self.diagnostics.review(at_end=True)
 
     def checkpoint_if_due(self) -> None:
@@ -75,16 +137,19 @@ class Worker(abc.ABC):
                 self.checkpoint(only_news=True)
 
     def checkpoint(self, *, only_news: bool = False) -> None:
-        """The sinks acknowledge first, so a checkpoint never passes a score that is unsent."""
         try:
             if self._has_news or not only_news:
-                self._save(self._commit())
+                self._checkpoint()
         except OSError as error:
             raise StreamLogitError(
                 f"cannot write a checkpoint in {self.settings.state}: {error.strerror}; "
                 "the last one stands"
             ) from None
         self._has_news, self._checkpointed_at = False, time.time()
+
+    def lag(self) -> dict[str, int]:
+        """Any thread may call it."""
+        return {name: lag for source in self.intake.sources for name, lag in source.lag().items()}
 
     def progress(self) -> Progress:
         sources, outcomes = self.intake.sources, dict(self.counts.label_outcomes)
@@ -98,10 +163,14 @@ class Worker(abc.ABC):
             skipped=sum(source.skipped for source in sources),
             label_outcomes=outcomes,
             waiting=self.intake.waiting,
-            lag={name: lag for source in sources for name, lag in source.lag().items()},
+            lag=self.lag(),
             checkpointed_at=self._checkpointed_at if self.folder else None,
             problem=next(filter(None, (source.problem() for source in sources)), None),
         )
+
+    def _send_dead_letters(self, rejects: list[Reject]) -> None:
+        if rejects and (sink := self.sinks.get("dead_letter")):
+            sink.write(dead_letters(rejects, sink.max_row_bytes))
 
     def _has_other_options(self, saved: State) -> bool:
         """Raises, unless there is nothing to lose, as after a run with the wrong --label."""

@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from stream_logit.persistence.archive import State
 
 MAX_RECORD_BYTES = 1 << 20
+MAX_ID_BYTES = 8 << 10
+MAX_CLASS_LENGTH = 256
+"""Ids and classes are repeated in scores, which must fit in a message."""
 
 POLL_SECONDS = 0.1
 """How long a source waits for records before it gives way."""
@@ -60,10 +63,10 @@ class Reject:
 
 @dataclass
 class EventBatch:
-    """Consecutive events of one partition. Every sequence has one entry per event."""
+    """Events in the order of reading. Every sequence has one entry per event."""
 
-    partition: str
-    """`topic/3`, or a file's name."""
+    partition: str | list[str]
+    """`topic/3`, or a file's name: one for all events, or one for each."""
     offsets: NDArray[np.int64]
     """Kafka offsets, or line numbers."""
     events: list[dict[str, Any]] | pl.DataFrame
@@ -81,6 +84,13 @@ class EventBatch:
     def empty(cls) -> "EventBatch":
         return cls("", np.empty(0, np.int64), [], np.empty(0))
 
+    def partition_of(self, place: int) -> str:
+        return self.partition if isinstance(self.partition, str) else self.partition[place]
+
+    def partitions(self) -> list[str]:
+        is_one = isinstance(self.partition, str)
+        return [str(self.partition)] * len(self.offsets) if is_one else list(self.partition)
+
     def select(self, places: NDArray[np.intp]) -> "EventBatch":
         """Some of the events, and all of the rejects."""
 
@@ -88,12 +98,11 @@ class EventBatch:
             if isinstance(values, list):
                 return [values[place] for place in places.tolist()]
             is_void = values is None or (isinstance(values, pl.DataFrame) and not values.width)
-            return values if is_void else values[places]
+            return values if is_void or isinstance(values, str) else values[places]
 
-        parts = (self.offsets, self.events, self.labels, self.ids, self.weights, self.times)
-        offsets, events, labels, ids, weights, times = map(pick, parts)
         return EventBatch(
-            self.partition, offsets, events, labels, ids, weights, times, self.rejects
+            **{name: pick(part) for name, part in vars(self).items() if name != "rejects"},
+            rejects=self.rejects,
         )
 
 
@@ -137,7 +146,10 @@ class Source(Protocol):
         """For people: the offset that each partition or file goes on from."""
 
     def lag(self) -> dict[str, int]:
-        """Records not yet returned, by partition, where known. It never blocks."""
+        """Records not yet returned, by partition, where known. Any thread may call it."""
+
+    def backlog(self) -> float:
+        """How many records could be read without waiting for a writer. A file's are countless."""
 
     def fraction_done(self) -> float | None:
         """For a progress display; None where there is no known end."""
@@ -149,10 +161,18 @@ class Source(Protocol):
 
 
 class Sink(Protocol):
-    def write(self, records: pl.DataFrame) -> None:
-        """Send one record per row. It blocks rather than buffer without bound."""
+    max_row_bytes: int
+
+    def write(self, records: pl.DataFrame) -> list[int]:
+        """Send one record per row, and return the places of any that are too large to send.
+
+        It blocks rather than buffer without bound.
+        """
 
     def commit(self) -> State:
         """Make all that was written durable, or raise. A new sink goes on from the result."""
+
+    def release(self) -> None:
+        """A checkpoint covers all that was written, and no more will be."""
 
     def close(self) -> None: ...

@@ -2,6 +2,7 @@
 
 import base64
 import codecs
+import sys
 from collections.abc import Iterable
 
 import polars as pl
@@ -9,7 +10,11 @@ import polars as pl
 from stream_logit.streams.contract import Reject
 
 MAX_KEPT_BYTES = 64 << 10
-"""Even with every byte escaped, a dead letter fits in a Kafka message."""
+
+_FIXED_BYTES = 700
+"""A row without its record and detail, and a key for it, if its topic has the longest name."""
+_MOST_ESCAPED = 6
+"""The bytes that JSON may need for one."""
 
 _SCHEMA = {
     "partition": pl.String,
@@ -22,15 +27,18 @@ _SCHEMA = {
 }
 
 
-def dead_letters(rejects: Iterable[Reject]) -> pl.DataFrame:
-    return pl.DataFrame([_row(reject) for reject in rejects], _SCHEMA, orient="row")
+def dead_letters(rejects: Iterable[Reject], max_row_bytes: int = sys.maxsize) -> pl.DataFrame:
+    """Records and details are trimmed, so that each row fits."""
+    room = (max_row_bytes - _FIXED_BYTES) // _MOST_ESCAPED
+    return pl.DataFrame([_row(reject, room) for reject in rejects], _SCHEMA, orient="row")
 
 
-def _row(reject: Reject) -> tuple[str, int, str, str, str, str, bool]:
-    kept, trimmed = reject.record[:MAX_KEPT_BYTES], len(reject.record) > MAX_KEPT_BYTES
+def _row(reject: Reject, room: int) -> tuple[str, int, str, str, str, str, bool]:
+    detail = reject.detail.encode(errors="backslashreplace").decode()[: min(1000, room // 2)]
+    size = min(MAX_KEPT_BYTES, room - len(detail))
+    kept, trimmed = reject.record[:size], len(reject.record) > size
     try:
         record, encoding = codecs.utf_8_decode(kept, "strict", not trimmed)[0], "utf-8"
     except UnicodeDecodeError:
         record, encoding = base64.b64encode(kept).decode(), "base64"
-    detail = reject.detail[:1000].encode(errors="backslashreplace").decode()
     return reject.partition, reject.offset, reject.reason, detail, record, encoding, trimmed

@@ -1,5 +1,7 @@
 """From an address to a source or a sink. A Kafka client is imported only for a topic."""
 
+from collections.abc import Collection
+
 from stream_logit.persistence.archive import State
 from stream_logit.streams.contract import Fields, Sink, Source
 from stream_logit.streams.files.sink import open_file_sink
@@ -25,9 +27,18 @@ def open_source(
 
 
 def open_sink(
-    address: str, *, resume: State | None = None, client: ClientSettings | None = None
+    address: str,
+    *,
+    resume: State | None = None,
+    client: ClientSettings | None = None,
+    source_partitions: Collection[str] = (),
 ) -> Sink:
-    """Open a file, `-` or a topic. A file loses what was written after `resume` was committed."""
+    """Open a file, `-` or a topic, for the rows that come of `source_partitions`.
+
+    A file loses what this state wrote after `resume` was committed. A new topic gets a partition
+    for each of the source's.
+    """
     if is_kafka(address):
-        return TopicSink(Address.parse(address), client or ClientSettings())
-    return open_file_sink(address, resume)
+        count = len(source_partitions) or None
+        return TopicSink(Address.parse(address), client or ClientSettings(), count)
+    return open_file_sink(address, resume, source_partitions)

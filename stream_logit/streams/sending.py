@@ -21,9 +21,6 @@ from stream_logit.streams.kafka.address import Address, is_kafka
 from stream_logit.streams.kafka.sink import TopicSink
 from stream_logit.streams.options import ClientSettings, SourceOptions
 
-MAX_MESSAGE_BYTES = 990_000
-"""What both client libraries and a broker with default settings accept."""
-
 _SMALL_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 
 log = logging.getLogger(__name__)
@@ -60,7 +57,7 @@ def send(
         stack.callback(sink.close)
         while not source.finished:
             if batch := source.poll():
-                for message in encoder.messages(batch):
+                for message in encoder.messages(batch, sink.max_row_bytes):
                     pace.wait()
                     sink.send([message])
                     events += 1
@@ -92,7 +89,7 @@ class _Encoder:
         self._first_kinds: dict[str, Kind | None] = {}
         """None once a field has held both kinds."""
 
-    def messages(self, batch: EventBatch) -> Iterator[tuple[bytes | None, bytes]]:
+    def messages(self, batch: EventBatch, room: int) -> Iterator[tuple[bytes | None, bytes]]:
         """(key, value) pairs. An event too large for Kafka joins the batch's rejects."""
         fields, events = self._fields, batch.events
         ids = [None] * len(batch.offsets) if batch.ids is None else batch.ids.to_list()
@@ -110,12 +107,12 @@ class _Encoder:
             if label:
                 event[fields.label] = int(label) if _SMALL_INTEGER.fullmatch(label) else label
             value = msgspec.json.encode(event)
-            if len(value) + 4 * len(key or "") <= MAX_MESSAGE_BYTES:
+            if len(value) + 4 * len(key or "") <= room:
                 yield key.encode() if key else None, value
             else:
                 position, detail = int(batch.offsets[row]), "the event is too large for Kafka"
                 batch.rejects.append(
-                    Reject(batch.partition, position, Reason.TOO_LARGE, detail, value)
+                    Reject(batch.partition_of(row), position, Reason.TOO_LARGE, detail, value)
                 )
 
     def _declarations(self, event: JsonObject, prefix: str) -> Iterator[tuple[str, Kind]]:

@@ -6,7 +6,8 @@ import polars as pl
 import pytest
 
 from stream_logit.errors import StreamLogitError
-from stream_logit.streams.kafka import confluent, kafka_python
+from stream_logit.streams.kafka.confluent import admin
+from stream_logit.streams.kafka.kafka_python import connection
 from stream_logit.streams.opening import open_sink
 from stream_logit.streams.options import SASL_MECHANISMS, ClientSettings, SourceOptions
 from tests.streams.reading import read
@@ -17,7 +18,7 @@ LOGIN = {"sasl_username": USERNAME, "sasl_password": PASSWORD}
 
 @pytest.fixture
 def impatient(monkeypatch):
-    for module in (confluent, kafka_python):
+    for module in (admin, connection):
         monkeypatch.setattr(module, "CONNECT_SECONDS", 1)
 
 

@@ -79,7 +79,7 @@ def test_aborted_records_and_markers_are_passed(broker, client):
             writer.abort_transaction() if n % 2 else writer.commit_transaction()
     reading = read(broker.url(topic), client=client)
     assert reading.column("n") == [0, 2]
-    assert reading.state["topics"][topic]["offsets"][0] >= 6
+    assert reading.state["topics"][topic]["positions"][0]["offset"] >= 6
 
 
 def test_a_gap_stops_the_run_unless_it_may_be_skipped(broker, client):
@@ -197,8 +197,9 @@ def test_a_sink_keys_its_rows_by_id(broker, client):
 
 
 def test_no_commit_passes_a_refused_record(broker, client):
-    topic = broker.create_topic(configs={"max.message.bytes": "500"})
+    topic = broker.create_topic()
     with closing(open_sink(broker.url(topic), client=client)) as sink:
+        broker.configure(topic, {"max.message.bytes": "500"})
         sink.write(pl.DataFrame({"text": ["x" * 1000]}))
         for _ in range(2):
             with pytest.raises(StreamLogitError, match=f"did not reach the topic '{topic}'"):

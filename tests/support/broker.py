@@ -14,6 +14,7 @@ import uuid
 from pathlib import Path
 
 from kafka import KafkaAdminClient
+from kafka.admin import ConfigResource, ConfigResourceType
 
 HOST = "127.0.0.1"
 USERNAME, PASSWORD = "reader", "correct-horse-battery"
@@ -129,6 +130,19 @@ class Broker:
             admin.create_topics({name: topic})
             _await_leaders(admin, name, partitions)
         return name
+
+    def configure(self, topic, configs):
+        resource = ConfigResource(ConfigResourceType.TOPIC, topic, configs)
+        with self.admin() as admin:
+            admin.alter_configs([resource])
+            while any(self.configs(topic)[name] != value for name, value in configs.items()):
+                time.sleep(0.05)
+
+    def configs(self, topic):
+        with self.admin() as admin:
+            resource = ConfigResource(ConfigResourceType.TOPIC, topic)
+            found = admin.describe_configs([resource], config_filter="all")["topic"][topic]
+        return {name: config["value"] for name, config in found.items()}
 
     def add_partitions(self, topic, total):
         """Grow the topic to `total` partitions."""

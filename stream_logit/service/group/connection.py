@@ -1,32 +1,33 @@
 """A worker's connections to its group."""
 
 import re
+import threading
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
 
-import polars as pl
-
 from stream_logit.errors import StreamLogitError
 from stream_logit.models.bayesian import BayesianLearner
-from stream_logit.service.group.ledger import Increment, Ledger
-from stream_logit.service.group.model_log import ModelLog
+from stream_logit.service.group.ledger import Ledger
+from stream_logit.service.group.model_log import ModelLog, StaleLedgerError
+from stream_logit.service.group.transaction import Transaction, TransactionSink
 from stream_logit.service.settings import Settings
 from stream_logit.streams.contract import POLL_SECONDS
 from stream_logit.streams.kafka.address import Address, is_kafka
-from stream_logit.streams.kafka.client import (
+from stream_logit.streams.kafka.connecting import connect
+from stream_logit.streams.kafka.protocols import (
     KafkaError,
-    Message,
-    OutOfRangeError,
-    Partition,
     Transactor,
 )
-from stream_logit.streams.kafka.connecting import connect
+from stream_logit.streams.kafka.reader import Position
 from stream_logit.streams.kafka.reading import PATIENCE_SECONDS
-from stream_logit.streams.kafka.sink import keyed_records, only_topic
-from stream_logit.streams.kafka.survey import ensure_topic, require_topics
+from stream_logit.streams.kafka.sink import only_topic
+from stream_logit.streams.kafka.survey import Survey, patiently, survey
+from stream_logit.streams.kafka.topics import ensure_topic, require_topics
+
+_PATIENCE_SECONDS_WHEN_STOPPING = 4.0
 
 
 def check_group(settings: Settings) -> None:
@@ -43,77 +44,81 @@ def check_group(settings: Settings) -> None:
             "with --group, SOURCE, --labels, --output and --dead-letter must be Kafka topics, "
             "as they commit in one transaction"
         )
+    extra = {name.replace("_", "."): value for name, value in settings.reading.client.extra.items()}
+    if extra.get("isolation.level", "read_committed") != "read_committed":
+        raise StreamLogitError("a group reads only committed records; do not set isolation.level")
 
 
 class GroupConnection:
     """Holds the group's ledger, and commits to it."""
 
-    def __init__(self, settings: Settings, resources: ExitStack) -> None:
+    def __init__(self, settings: Settings, resources: ExitStack, stop: threading.Event) -> None:
         self.worker = uuid.uuid4().hex
-        self.last_seen = 0
-        """The number of this worker's last increment to reach the ledger."""
-        self._settings = settings
+        self._settings, self._stop = settings, stop
         source = Address.parse(settings.source)
         self.client = connect(source.servers, settings.reading.client)
         self.admin = resources.enter_context(closing(self.client.admin()))
-        self.topics = [
-            *source.topics,
-            *(Address.parse(settings.labels).topics if settings.labels else ()),
-        ]
+        labels = Address.parse(settings.labels).topics if settings.labels else ()
+        self.topics = [*source.topics, *labels]
         require_topics(self.admin, self.topics)
+        self.is_stale = False
+        """The ledger is not to be used until `read` has recovered it."""
         self._transactor: Transactor | None = None
         resources.callback(self.drop_transactor)
 
         consumer = resources.enter_context(closing(self.client.consumer()))
-        self._log = ModelLog(self.admin, consumer, self.own_topic("model"))
-        self.ledger = self._join()
-        for address in settings.destinations.values():
-            ensure_topic(self.admin, self._topic_of(address), None)
+        self.log = ModelLog(self.admin, consumer, self.own_topic("model"))
+        self.batch_bytes = self.log.room
+        """The least that any topic of a transaction allows."""
+        found = patiently(lambda: survey(self.admin, self.topics))
+        self.ledger = self._join(found)
+        self.drop_transactor()  # The other topics may allow less.
+        self._source_partitions = sum(found.topics[name].partitions for name in source.topics)
+
+    @property
+    def last_number(self) -> int:
+        """That of this worker's last increment to reach the ledger."""
+        return self.ledger.last_numbers.get(self.worker, 0)
 
     def own_topic(self, role: str) -> str:
         return f"stream-logit.{self._settings.group}.{role}"
 
-    def messages(self, address: str, records: pl.DataFrame) -> list[Message]:
-        topic = self._topic_of(address)
-        return [Message(topic, key, value) for key, value in keyed_records(records)]
+    def open_sink(self, address: str, transaction: Transaction) -> TransactionSink:
+        parsed = Address.parse(address)
+        if set(parsed.servers).isdisjoint(Address.parse(self._settings.source).servers):
+            raise StreamLogitError(f"with --group, {address} must name the brokers of SOURCE")
+        topic = ensure_topic(self.admin, only_topic(parsed), self._source_partitions)
+        self.batch_bytes = min(self.batch_bytes, topic.room())
+        return TransactionSink(topic, transaction)
 
     def read(self, seconds: float = 0.0) -> bool:
         """Apply what the group has committed, and tell whether there was anything."""
         try:
-            increments = self._log.read(seconds)
-        except OutOfRangeError:
-            self._recover()
-            return True
-        for increment in increments:
-            self.ledger.apply(increment)
-            if increment.worker == self.worker:
-                self.last_seen = increment.number
-        return bool(increments)
+            if not self.is_stale:
+                return self.log.read(self.ledger, seconds)
+        except StaleLedgerError:
+            self.is_stale = True
+        self._recover()
+        self.is_stale = False
+        return True
 
     def read_to_the_end(self) -> None:
-        while not self._log.is_read_to_its_end():
-            self.read(POLL_SECONDS)
+        end = self.log.end()
+        self._read_until(
+            lambda: self.log.has_reached(end), "the group's topic has an open transaction"
+        )
 
-    def commit(
-        self,
-        increment: Increment,
-        messages: list[Message],
-        offsets: Mapping[Partition, int],
-        token: Any,
-    ) -> None:
-        """Return once the increment is back in the ledger, which alone proves the commit."""
-        self._transact([*messages, *self._log.increment_messages(increment)], offsets, token)
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while self.last_seen < increment.number:
-            if time.monotonic() > deadline:
-                raise KafkaError("a commit did not show up in the group's topic")
-            self.read(POLL_SECONDS)
+    def read_back(self, number: int) -> None:
+        """Return once our increment is in the ledger, which alone proves its commit."""
+        self._read_until(
+            lambda: self.last_number >= number, "a commit did not show up in the group's topic"
+        )
 
     def snapshot_if_due(self, field_types: dict[str, Any]) -> None:
-        if self._log.is_snapshot_due:
+        if self.log.is_snapshot_due:
             self.ledger.field_types = field_types
-            self._transact(self._log.snapshot_messages(self.ledger), {}, None)
-            self._log.trim()
+            self.prepare().commit(self.log.snapshot_messages(self.ledger), {}, None)
+            self.log.trim()
 
     @property
     def is_prepared(self) -> bool:
@@ -121,26 +126,36 @@ class GroupConnection:
 
     def prepare(self) -> Transactor:
         """A new transactor first ends whatever the last one left open."""
-        self._transactor = self._transactor or self.client.transactor(self.own_topic(self.worker))
+        if not self._transactor:
+            self._transactor = self.client.transactor(self.own_topic(self.worker), self.batch_bytes)
         return self._transactor
-
-    def _transact(
-        self, messages: list[Message], offsets: Mapping[Partition, int], token: Any
-    ) -> None:
-        self.prepare().commit(messages, offsets, token)
 
     def drop_transactor(self) -> None:
         transactor, self._transactor = self._transactor, None
         if transactor:
             transactor.close()
 
-    def _join(self) -> Ledger:
+    def _read_until(self, is_done: Callable[[], bool], failure: str) -> None:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while self.is_stale or not is_done():
+            if self._stop.is_set():
+                deadline = min(deadline, time.monotonic() + _PATIENCE_SECONDS_WHEN_STOPPING)
+            if time.monotonic() > deadline:
+                raise KafkaError(failure)
+            self.read(POLL_SECONDS)
+
+    def _join(self, found: Survey) -> Ledger:
         settings = self._settings
         sources = {"SOURCE": sorted(self.topics)}
-        ids = {name: topic.id for name, topic in self.admin.describe(self.topics).items()}
-        while (ledger := self._log.recover()) is None:
-            first = Ledger(settings.identity() | sources | {"topic_ids": ids}, settings.model)
-            self._transact(self._log.snapshot_messages(first, is_first=True), {}, None)
+        ids = {name: topic.id for name, topic in found.topics.items()}
+        while (ledger := self.log.recover()) is None:
+            starts = found.ends if settings.reading.start == "latest" else found.starts
+            first = Ledger(
+                settings.identity() | sources | {"topic_ids": ids},
+                settings.model,
+                positions={str(partition): Position(at) for partition, at in starts.items()},
+            )
+            self.prepare().commit(self.log.snapshot_messages(first, is_first=True), {}, None)
         owner, fix = f"the group {settings.group!r}", "use its options, or another --group"
         settings.check_identity(ledger.identity, owner, fix, sources)
         for name, id in ids.items():
@@ -153,14 +168,8 @@ class GroupConnection:
 
     def _recover(self) -> None:
         """The monitor holds on to the model, so that object stays."""
-        ledger = self._log.recover()
+        ledger = self.log.recover()
         if ledger is None or ledger.lineage != self.ledger.lineage:
             raise StreamLogitError(f"the topic {self.own_topic('model')!r} was deleted or replaced")
         self.ledger.model._become(ledger.model)
         ledger.model, self.ledger = self.ledger.model, ledger
-
-    def _topic_of(self, address: str) -> str:
-        parsed = Address.parse(address)
-        if set(parsed.servers).isdisjoint(Address.parse(self._settings.source).servers):
-            raise StreamLogitError(f"with --group, {address} must name the brokers of SOURCE")
-        return only_topic(parsed)

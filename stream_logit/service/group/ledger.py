@@ -1,23 +1,41 @@
 """What a group knows. Every worker applies the same increments in the same order, so all agree."""
 
 import dataclasses
+import math
 import uuid
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from stream_logit.models.merging import Evidence, absorb
+from stream_logit.errors import NewerFormatError
+from stream_logit.models.merging import Evidence, absorb, evidence_since
 from stream_logit.models.saving import learner_from_state
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.monitor import KEPT_ALARMS
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.migrations import migrated, versioned
 from stream_logit.service.counts import Counts
+from stream_logit.streams.kafka.reader import Position
 
-# Within these, the same alarm from another worker is an echo.
-_ECHO_SECONDS = 3600.0
-_ECHO_EVENTS = 50_000
-_ECHO_SECONDS_FOR_ANY_WEIGHT = 5.0
+# Within these, the same alarm from another worker is a duplicate.
+_DUPLICATE_SECONDS = 3600.0
+_DUPLICATE_EVENTS = 50_000
+_DUPLICATE_SECONDS_FOR_ANY_WEIGHT = 5.0
 _LABEL_KINDS = {"weight", "base_rate"}
+_WORKERS_KEPT = 1000
+_FAILURE = "failure"
+
+UNUSABLE_STATE = "unusable_state"
+"""The reason for rejecting a record of a group's own topics."""
+
+Positions = dict[str, Position]
+"""By partition. Version 1 has None for these, as it kept them only in the group's offsets."""
+
+IN_OFFSETS = Position(-1)
+"""Marks a partition whose position is still only in the group's offsets."""
+
+
+class UnusableEvidenceError(Exception):
+    """The model may have been changed in part, so the ledger must be built again."""
 
 
 @dataclass
@@ -27,25 +45,29 @@ class Increment:
     worker: str
     number: int
     counts: Counts = field(default_factory=Counts)
-    evidence: Evidence | None = None
+    evidence: State | None = None
+    """As it is saved, so that the rest is of use even if this is not."""
     quality: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])
     """Sums of weight, log loss and correct predictions."""
     alarms: list[Alarm] = field(default_factory=list)
+    positions: Positions | None = field(default_factory=dict)
 
     def to_state(self) -> State:
         return versioned("increment", vars(self)) | {
             "counts": self.counts.to_state(),
-            "evidence": self.evidence and self.evidence.to_state(),
+            "positions": _positions_to_state(self.positions),
             "alarms": [dataclasses.asdict(alarm) for alarm in self.alarms],
         }
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         state = migrated("increment", state)
-        evidence = state["evidence"] and Evidence.from_state(state["evidence"])
-        alarms = [Alarm(**alarm) for alarm in state["alarms"]]
-        counts = Counts.from_state(state["counts"])
-        return cls(state["worker"], state["number"], counts, evidence, state["quality"], alarms)
+        parts: State = {
+            "counts": Counts.from_state(state["counts"]),
+            "alarms": [Alarm(**alarm) for alarm in state["alarms"]],
+            "positions": _positions_from_state(state["positions"]),
+        }
+        return cls(**state | parts)
 
 
 @dataclass
@@ -67,18 +89,29 @@ class Ledger:
     alarm_count: int = 0
     field_types: State | None = None
     """So that a new worker reads fields as the others do."""
+    positions: Positions | None = field(default_factory=dict)
+    last_numbers: dict[str, int] = field(default_factory=dict)
+    """That of the latest increment of each recent worker."""
+    unusable: list[tuple[int, str]] = field(default_factory=list)
+    """The offset and the fault of each record of the log that has no dead letter yet."""
 
     def apply(self, increment: Increment) -> None:
         if increment.evidence:
-            absorb(self.model, increment.evidence)
+            self._absorb(increment.evidence)
+        self._advance(increment.positions)
+        self.last_numbers.pop(increment.worker, None)
+        self.last_numbers[increment.worker] = increment.number
+        if len(self.last_numbers) > _WORKERS_KEPT:
+            del self.last_numbers[next(iter(self.last_numbers))]
         self.counts.add(increment.counts)
         self.quality = [a + b for a, b in zip(self.quality, increment.quality, strict=True)]
         for alarm in increment.alarms:
-            self._hear(alarm, increment.worker)
+            self._add_alarm(alarm, increment.worker)
 
     def to_state(self) -> State:
         return versioned("snapshot", vars(self)) | {
             "model": self.model.to_state(),
+            "positions": _positions_to_state(self.positions),
             "counts": self.counts.to_state(),
             "alarms": [dataclasses.asdict(alarm) for alarm in self.alarms],
         }
@@ -88,26 +121,65 @@ class Ledger:
         state = migrated("snapshot", state)
         parts: State = {
             "model": learner_from_state(state["model"]),
+            "positions": _positions_from_state(state["positions"]),
             "counts": Counts.from_state(state["counts"]),
             "alarms": [GroupAlarm(**a | {"alarm": Alarm(**a["alarm"])}) for a in state["alarms"]],
         }
         return cls(**state | parts)
 
-    def _hear(self, alarm: Alarm, worker: str) -> None:
+    def _absorb(self, evidence: State) -> None:
+        if _FAILURE in evidence:
+            raise UnusableEvidenceError(evidence[_FAILURE])
+        try:
+            absorb(self.model, Evidence.from_state(evidence))
+            if not all(map(math.isfinite, self.model.predict_proba_one({}).values())):
+                raise ValueError("it leaves the model without a finite score")
+        except (NewerFormatError, MemoryError):
+            raise
+        except Exception as error:
+            raise UnusableEvidenceError(f"{type(error).__name__}: {error}") from error
+
+    def _advance(self, positions: Positions | None) -> None:
+        if positions is None:
+            self.positions = None
+            return
+        self.positions = self.positions or {}
+        for partition, position in positions.items():
+            if position != IN_OFFSETS or partition not in self.positions:
+                self.positions[partition] = position
+
+    def _add_alarm(self, alarm: Alarm, worker: str) -> None:
         """Each worker tests its own events, so each may notice the same change."""
         for known in reversed(self.alarms):
-            if worker not in known.workers and self._is_echo(alarm, known):
+            if worker not in known.workers and self._is_duplicate(alarm, known):
                 known.workers.append(worker)
                 return
         self.alarms = [*self.alarms, GroupAlarm(alarm, [worker], self.counts.events)][-KEPT_ALARMS:]
         self.alarm_count += 1
 
-    def _is_echo(self, alarm: Alarm, known: GroupAlarm) -> bool:
+    def _is_duplicate(self, alarm: Alarm, known: GroupAlarm) -> bool:
         first, seconds = known.alarm, abs(alarm.time - known.alarm.time)
         if alarm.feature != first.feature:
             are_of_labels = {alarm.kind, first.kind} <= _LABEL_KINDS
-            return are_of_labels and seconds < _ECHO_SECONDS_FOR_ANY_WEIGHT
+            return are_of_labels and seconds < _DUPLICATE_SECONDS_FOR_ANY_WEIGHT
         is_recent = (
-            seconds < _ECHO_SECONDS or self.counts.events - known.group_events < _ECHO_EVENTS
+            seconds < _DUPLICATE_SECONDS
+            or self.counts.events - known.group_events < _DUPLICATE_EVENTS
         )
         return is_recent and alarm.kind == first.kind
+
+
+def evidence_state(base: Any, part: Any) -> State:
+    """A failure is committed in place of the evidence, as the same events would fail again."""
+    try:
+        return evidence_since(base, part).to_state()
+    except (ArithmeticError, ValueError) as error:
+        return {_FAILURE: f"{type(error).__name__}: {error}"}
+
+
+def _positions_to_state(positions: Positions | None) -> State | None:
+    return positions and {name: position._asdict() for name, position in positions.items()}
+
+
+def _positions_from_state(state: State | None) -> Positions | None:
+    return state and {name: Position(**position) for name, position in state.items()}

@@ -3,36 +3,33 @@
 Records before the last snapshot but one are deleted, so a new worker reads a bounded amount.
 """
 
+import contextlib
 import logging
 import struct
 import uuid
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stream_logit.errors import StateError
+from stream_logit.errors import NewerFormatError, StateError
 from stream_logit.persistence import archive
-from stream_logit.service.group.ledger import Increment, Ledger
-from stream_logit.streams.kafka.client import (
-    LARGEST_MESSAGE_BYTES,
+from stream_logit.service.group.ledger import Increment, Ledger, UnusableEvidenceError
+from stream_logit.service.group.topic_settings import ensure_model_topic
+from stream_logit.streams.kafka.protocols import (
     Admin,
     Consumer,
+    Fetched,
     KafkaError,
     Message,
+    OutOfRangeError,
     Partition,
 )
+from stream_logit.streams.kafka.reader import Position, TruncatedError
 from stream_logit.streams.kafka.reading import read_up_to
-from stream_logit.streams.kafka.survey import ensure_topic
 
 CHUNK_BYTES = 512 << 10
 INCREMENTS_PER_SNAPSHOT = 200
 
-_CONFIGS = {
-    "cleanup.policy": "delete",
-    "retention.ms": "-1",
-    "retention.bytes": "-1",
-    "segment.bytes": str(64 << 20),
-    "max.message.bytes": str(LARGEST_MESSAGE_BYTES),
-}
+_MOST_CHUNKS = 1 << 20
 # An entry's id, the chunk's place and their number, and for a snapshot its `Cover`.
 _HEADER = struct.Struct("<16sIIqq")
 
@@ -55,50 +52,64 @@ class _Entry(NamedTuple):
     data: bytes
 
 
+class StaleLedgerError(Exception):
+    """The ledger cannot be brought up to date, and must be recovered from the log."""
+
+
 class ModelLog:
     def __init__(self, admin: Admin, consumer: Consumer, topic: str) -> None:
-        ensure_topic(admin, topic, 1, _CONFIGS)
-        self._admin, self._consumer, self._partition = admin, consumer, Partition(topic, 0)
+        self.partition = Partition(topic, 0)
+        self.room = ensure_model_topic(admin, topic).room()
+        self._admin, self._consumer = admin, consumer
         self._position = 0
         self._unfinished: dict[bytes, tuple[int, list[bytes]]] = {}
         self._cover = _INCREMENT
         """That of the last snapshot read."""
         self._increments = self._increment_bytes = self._snapshot_bytes = 0
+        self._faults: dict[int, str] = {}
+        """Why the evidence of an increment cannot be absorbed, by its offset."""
 
     def recover(self) -> Ledger | None:
         """Read the whole topic. None if the group is new."""
-        start = self._admin.offsets([self._partition], end=False)[self._partition]
-        self._position, self._unfinished = start, {}
-        self._cover = _INCREMENT
-        snapshot, increments = None, []
-        for fetched in read_up_to(self._admin, self._consumer, {self._partition: start}):
-            for entry in self._assemble(fetched.offsets, fetched.values):
-                if entry.cover == _INCREMENT:
-                    increments.append(entry)
-                elif not snapshot or entry.cover > snapshot.cover:
-                    snapshot = entry
-        if snapshot is None:
-            if increments or (start and not self._unfinished):
-                raise StateError(f"the topic {self._partition.topic!r} has lost the group's model")
-            return None
-        ledger = Ledger.from_state(self._decode(snapshot))
-        for entry in increments:
-            if entry.last_offset >= snapshot.cover.end:
-                ledger.apply(Increment.from_state(self._decode(entry)))
-        return ledger
+        start = self._start()
+        self._position, self._unfinished, self._cover = start, {}, _INCREMENT
+        fetches = read_up_to(self._admin, self._consumer, {self.partition: start})
+        entries = [entry for fetched in fetches for entry in self._assemble(fetched)]
+        increments = [entry for entry in entries if entry.cover == _INCREMENT]
+        snapshots = [entry for entry in entries if entry.cover != _INCREMENT]
+        # Of snapshots that cover as much, the earliest counts.
+        for snapshot in sorted(snapshots, key=lambda entry: entry.cover, reverse=True):
+            is_whole = snapshot.cover.needs >= start
+            if is_whole and (ledger := self._replay(snapshot, increments)):
+                return ledger
+        is_used = snapshots or any(entry.data.startswith(archive.SIGNATURE) for entry in increments)
+        if is_used or (start and not self._unfinished):
+            raise StateError(f"the topic {self.partition.topic!r} has lost the group's model")
+        return None
 
-    def read(self, seconds: float) -> list[Increment]:
-        """New increments. Raises OutOfRangeError if some were deleted first: then `recover`."""
-        return [
-            Increment.from_state(self._decode(entry))
-            for fetched in self._consumer.poll(seconds)
-            for entry in self._assemble(fetched.offsets, fetched.values)
-            if entry.cover == _INCREMENT
+    def read(self, ledger: Ledger, seconds: float) -> bool:
+        """Apply new increments, and tell whether there were any."""
+        try:
+            polled = self._consumer.poll(seconds)
+            self._consumer.positions()  # It may be the one to report a truncation.
+        except OutOfRangeError:
+            if self._start() <= self._position:
+                position = Position(self._position)
+                raise TruncatedError(self.partition, position, "it has changed since") from None
+            raise StaleLedgerError from None
+        entries = [
+            e for fetched in polled for e in self._assemble(fetched) if e.cover == _INCREMENT
         ]
+        for entry in entries:
+            self._apply(ledger, entry)
+        return bool(entries)
 
-    def is_read_to_its_end(self) -> bool:
-        end = self._admin.offsets([self._partition], end=True)[self._partition]
-        return self._consumer.positions().get(self._partition, self._position) >= end
+    def end(self) -> int:
+        """Past any open transaction, as one may be committed already without its marker yet."""
+        return self._admin.offsets([self.partition], end=True, committed=False)[self.partition]
+
+    def has_reached(self, offset: int) -> bool:
+        return self._consumer.positions().get(self.partition, self._position) >= offset
 
     @property
     def is_snapshot_due(self) -> bool:
@@ -118,27 +129,68 @@ class ModelLog:
     def trim(self) -> None:
         """Call it after writing a snapshot. Keeping the last one too lets slow workers catch up."""
         try:
-            self._admin.delete_before(self._partition, self._cover.needs)
+            self._admin.delete_before(self.partition, self._cover.needs)
         except KafkaError as error:
-            log.warning("cannot trim %s, so new workers start slower: %s", self._partition, error)
+            log.warning("cannot trim %s, so new workers start slower: %s", self.partition, error)
 
     def _messages(self, state: archive.State, cover: Cover) -> list[Message]:
         data, id = archive.to_bytes(state), uuid.uuid4().bytes
-        chunks = [data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES)]
+        size = min(CHUNK_BYTES, self.room - _HEADER.size)
+        chunks = [data[start : start + size] for start in range(0, len(data), size)]
         return [
-            Message(
-                self._partition.topic, None, _HEADER.pack(id, i, len(chunks), *cover) + chunk, 0
-            )
+            Message(self.partition.topic, None, _HEADER.pack(id, i, len(chunks), *cover) + chunk, 0)
             for i, chunk in enumerate(chunks)
         ]
 
-    def _assemble(self, offsets: list[int], values: list[bytes | None]) -> Iterator[_Entry]:
+    def _start(self) -> int:
+        return self._admin.offsets([self.partition], end=False)[self.partition]
+
+    def _replay(self, snapshot: _Entry, increments: list[_Entry]) -> Ledger | None:
+        """None if the snapshot is damaged. Evidence that fails is left out of the next try."""
+        while True:
+            try:
+                ledger = Ledger.from_state(self._decode(snapshot))
+            except NewerFormatError:
+                raise
+            except StateError as error:
+                log.warning("%s; trying an earlier snapshot", error)
+                return None
+            with contextlib.suppress(StaleLedgerError):
+                for entry in increments:
+                    if entry.last_offset >= snapshot.cover.end:
+                        self._apply(ledger, entry)
+                return ledger
+
+    def _apply(self, ledger: Ledger, entry: _Entry) -> None:
+        offset = entry.last_offset
+        try:
+            increment = Increment.from_state(self._decode(entry))
+        except NewerFormatError:
+            raise
+        except (StateError, KeyError, TypeError) as error:
+            ledger.unusable.append((offset, f"it is not an increment: {error}"))
+            return
+        if fault := self._faults.get(offset):
+            lost = f"the evidence of {increment.counts.learned:,} events is dropped: {fault}"
+            ledger.unusable.append((offset, lost))
+            increment.evidence, increment.counts.learned = None, 0
+        try:
+            ledger.apply(increment)
+        except UnusableEvidenceError as error:
+            self._faults[offset] = str(error)
+            raise StaleLedgerError from None
+        # The log's own position says how far its dead letters have been sent.
+        if sent := (increment.positions or {}).get(str(self.partition)):
+            ledger.unusable = [fault for fault in ledger.unusable if fault[0] >= sent.offset]
+
+    def _assemble(self, fetched: Fetched) -> Iterator[_Entry]:
         """The chunks of different workers' entries may be interleaved."""
-        for offset, value in zip(offsets, values, strict=True):
-            if not value or len(value) < _HEADER.size:
-                raise StateError(f"{self._partition} holds a record that is not a group's")
-            id, place, count, *cover = _HEADER.unpack_from(value)
-            self._position = offset + 1
+        for offset, value in zip(fetched.offsets, fetched.values, strict=True):
+            value, self._position = value or b"", offset + 1
+            id, place, count, *cover = _HEADER.unpack_from(value.ljust(_HEADER.size, b"\xff"))
+            if not place < count <= _MOST_CHUNKS:  # No group wrote it, so it will not decode.
+                yield _Entry(offset, _INCREMENT, b"")
+                continue
             if place == 0:
                 self._unfinished[id] = offset, []
             if id in self._unfinished:  # Its start may have been trimmed.
@@ -157,4 +209,4 @@ class ModelLog:
             self._increments, self._increment_bytes, self._snapshot_bytes = 0, 0, len(entry.data)
 
     def _decode(self, entry: _Entry) -> archive.State:
-        return archive.from_bytes(entry.data, f"{self._partition} at offset {entry.last_offset}")
+        return archive.from_bytes(entry.data, f"{self.partition} at offset {entry.last_offset}")

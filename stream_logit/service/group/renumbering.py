@@ -11,8 +11,15 @@ from stream_logit.models.scores import Rows
 from stream_logit.service.pipeline import Result
 
 
-def renumbered(result: Result, own: Learner[Any], shared: Learner[Any], common: int) -> Result:
-    """The first `common` columns are the same in both. Later names and classes may have moved."""
+def renumbered(
+    result: Result, own: Learner[Any], shared: Learner[Any], common: int
+) -> Result | None:
+    """The first `common` columns are the same in both. Later names and classes may have moved.
+
+    None if the shared model lacks a class, as the evidence that brought it was dropped.
+    """
+    if not set(result.scores.classes) <= set(shared.classes):
+        return None
     scores, rows = result.scores, result.scores.rows
     is_moved = (rows.columns >= common) | (rows.columns < -NUMBERS)
     if is_moved.any():

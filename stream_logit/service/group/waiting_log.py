@@ -1,10 +1,12 @@
 """The compacted topic that lets waiting events follow their partition to another worker."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 
-from stream_logit.errors import StreamLogitError
+from stream_logit.errors import NewerFormatError, StreamLogitError
+from stream_logit.service.group.ledger import UNUSABLE_STATE
+from stream_logit.service.group.topic_settings import ensure_waiting_topic
 from stream_logit.service.join.entries import (
     Changes,
     Entry,
@@ -13,21 +15,17 @@ from stream_logit.service.join.entries import (
     entry_from_bytes,
     entry_to_bytes,
 )
-from stream_logit.streams.kafka.client import (
+from stream_logit.streams.contract import Reject
+from stream_logit.streams.kafka.protocols import (
     LARGEST_MESSAGE_BYTES,
     Admin,
     Client,
+    Fetched,
     Message,
     Partition,
 )
 from stream_logit.streams.kafka.reading import read_up_to
-from stream_logit.streams.kafka.survey import ensure_topic
 
-_CONFIGS = {
-    "cleanup.policy": "compact",
-    "segment.bytes": str(64 << 20),
-    "max.message.bytes": str(LARGEST_MESSAGE_BYTES),
-}
 _ALIKE = "to join labels in a group, key events and labels by id, on as many partitions"
 _ENOUGH_MISPLACED = 20
 
@@ -39,7 +37,8 @@ class WaitingLog:
         self._client, self._admin, self._topic = client, admin, topic
         self._partitions = max(counts.values())
         self.check_counts(counts)
-        self._partitions = ensure_topic(admin, topic, self._partitions, _CONFIGS).partitions
+        found = ensure_waiting_topic(admin, topic, self._partitions)
+        self._partitions, self.room = found.partitions, found.room(LARGEST_MESSAGE_BYTES)
         self.check_counts(counts)
 
     def check_counts(self, counts: dict[str, int]) -> None:
@@ -62,16 +61,27 @@ class WaitingLog:
                 f"partition than their event; {_ALIKE}, with one partitioner"
             )
 
-    def read(self, numbers: Iterable[int]) -> list[Entry]:
-        partitions = [Partition(self._topic, number) for number in numbers]
+    def read(self, numbers: Iterable[int]) -> tuple[list[Entry], list[Reject]]:
+        """What waits in these partitions, and the records that are no entries."""
+        partitions, rejects = [Partition(self._topic, number) for number in numbers], []
+
+        def entries(fetched: Fetched) -> Iterator[Entry]:
+            for offset, value in zip(fetched.offsets, fetched.values, strict=True):
+                try:
+                    if value:
+                        yield entry_from_bytes(value)
+                except NewerFormatError:
+                    raise
+                except ValueError as error:
+                    name, detail = str(fetched.partition), f"it is not a waiting event: {error}"
+                    rejects.append(Reject(name, offset, UNUSABLE_STATE, detail, value or b""))
+
         if not partitions:
-            return []
+            return [], []
         starts = self._admin.offsets(partitions, end=False)
         with closing(self._client.consumer()) as consumer:
             fetches = read_up_to(self._admin, consumer, starts)
-            return current(
-                entry_from_bytes(value) for fetched in fetches for value in fetched.values if value
-            )
+            return current(entry for fetched in fetches for entry in entries(fetched)), rejects
 
     def messages(self, changes: Changes) -> list[Message]:
         messages = []

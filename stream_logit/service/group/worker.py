@@ -1,35 +1,37 @@
 """A member of a group.
 
-It learns on its own copy of the shared model. Every moment or so it commits its offsets, scores,
+It learns on its own copy of the shared model. Every moment or so it commits its positions, scores,
 waiting events and evidence in one transaction, and takes a new copy. After a rebalance or any
-failure it drops what is uncommitted and starts again from Kafka's record, which is the truth.
+failure it drops what is uncommitted and starts again from the group's log, which is the truth.
 """
 
 import dataclasses
 import logging
+import threading
 import time
 from contextlib import ExitStack, closing
 
 from stream_logit.errors import StateError
 from stream_logit.models.bayesian import BayesianLearner
-from stream_logit.models.merging import evidence_since
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.progress import Progress
 from stream_logit.persistence.archive import State
 from stream_logit.service.counts import Counts
 from stream_logit.service.diagnostics import InputDiagnostics
+from stream_logit.service.group.assignment import Assignment
 from stream_logit.service.group.connection import GroupConnection, check_group
-from stream_logit.service.group.ledger import Increment
+from stream_logit.service.group.ledger import Increment, evidence_state
 from stream_logit.service.group.renumbering import renumbered
-from stream_logit.service.group.sources import GroupSources
-from stream_logit.service.intake import Steps
+from stream_logit.service.group.transaction import Transaction
+from stream_logit.service.join.entries import Changes
 from stream_logit.service.pacer import Pacer
-from stream_logit.service.pipeline import Result, process
+from stream_logit.service.pipeline import Result
 from stream_logit.service.settings import Settings
 from stream_logit.service.worker import Worker, announce
 from stream_logit.streams.contract import POLL_SECONDS, EventBatch
-from stream_logit.streams.kafka.client import KafkaError, Message, Partition
 from stream_logit.streams.kafka.membership import Lease, Membership
+from stream_logit.streams.kafka.protocols import KafkaError
+from stream_logit.streams.kafka.reader import Position
 
 EXCHANGE_SECONDS = 0.25
 MOST_EVENTS_PER_EXCHANGE = 50_000
@@ -48,50 +50,54 @@ class _Round:
     common_columns: int
     results: list[Result] = dataclasses.field(default_factory=list)
     counts: Counts = dataclasses.field(default_factory=Counts)
-    messages: list[Message] = dataclasses.field(default_factory=list)
     records: int = 0
+    sent_positions: dict[str, Position] = dataclasses.field(default_factory=dict)
+    """How far the dead letters of the group's own topics have been sent."""
 
 
 class GroupWorker(Worker):
     model: BayesianLearner
 
-    def __init__(self, settings: Settings, resources: ExitStack) -> None:
+    def __init__(self, settings: Settings, resources: ExitStack, stop: threading.Event) -> None:
         check_group(settings)
         super().__init__(settings, resources)
-        self._group = GroupConnection(settings, resources)
-        self.model = self._group.ledger.model
-        if self.saved and self.saved["lineage"] != self._group.ledger.lineage:
+        self._group = group = GroupConnection(settings, resources, stop)
+        self.model = group.ledger.model
+        if self.saved and self.saved["lineage"] != group.ledger.lineage:
             raise StateError(
                 f"Kafka no longer has the group that the state in {settings.state} belongs to; to "
                 "go on from its model, pass that folder as --initial-model to a new group"
             )
         self.monitor, self.saved = self._restore_monitor(), None
-        self._sources = GroupSources(settings, self._group, resources)
-        self.intake = self._sources.take({})
+        self._transaction = Transaction()
+        self.sinks = {
+            name: group.open_sink(address, self._transaction)
+            for name, address in settings.destinations.items()
+        }
+        self._assignment = Assignment(settings, group, resources)
+        self.intake = self._assignment.take({})
         self.diagnostics = InputDiagnostics(settings, self.intake.source)
-        member = self._group.client.member(settings.group or "", self._group.topics)
+        member = group.client.member(settings.group or "", group.topics)
         self._membership = resources.enter_context(closing(Membership(member)))
 
         self._lease: Lease | None = None
+        self._last_lease: Lease | None = None
         self._leased_at = time.monotonic()
         self._failure: str | None = None
         self._failures = 0
         self._round = self._new_round()
         self._in_doubt: tuple[Increment, _Round] | None = None
-        self._sent = self._heard = 0
-        self._committed: dict[Partition, int | None] = {}
+        self._sent = self._alarms_seen = 0
         self._exchanges = Pacer(EXCHANGE_SECONDS, share=0.05)
         self._alarms: list[Alarm] = []
         self._shared_quality = self._quality()
-        self._hear_alarms()
+        self._show_alarms()
 
     @property
     def finished(self) -> bool:
         """With --exit-at-end, workers wait for each other, as a dead one's share may move."""
-        if not (self._lease and self.intake.finished) or self._has_uncommitted_work():
-            return False
-        self._membership.watch(self._sources.unread_partitions({}))
-        return not self._sources.unread_partitions(self._membership.watched)
+        is_done = self._lease and self.intake.finished and not self._has_uncommitted_work()
+        return bool(is_done) and self._assignment.is_group_at_end()
 
     def work(self) -> None:
         try:
@@ -99,6 +105,10 @@ class GroupWorker(Worker):
         except KafkaError as error:
             self._give_up(error)
             time.sleep(POLL_SECONDS)
+
+    def lag(self) -> dict[str, int]:
+        lease = self._membership.lease or self._last_lease
+        return self._assignment.lag(lease.offsets if lease else {})
 
     def progress(self) -> Progress:
         progress, problem = super().progress(), self._failure or self._membership.failure
@@ -119,22 +129,19 @@ class GroupWorker(Worker):
 
     def stop(self) -> None:
         try:
-            # The second exchange shares the alarms and the quality that the first one settled.
+            # The second commit shares the alarms and the quality that the first one settled.
             for _ in range(2):
                 if self._lease and self._has_uncommitted_work():
-                    self._exchange(self._lease)
+                    self.commit()
             self._group.read_to_the_end()
-            self._settle()
         except KafkaError as error:
-            log.warning("the last events are left for another worker: %s", error)
+            log.warning("any uncommitted events are left for another worker: %s", error)
+        self._settle()
         super().stop()
-
-    def _commit(self) -> State:
-        return {"lineage": self._group.ledger.lineage}
 
     def _work(self) -> None:
         if not self._group.is_prepared:
-            # Offsets can be trusted only once our last transaction has ended, one way or another.
+            # Positions can be trusted only once our last transaction has ended, either way.
             self._group.prepare()
             self._membership.renew()
         self._membership.join()
@@ -142,99 +149,128 @@ class GroupWorker(Worker):
         if lease is not self._lease:
             self._start_over(lease)
         if lease is None:
-            self._listen(POLL_SECONDS)
+            self._read_log(POLL_SECONDS)
             return
 
         self._leased_at = time.monotonic()
-        self._sources.limit_batches(self._sources.exchange_size(self._group.ledger.counts.events))
-        if steps := self.intake.next_steps():
-            self._learn(steps)
+        self._assignment.limit_steps(self.intake, self._transaction.step_size)
+        self._send_unusable_records()
+        self.step(self._round.model)
         if not self._has_uncommitted_work():
-            self._listen(0.0)
-            if not any(lag for source in self.intake.sources for lag in source.lag().values()):
+            self._read_log(0.0)
+            if not any(source.backlog() for source in self.intake.sources):
                 self._failure, self._failures = None, 0
-        elif self._is_exchange_due():
+        elif self._is_commit_due():
             with self._exchanges.doing():
-                self._exchange(lease)
+                self.commit()
 
-    def _is_exchange_due(self) -> bool:
+    def _is_commit_due(self) -> bool:
         return (
             self._exchanges.is_due
+            or self._transaction.is_full(self.intake.change_count)
             or self._round.records >= MOST_EVENTS_PER_EXCHANGE
-            or self._round.counts.learned >= self._sources.exchange_size(self.model.n_learned)
+            or self._round.counts.learned >= self._assignment.exchange_size(self.model.n_learned)
         )
 
-    def _learn(self, steps: Steps) -> None:
-        start = time.perf_counter()
-        result = process(self._round.model, self.intake, steps)
-        for name, records in result.outputs(self.settings):
-            self._round.messages += self._group.messages(self.settings.destinations[name], records)
+    def _has_uncommitted_work(self) -> bool:
+        has_news = self._alarms or self._quality() != self._shared_quality or self._round.results
+        return bool(
+            has_news or self._round.sent_positions or self._assignment.uncommitted_positions()
+        )
+
+    def _accept(self, result: Result) -> None:
         self._round.results.append(dataclasses.replace(result, batch=EventBatch.empty()))
         self._round.counts.add(result.counts)
         self._round.records += len(result.scores.targets) + len(result.rejects)
-        self.monitor.time_batch(time.perf_counter() - start)
 
-    def _has_uncommitted_work(self) -> bool:
-        has_news = bool(self._alarms) or self._quality() != self._shared_quality
-        return has_news or bool(self._round.results) or self._sources.offsets() != self._committed
+    def _checkpoint(self) -> None:
+        """The folder holds only a copy of the model, so no commit waits for it."""
+        if not self._group.is_stale:
+            self._save({"lineage": self._group.ledger.lineage})
 
-    def _exchange(self, lease: Lease) -> None:
-        work, offsets = self._round, self._sources.offsets()
-        self._sent += 1
-        quality = [
-            now - then for now, then in zip(self._quality(), self._shared_quality, strict=True)
-        ]
-        evidence = evidence_since(self.model, work.model) if work.counts.learned else None
-        increment = Increment(
-            self._group.worker, self._sent, work.counts, evidence, quality, list(self._alarms)
-        )
-        messages = work.messages + self._sources.waiting_messages(self.intake)
+    def _write_waiting(self, changes: Changes) -> State:
+        self._transaction.add(self._assignment.waiting_messages(self.intake, changes))
+        return {}
 
-        self._in_doubt = increment, work
-        self._group.commit(increment, messages, offsets, lease.token)
-        self._committed, self._failure, self._failures = dict(offsets), None, 0
+    def _write_model_and_positions(self, written: State) -> None:
+        """The offsets go to Kafka too, which is how it refuses a worker that has lost its lease."""
+        assert self._lease
+        increment, transaction = self._new_increment(), self._transaction
+        offsets = {part: at.offset for part, at in self._assignment.positions().items()}
+        messages = transaction.messages + self._group.log.increment_messages(increment)
+        self._in_doubt, start = (increment, self._round), time.monotonic()
+        try:
+            self._group.prepare().commit(messages, offsets, self._lease.token)
+        finally:
+            transaction.note_duration(time.monotonic() - start)
+            transaction.clear()
+
+    def _confirm(self) -> None:
+        self._group.read_back(self._sent)
+        self._failure, self._failures = None, 0
         self._settle()
-        if self._sources.is_first:
+
+    def _clean_up(self) -> None:
+        if self._assignment.is_first:
             self._group.snapshot_if_due(self.intake.source.decoder.state())
 
-    def _listen(self, seconds: float) -> None:
+    def _new_increment(self) -> Increment:
+        work, self._sent = self._round, self._sent + 1
+        quality = [a - b for a, b in zip(self._quality(), self._shared_quality, strict=True)]
+        positions = self._assignment.uncommitted_positions() | work.sent_positions
+        evidence = evidence_state(self.model, work.model) if work.counts.learned else None
+        worker, alarms = self._group.worker, list(self._alarms)
+        return Increment(worker, self._sent, work.counts, evidence, quality, alarms, positions)
+
+    def _read_log(self, seconds: float) -> None:
         if self._group.read(seconds):
             self._settle()
 
     def _settle(self) -> None:
         """Count our own work once it is in the ledger, and go on from the ledger's model."""
-        if self._in_doubt and self._group.last_seen >= self._in_doubt[0].number:
+        if self._in_doubt and self._group.last_number >= self._in_doubt[0].number:
             (increment, work), self._in_doubt = self._in_doubt, None
             self._alarms = self._alarms[len(increment.alarms) :]
             self._shared_quality = self._quality()
             self.counts.add(work.counts)
             for result in work.results:
-                seen = renumbered(result, work.model, self.model, work.common_columns)
-                self._alarms += self.monitor.detect(seen.scores, seen.arrived, seen.served)
+                if seen := renumbered(result, work.model, self.model, work.common_columns):
+                    self._alarms += self.monitor.detect(seen.scores, seen.arrived, seen.served)
                 self.diagnostics.note(result)
-        self._hear_alarms()
+        self._show_alarms()
         self._round, self._has_news = self._new_round(), True
 
-    def _hear_alarms(self) -> None:
+    def _show_alarms(self) -> None:
         ledger = self._group.ledger
-        news, self._heard = ledger.alarm_count - self._heard, ledger.alarm_count
+        news, self._alarms_seen = ledger.alarm_count - self._alarms_seen, ledger.alarm_count
         shown = {alarm.time for alarm in self.monitor.alarms} if news else set()
-        for heard in ledger.alarms[-news:] if news else ():
-            if heard.alarm.time not in shown:
-                is_own = heard.workers[0] == self._group.worker
-                alarm = dataclasses.replace(heard.alarm, event=self.monitor.events)
+        for shared in ledger.alarms[-news:] if news else ():
+            if shared.alarm.time not in shown:
+                is_own = shared.workers[0] == self._group.worker
+                alarm = dataclasses.replace(shared.alarm, event=self.monitor.events)
                 self.monitor.record(alarm, is_own=is_own)
                 if is_own:
-                    announce(heard.alarm)
+                    announce(shared.alarm)
+
+    def _send_unusable_records(self) -> None:
+        """Once in each round, as the commit of the round marks them as sent."""
+        work = self._round
+        if not work.sent_positions and (rejects := self._assignment.unsent_rejects()):
+            rejects = rejects[: self._transaction.step_size]
+            self._send_dead_letters(rejects)
+            self.diagnostics.log_rejects(rejects)
+            work.counts.rejected.update(reject.reason for reject in rejects)
+            work.sent_positions = {r.partition: Position(r.offset + 1) for r in rejects}
 
     def _start_over(self, lease: Lease | None) -> None:
         self._lease, self._round = None, self._new_round()
-        self.intake = self._sources.take({})
+        self._transaction.clear()
+        self.intake = self._assignment.take({})
         if lease:
+            self._last_lease = lease
             self._group.read_to_the_end()
             self._settle()
-            self.intake = self._sources.take(lease.offsets)
-            self._lease, self._committed = lease, dict(lease.offsets)
+            self.intake, self._lease = self._assignment.take(lease.offsets), lease
             log.info("reading %s", ", ".join(sorted(map(str, lease.offsets))) or "no partition")
 
     def _give_up(self, error: KafkaError) -> None:

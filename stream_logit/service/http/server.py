@@ -1,9 +1,10 @@
 """The HTTP server, on a thread of its own."""
 
+import asyncio
 import errno
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import uvicorn
@@ -12,6 +13,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from stream_logit.errors import StreamLogitError
 from stream_logit.service.http import metrics
@@ -21,8 +23,43 @@ from stream_logit.service.published import PublishedState
 
 USUAL_PORT = 8000
 MAX_CONNECTIONS = 1_000
+REQUEST_SECONDS = 10.0
+"""For the head of a request to arrive, and again for its body."""
+_EXCHANGE_SECONDS = 60.0
+"""For a request and its whole answer."""
 _QUICK_BODY_BYTES = 16 << 10
 _STARTING = "the service is starting"
+
+
+class _TimedProtocol(H11Protocol):
+    """Uvicorn waits for ever on a client that sends no head, or does not read the answer."""
+
+    _timer: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._set_timer(REQUEST_SECONDS, self._check_head)
+
+    def on_response_complete(self) -> None:
+        self._set_timer(REQUEST_SECONDS, self._check_head)
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._timer:
+            self._timer.cancel()
+        super().connection_lost(exc)
+
+    def _check_head(self) -> None:
+        is_answering = self.cycle and not self.cycle.response_complete
+        if is_answering or self.transport.get_write_buffer_size():
+            self._set_timer(_EXCHANGE_SECONDS - REQUEST_SECONDS, self.transport.abort)
+        else:
+            self.transport.close()
+
+    def _set_timer(self, seconds: float, action: Callable[[], None]) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self.loop.call_later(seconds, action)
 
 
 def application(published: PublishedState) -> Starlette:
@@ -73,6 +110,7 @@ def serving(published: PublishedState, host: str, port: int | None) -> Iterator[
     """Yield the server's URL. Without a port, it takes the usual one or else any that is free."""
     config = uvicorn.Config(
         application(published),
+        http=_TimedProtocol,
         log_config=None,
         log_level="error",
         access_log=False,
@@ -113,12 +151,15 @@ async def _read_body(request: Request) -> bytes:
     """Somewhat more than the limit is read and dropped, so that the sender can hear the answer."""
     body, size = bytearray(), 0
     try:
-        async for chunk in request.stream():
-            size += len(chunk)
-            if size > 8 * MAX_BODY_BYTES:
-                break
-            if size <= MAX_BODY_BYTES:
-                body += chunk
+        async with asyncio.timeout(REQUEST_SECONDS):
+            async for chunk in request.stream():
+                size += len(chunk)
+                if size > 8 * MAX_BODY_BYTES:
+                    break
+                if size <= MAX_BODY_BYTES:
+                    body += chunk
+    except TimeoutError:
+        raise RequestError(408, f"the body did not arrive in {REQUEST_SECONDS:g} seconds") from None
     except ClientDisconnect:
         raise RequestError(400, "the request was cut off") from None
     if size > MAX_BODY_BYTES:
@@ -127,4 +168,4 @@ async def _read_body(request: Request) -> bytes:
 
 
 def _error(status: int, cause: str) -> Response:
-    return JSONResponse({"error": cause}, status)
+    return JSONResponse({"error": cause}, status, {"connection": "close"} if status == 408 else {})

@@ -15,6 +15,8 @@ from stream_logit.persistence.migrations import current_version, migrated, versi
 
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder().decode
 
+_MOST_ADDED_BYTES = 10_000  # A probability for each of 1,000 classes, a label, and the times.
+
 
 class Stage(enum.IntEnum):
     WAITING = 0
@@ -41,6 +43,7 @@ _SAVED_NAMES = {
     "label": "l",
     "label_time": "lt",
     "segment": "sg",
+    "labelled_fields": "lf",
 }
 
 
@@ -64,6 +67,8 @@ class Entry(
     label_time: float = 0.0
     segment: int = 0
     """The file of the journal that has this version of it."""
+    labelled_fields: tuple[str, ...] = ()
+    """Some of the fields of an event that brought its own label."""
 
     def __post_init__(self) -> None:
         self.names, self.partition = _shared(self.names), sys.intern(self.partition)
@@ -117,6 +122,20 @@ def entry_to_bytes(entry: Entry) -> bytes:
 
 
 def entry_from_bytes(data: bytes) -> Entry:
-    # Version 1 has no such byte: it starts with MessagePack's mark for an array.
-    version, changes = (1, b"\x91" + data) if data[0] >= 0x90 else (data[0], data[1:])
-    return entries_from_state({"version": version, "changes": changes})[0]
+    """Raises ValueError for what is no entry of any version."""
+    if 1 < data[0] < ord(" "):
+        state = {"version": data[0], "changes": data[1:]}
+    else:  # Version 1 has no such byte, and no list around the entry.
+        state = {"changes": b"\x91" + data}
+    try:
+        (entry,) = entries_from_state(state)
+    except (msgspec.DecodeError, TypeError) as error:
+        raise ValueError(error) from None
+    return entry
+
+
+def fits(entry: Entry, size: int) -> bool:
+    """Whether the entry and its key will take no more bytes than this, with a score and a label."""
+    at_most = len(entry.values) + 8 * len(" ".join(entry.names) + entry.id)
+    size -= _MOST_ADDED_BYTES
+    return at_most <= size or len(entry_to_bytes(entry)) + len(entry.id.encode()) <= size

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from stream_logit.streams.contract import MAX_RECORD_BYTES, EventBatch, Reason, Reject
+from stream_logit.streams.contract import MAX_ID_BYTES, MAX_RECORD_BYTES, EventBatch, Reason, Reject
 
 TOO_LARGE = f"the record is larger than {MAX_RECORD_BYTES >> 20} MiB"
 NOT_UTF8 = "the record is not UTF-8"
@@ -72,6 +72,9 @@ class BatchBuilder:
         labels: NDArray[np.float64] | list[str | None],
         record_of: Callable[[int], bytes],
     ) -> EventBatch:
+        if self.ids is not None:
+            too_long = (self.ids.str.len_bytes() > MAX_ID_BYTES).arg_true()
+            self.reject(too_long, Reason.BAD_ID, f"the id is longer than {MAX_ID_BYTES >> 10} KiB")
         columns = [self._offsets, events, labels, self.ids, self._weights, self._times]
         rejects = [
             Reject(self._partition, int(self._offsets[row]), reason.value, detail, record_of(row))

@@ -7,7 +7,7 @@ from enum import Enum
 from typing import Any
 
 from stream_logit.errors import StreamLogitError
-from stream_logit.streams.contract import Fields
+from stream_logit.streams.contract import MAX_CLASS_LENGTH, Fields
 from stream_logit.streams.decoding.spelling import MISSING, NEVER_A_CATEGORY, as_text, show
 
 _BINARY = dict.fromkeys(("true", "yes", "1", "+1"), 1.0) | dict.fromkeys(
@@ -69,6 +69,8 @@ def label_reader(fields: Fields) -> Callable[[Any], float | str | None]:
 
     def multiclass(value: object) -> str | None:
         text = _label_text(value)
+        if len(text) > MAX_CLASS_LENGTH:
+            raise ValueError(f"a class may have at most {MAX_CLASS_LENGTH} characters")
         return None if text.lower() in NEVER_A_CATEGORY else text
 
     return functools.lru_cache(256, typed=True)(multiclass if fields.multiclass else binary)

@@ -5,8 +5,10 @@ import fcntl
 import gzip
 import logging
 import os
+import re
 import sys
 import zlib
+from collections.abc import Collection
 from pathlib import Path
 
 import polars as pl
@@ -15,6 +17,7 @@ from stream_logit.errors import StateError, StreamLogitError
 from stream_logit.persistence.archive import State, sync_folder
 from stream_logit.streams.contract import MAX_RECORD_BYTES, Sink
 from stream_logit.streams.failure_latch import FailureLatch
+from stream_logit.streams.files.claim import Claim
 from stream_logit.streams.files.formats import STANDARD_STREAM, is_gzipped
 from stream_logit.streams.files.writing import encoding_for
 
@@ -23,15 +26,17 @@ _FINGERPRINT_BYTES = 64 << 10
 log = logging.getLogger(__name__)
 
 
-def open_file_sink(address: str, resume: State | None) -> Sink:
+def open_file_sink(address: str, resume: State | None, partitions: Collection[str]) -> Sink:
     path = Path(address)
     if address == STANDARD_STREAM or path.is_fifo() or path.is_char_device():
         return StreamSink(path)
-    return FileSink(path, resume)
+    return FileSink(path, resume, partitions)
 
 
 class StreamSink:
     """Writes straight through, to something that cannot be cut back."""
+
+    max_row_bytes = sys.maxsize
 
     def __init__(self, path: Path, mode: str = "wb") -> None:
         self._path = path
@@ -42,14 +47,18 @@ class StreamSink:
             target = os.dup(sys.stdout.fileno()) if str(path) == STANDARD_STREAM else path
             self._file = open(target, mode, buffering=0)  # noqa: SIM115
 
-    def write(self, records: pl.DataFrame) -> None:
+    def write(self, records: pl.DataFrame) -> list[int]:
         if records.height:
             with self._latch.guard():
                 self._write(records)
+        return []
 
     def commit(self) -> State:
         with self._latch.guard():
             return self._commit()
+
+    def release(self) -> None:
+        """A stream holds no claim."""
 
     def close(self) -> None:
         self._file.close()
@@ -79,9 +88,10 @@ class StreamSink:
 
 
 class FileSink(StreamSink):
-    """Appends, after cutting off what an earlier run wrote but did not commit."""
+    """Appends, after cutting off what an earlier run of this state wrote but did not commit."""
 
-    def __init__(self, path: Path, resume: State | None) -> None:
+    def __init__(self, path: Path, resume: State | None, partitions: Collection[str]) -> None:
+        """`partitions` are those that the state has read."""
         super().__init__(path, "a+b")
         self._all_uncommitted = False
         """The file was empty at the last commit. It is emptied once its rows prove to be ours."""
@@ -89,11 +99,16 @@ class FileSink(StreamSink):
             self._lock()
             with self._latch.guard():
                 sync_folder(path.resolve().parent)
+                self._claim = Claim(path.resolve(), (resume or {}).get("claim"))
                 if resume and "length" in resume:
-                    self._resume(resume)
+                    self._resume(resume, partitions)
+                self._claim.take()
         except BaseException:
             self.close()
             raise
+
+    def release(self) -> None:
+        self._claim.release()
 
     def _lock(self) -> None:
         with contextlib.suppress(OSError):  # Not every file system has locks.
@@ -104,14 +119,17 @@ class FileSink(StreamSink):
                     f"{self._path} is already being written; give each output its own file"
                 ) from None
 
-    def _resume(self, state: State) -> None:
+    def _resume(self, state: State, partitions: Collection[str]) -> None:
         status = os.fstat(self._file.fileno())
         same_path = state["path"] == str(self._path.resolve())
         if state["length"] == 0:
-            self._all_uncommitted = same_path and state["inode"] == status.st_ino
+            self._all_uncommitted = (
+                same_path and state["inode"] == status.st_ino and self._owns_tail(state, partitions)
+            )
         elif self._fingerprint(state["length"]) == state["fingerprint"]:
-            self._file.truncate(state["length"])
-            self._columns = state["columns"]
+            if self._owns_tail(state, partitions):
+                self._file.truncate(state["length"])
+                self._columns = state["columns"]
         elif same_path and status.st_size:
             raise StateError(
                 f"{self._path} is not the file that this state has written: it was replaced or "
@@ -119,6 +137,29 @@ class FileSink(StreamSink):
             )
         else:
             log.warning("earlier rows went to %s; this run adds only new ones", state["path"])
+
+    def _owns_tail(self, state: State, partitions: Collection[str]) -> bool:
+        """Whether no other writer has added to the file since the state's last commit."""
+        if self._claim.is_ours or self._size() == state["length"]:
+            return True
+        # A state that could take no claim knows its rows by their partitions.
+        is_unclaimed = state["claim"] is None and self._claim.holder is None
+        if is_unclaimed and self._tail_names(state["length"], partitions):
+            return True
+        log.info("%s has rows of another run after this state's; they stay", self._path)
+        return False
+
+    def _tail_names(self, start: int, partitions: Collection[str]) -> bool:
+        """Whether each whole row from `start` on has one of these partitions in a cell."""
+        names = b"|".join(
+            [*(re.escape(name.encode()) for name in partitions), rb"partition[,\t]offset"]
+        )
+        cell = re.compile(rb'(^|[",\t])(%s)[",\t]' % names)
+        with self._path.open("rb") as file, contextlib.suppress(EOFError, gzip.BadGzipFile):
+            file.seek(start)
+            lines = gzip.open(file) if is_gzipped(self._path) else file  # noqa: SIM115
+            return all(cell.search(line) for line in lines if line.endswith(b"\n"))
+        return True
 
     def _write(self, records: pl.DataFrame) -> None:
         if self._columns is None and self._size():
@@ -157,6 +198,7 @@ class FileSink(StreamSink):
             "length": length,
             "fingerprint": self._fingerprint(length),
             "columns": self._columns,
+            "claim": self._claim.token,
         }
 
     def _size(self) -> int:

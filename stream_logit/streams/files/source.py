@@ -1,6 +1,7 @@
 """A file or standard input as a source. A thread reads ahead while the model learns."""
 
 import contextlib
+import math
 import os
 import queue
 import sys
@@ -89,6 +90,9 @@ class FileSource:
 
     def lag(self) -> dict[str, int]:
         return {}
+
+    def backlog(self) -> float:
+        return 0 if self.finished or self._kind == "pipe" else math.inf
 
     def fraction_done(self) -> float | None:
         return self._fraction_done

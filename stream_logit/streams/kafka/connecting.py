@@ -1,15 +1,19 @@
-"""Picks the client library, and words its failures."""
+"""Picks the client library."""
 
-import re
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from stream_logit.errors import StreamLogitError
-from stream_logit.streams.kafka.client import Client, KafkaError
+from stream_logit.streams.kafka.protocols import Client
 from stream_logit.streams.options import ClientSettings
 
-_SECRET_NAME = re.compile(r"pass|secret|key|token|jaas|proxy|oauth", re.IGNORECASE)
-_OURS_ALONE = {"auto.offset.reset": "--start and --skip-gaps", "enable.auto.commit": "--state"}
+_OURS_ALONE = {
+    "auto.offset.reset": "--start and --skip-gaps",
+    "enable.auto.commit": "--state",
+    "transactional.id": "--group",
+}
 
 
 def connect(servers: Sequence[str], settings: ClientSettings) -> Client:
@@ -18,42 +22,40 @@ def connect(servers: Sequence[str], settings: ClientSettings) -> Client:
             raise StreamLogitError(f"--kafka-setting cannot change {name}; use {instead}")
     _check_tls_files(settings)
     if settings.library == "kafka-python":
-        from stream_logit.streams.kafka.kafka_python import KafkaPythonClient
+        from stream_logit.streams.kafka.kafka_python import admin, connection, consumer, producer
 
-        return KafkaPythonClient(servers, settings)
+        return _client(
+            connection.Connection(servers, settings),
+            admin.KafkaPythonAdmin,
+            consumer.KafkaPythonConsumer,
+            producer.KafkaPythonProducer,
+            consumer.KafkaPythonMember,
+            producer.KafkaPythonTransactor,
+        )
     try:
-        from stream_logit.streams.kafka.confluent import ConfluentClient
+        from stream_logit.streams.kafka.confluent.admin import ConfluentAdmin
+        from stream_logit.streams.kafka.confluent.connection import Connection
+        from stream_logit.streams.kafka.confluent.consumer import ConfluentConsumer, ConfluentMember
+        from stream_logit.streams.kafka.confluent.producer import (
+            ConfluentProducer,
+            ConfluentTransactor,
+        )
     except ImportError:
         raise StreamLogitError(
             "--kafka-client confluent needs its library: pip install confluent-kafka"
         ) from None
-    return ConfluentClient(servers, settings)
+    return _client(
+        Connection(servers, settings),
+        ConfluentAdmin,
+        ConfluentConsumer,
+        ConfluentProducer,
+        ConfluentMember,
+        ConfluentTransactor,
+    )
 
 
-def redact(message: object, settings: ClientSettings) -> str:
-    """One line without any secret of the settings."""
-    secrets = [value for name, value in settings.extra.items() if _SECRET_NAME.search(name)]
-    text = str(message)
-    for secret in sorted(filter(None, [settings.sasl_password, *secrets]), key=len, reverse=True):
-        text = text.replace(secret, "***")
-    return " ".join(text.split())
-
-
-def cannot_connect(servers: Sequence[str], settings: ClientSettings, cause: object) -> KafkaError:
-    said = redact(cause, settings)
-    if re.search("certificate.verify", said, re.IGNORECASE):
-        fix = "check --tls-ca, and that the certificate names this host"
-    elif re.search("certificate|alert|PEM lib|key.values", said, re.IGNORECASE):
-        fix = "check --tls-cert and --tls-key"
-    elif re.search("authentication.?failed|sasl.?authentication|mechanism", said, re.IGNORECASE):
-        fix = "check --sasl-mechanism, --sasl-username and the password"
-    elif re.search("refused|resolve|dns", said, re.IGNORECASE):
-        fix = "check the address, and that the broker is running"
-    elif settings.mechanism:
-        fix = "check whether the broker expects --tls, then the user name and password"
-    else:
-        fix = "check the address, and whether the broker expects --tls or SASL"
-    return KafkaError(f"cannot connect to Kafka at {','.join(servers)} ({said[:300]}); {fix}")
+def _client(connection: object, *kinds: Callable[..., Any]) -> Client:
+    return Client(*(functools.partial(kind, connection) for kind in kinds))
 
 
 def _check_tls_files(settings: ClientSettings) -> None:

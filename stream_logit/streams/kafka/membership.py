@@ -1,18 +1,20 @@
 """Staying in a consumer group, on a thread that never stops polling."""
 
 import threading
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from stream_logit.streams.kafka.client import KafkaError, Member, Partition
+from stream_logit.streams.kafka.protocols import KafkaError, Member, Partition
 
 _POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class Lease:
-    """Partitions to read from their committed offsets, and the token to commit them with."""
+    """Partitions to read, and the token to commit with.
+
+    Kafka gives their committed offsets only once no transaction of an earlier owner is pending.
+    """
 
     offsets: dict[Partition, int | None]
     token: Any
@@ -24,12 +26,9 @@ class Membership:
 
     def __init__(self, member: Member) -> None:
         self.failure: str | None = None
-        self.watched: dict[Partition, int | None] = {}
-        """The committed offsets of the partitions given to `watch`, kept fresh."""
         self._member = member
         self._lease: Lease | None = None
         self._renewals = 0
-        self._to_watch: list[Partition] = []
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._stay, name="kafka-member", daemon=True)
 
@@ -48,9 +47,6 @@ class Membership:
         """Ask for a new lease, with the offsets that are committed by then."""
         self._renewals += 1
 
-    def watch(self, partitions: Iterable[Partition]) -> None:
-        self._to_watch = list(partitions)
-
     def close(self) -> None:
         self._closing.set()
         self.join()  # The thread closes the member.
@@ -68,8 +64,6 @@ class Membership:
                 if epoch[0] % 2 and not self.lease:
                     token = member.token()
                     self._lease = Lease(member.committed(member.partitions()), token, epoch)
-                if self._to_watch and self.lease:
-                    self.watched = member.committed(self._to_watch)
                 self.failure = None
             except KafkaError as error:
                 self.failure = str(error)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from stream_logit.streams.contract import POLL_SECONDS
-from stream_logit.streams.kafka.client import (
+from stream_logit.streams.kafka.protocols import (
     TRANSACTION_SECONDS,
     Admin,
     Consumer,

@@ -3,22 +3,19 @@
 import contextlib
 import logging
 import time
-from collections import deque
 
 from stream_logit.errors import StateError
 from stream_logit.persistence.archive import State
 from stream_logit.streams.contract import POLL_SECONDS, EventBatch, Fields
 from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.kafka.address import Address
-from stream_logit.streams.kafka.client import (
-    Consumer,
-    Fetched,
-    KafkaError,
-    OutOfRangeError,
-    Partition,
-)
 from stream_logit.streams.kafka.connecting import connect
-from stream_logit.streams.kafka.survey import Survey, Watcher, patiently, require_topics, survey
+from stream_logit.streams.kafka.ordering import ArrivalOrder, Taken, TimeOrder
+from stream_logit.streams.kafka.protocols import Fetched, KafkaError, OutOfRangeError, Partition
+from stream_logit.streams.kafka.reader import PartitionReader, Position, TruncatedError
+from stream_logit.streams.kafka.stalls import StallDetector
+from stream_logit.streams.kafka.survey import Survey, Watcher, patiently, survey
+from stream_logit.streams.kafka.topics import is_compacted, require_topics
 from stream_logit.streams.options import SourceOptions
 
 KIND = "Kafka topic"
@@ -28,6 +25,8 @@ log = logging.getLogger(__name__)
 
 
 class TopicSource:
+    batch_limit = 10_000
+
     def __init__(
         self, address: Address, fields: Fields, resume: State | None, options: SourceOptions
     ) -> None:
@@ -39,30 +38,31 @@ class TopicSource:
         self._options = options
         self._ids = {name: topic["id"] for name, topic in saved["topics"].items()}
         self._positions = {
-            Partition(name, number): offset
+            Partition(name, number): Position(**position)
             for name, topic in saved["topics"].items()
-            for number, offset in enumerate(topic["offsets"])
+            for number, position in enumerate(topic["positions"])
         }
-        """The offset after the last record returned. These, not the client's, are the truth."""
-        self._fetched: deque[Fetched] = deque()
+        """After the last record returned. The consumer is further on."""
+        self._reader: PartitionReader | None = None
         self._out_of_range_at: float | None = None
         if dropped := sorted(self._ids.keys() - address.topics):
             raise StateError(f"this state has also read the topic {dropped[0]!r}; {_AFRESH}")
 
-        self._client = client = connect(address.servers, options.client)
+        self._client = connect(address.servers, options.client)
         with contextlib.ExitStack() as on_failure:
-            admin = client.admin()
+            admin = self._client.admin()
             on_failure.callback(admin.close)
             require_topics(admin, address.topics)
-            self._survey = self._at_start = patiently(lambda: survey(admin, address.topics))
-            self._consumer: Consumer = client.consumer()
-            on_failure.callback(self._consumer.close)
+            configs = patiently(lambda: {name: admin.configs(name) for name in address.topics})
+            self._gapless = {name for name, own in configs.items() if own and not is_compacted(own)}
+            self._at_start = patiently(lambda: survey(admin, address.topics))
             if options.start == "latest":
-                ends = self._ours(self._survey.ends).items()
-                self._positions |= {part: end for part, end in ends if part.topic not in self._ids}
-            self._align(self._survey, is_opening=True)
+                for partition, end in self._ends().items():
+                    if partition.topic not in self._ids:
+                        self._positions[partition] = Position(end)
+            self._seek(self._at_start, is_fresh=True)
             self._origins = self._positions.copy()
-            self._watcher = Watcher(admin, address.topics, self._survey)
+            self._watcher = Watcher(admin, address.topics, self._at_start)
             on_failure.pop_all()
 
     @property
@@ -75,41 +75,42 @@ class TopicSource:
         return self._options.exit_at_end and not self._left_to_read()
 
     def poll(self, seconds: float = POLL_SECONDS) -> EventBatch | None:
-        if not self._fetched:
+        if not (taken := self._take()):
             self._fetch(seconds)
-        if not self._fetched:
-            return None
-        partition, offsets, values = self._next_records()
-        batch = self.decoder.decode(str(partition), offsets, values)
-        self._positions[partition] = offsets[-1] + 1
-        return batch
+            taken = self._take()
+        self._positions |= taken.positions if taken else {}
+        self._pass_markers()
+        return taken.batch if taken else None
 
     def state(self) -> State:
-        topics: State = {name: {"id": topic, "offsets": []} for name, topic in self._ids.items()}
-        for partition, offset in sorted(self._positions.items()):
-            topics[partition.topic]["offsets"].append(offset)
+        topics: State = {name: {"id": id, "positions": []} for name, id in self._ids.items()}
+        for partition, position in sorted(self._positions.items()):
+            topics[partition.topic]["positions"].append(position._asdict())
         decoder = self.decoder.state()
         return {"kind": KIND, "topics": topics, "skipped": self.skipped, "decoder": decoder}
 
     def positions(self) -> dict[str, int]:
-        return {str(partition): offset for partition, offset in sorted(self._positions.items())}
+        return {str(partition): at.offset for partition, at in sorted(self._positions.items())}
 
     def lag(self) -> dict[str, int]:
-        ends, positions = self._watcher.latest.ends, self._positions
-        return {str(p): max(0, end - positions[p]) for p, end in ends.items() if p in positions}
+        return self._distances(self._watcher.latest.high_watermarks)
+
+    def backlog(self) -> float:
+        return 0 if self.finished else sum(self._distances(self._watcher.latest.ends).values())
 
     def fraction_done(self) -> float | None:
         if not self._options.exit_at_end:
             return None
-        total = sum(end - self._origins[partition] for partition, end in self._ends().items())
+        total = sum(end - self._origins[part].offset for part, end in self._ends().items())
         return 1 - self._left_to_read() / total if total > 0 else 1.0
 
     def problem(self) -> str | None:
-        return self._watcher.problem()
+        stalled = {} if self.finished else self._stalls.stalled
+        return self._watcher.problem() or next(iter(stalled.values()), None)
 
     def close(self) -> None:
         self._watcher.close()
-        self._consumer.close()
+        self._close_reader()
 
     def _ours(self, offsets: dict[Partition, int]) -> dict[Partition, int]:
         return offsets
@@ -118,36 +119,63 @@ class TopicSource:
         return self._ours(self._at_start.ends)
 
     def _left_to_read(self) -> int:
-        return sum(max(0, end - self._positions[p]) for p, end in self._ends().items())
+        return sum(self._distances(self._ends()).values())
 
-    def _next_records(self) -> Fetched:
-        return self._fetched.popleft()
+    def _distances(self, ends: dict[Partition, int]) -> dict[str, int]:
+        at = self._positions
+        return {
+            str(part): max(0, end - at[part].offset) for part, end in ends.items() if part in at
+        }
+
+    def _decode(self, records: Fetched) -> EventBatch:
+        return self.decoder.decode(str(records.partition), records.offsets, records.values)
+
+    def _take(self) -> Taken | None:
+        if not self._reader:
+            return None
+        ends, stalled = self._watcher.latest.ends, self._stalls.stalled
+        offsets = self._reader.next_offsets.items()
+        unfetched = [p for p, offset in offsets if offset < ends.get(p, 0) and p not in stalled]
+        return self._fetched.take(self.batch_limit, unfetched)
 
     def _fetch(self, seconds: float) -> None:
-        latest = self._watcher.latest
-        explained = self._out_of_range_at and latest.asked_at > self._out_of_range_at
-        if explained or latest.topics != self._survey.topics:
-            self._align(latest)
-        if self._out_of_range_at:
+        latest, lost_at = self._watcher.latest, self._out_of_range_at
+        try:
+            if (lost_at and latest.asked_at > lost_at) or latest.topics != self._sought.topics:
+                self._seek(latest, is_fresh=bool(lost_at))
+        except KafkaError as error:
+            log.debug("Kafka went away again: %s", error)
+            self._out_of_range_at = time.monotonic()
+        if not self._reader:
             time.sleep(seconds)
             return
+        paused = self._fetched.full()
         try:
-            self._fetched.extend(self._consumer.poll(seconds))
-            self._pass_markers()
+            polled = self._reader.poll(seconds, paused)
         except OutOfRangeError:
+            self._close_reader()
             self._out_of_range_at = time.monotonic()  # The next survey says why.
+            return
         except KafkaError as error:
             raise KafkaError(f"cannot read from Kafka: {error}") from None
+        for fetched in polled:
+            self._fetched.add(fetched)
+        self._stalls.note_poll(self._reader.next_offsets, paused, latest, is_empty=not polled)
 
     def _pass_markers(self) -> None:
         """Transaction markers and aborted records take up offsets, but are never returned."""
-        waiting = {fetched.partition for fetched in self._fetched}
-        for partition, offset in self._consumer.positions().items():
-            if partition not in waiting and offset > self._positions[partition]:
-                self._positions[partition] = offset
+        holding = self._fetched.holding()
+        for partition, offset in self._reader.next_offsets.items() if self._reader else ():
+            if partition not in holding and offset > self._positions[partition].offset:
+                self._positions[partition] = self._positions[partition]._replace(offset=offset)
 
-    def _align(self, found: Survey, *, is_opening: bool = False) -> None:
-        """Check the positions against the cluster, and point the consumer at them."""
+    def _seek(self, found: Survey, *, is_fresh: bool) -> None:
+        """Check the positions against the cluster, and read on from them with a new consumer.
+
+        A survey that is not fresh may be older than a position. A used consumer may report
+        positions from before, which would skip records.
+        """
+        self._close_reader()
         for name, topic in found.topics.items():
             if topic.id and self._ids.get(name) not in (None, topic.id):
                 raise StateError(
@@ -155,20 +183,19 @@ class TopicSource:
                     f"that this state has read; {_AFRESH}"
                 )
             self._ids[name] = topic.id
-        # While records flow, the consumer may well be ahead of the last survey.
-        standing_still = self._out_of_range_at or is_opening
         for partition, start in self._ours(found.starts).items():
-            position = self._positions.setdefault(partition, start)
-            if position < start:
-                self._skip(partition, position, start)
-            elif position > found.ends[partition] and standing_still:
-                raise StateError(
-                    f"this state has read {partition} up to offset {position}, but it now ends at "
-                    f"{found.ends[partition]}: Kafka has lost records; {_AFRESH}"
-                )
+            position = self._positions.setdefault(partition, Position(start))
+            end = found.high_watermarks[partition]
+            if position.offset < start:
+                self._skip(partition, position.offset, start)
+            elif position.offset > end and is_fresh:
+                raise TruncatedError(partition, position, f"it now ends at {end}")
+        is_merged = self.decoder.fields.time and len(self._positions) > 1
+        self._fetched = (TimeOrder if is_merged else ArrivalOrder)(self._decode)
+        self._sought, self._stalls, self._out_of_range_at = found, StallDetector(), None
         if self._positions:
-            self._consumer.assign(self._positions)
-        self._survey, self._out_of_range_at = found, None
+            consumer = self._client.consumer()
+            self._reader = PartitionReader(consumer, self._positions, found.starts, self._gapless)
 
     def _skip(self, partition: Partition, position: int, start: int) -> None:
         gap = f"offsets {position} to {start - 1} of {partition} were deleted before they were read"
@@ -176,4 +203,9 @@ class TopicSource:
             raise StateError(f"{gap}; pass --skip-gaps to go on without them")
         log.warning("%s; skipping them", gap)
         self.skipped += start - position
-        self._positions[partition] = start
+        self._positions[partition] = Position(start)
+
+    def _close_reader(self) -> None:
+        reader, self._reader = self._reader, None
+        if reader:
+            reader.close()

@@ -1,15 +1,13 @@
 """What the cluster says about some topics, asked once or kept fresh by a thread."""
 
-import difflib
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from stream_logit.errors import StreamLogitError
-from stream_logit.streams.kafka.client import Admin, KafkaError, Partition, Topic
+from stream_logit.streams.kafka.protocols import Admin, KafkaError, Partition, Topic
 
 REFRESH_SECONDS = 1.0
 OUTAGE_SECONDS = 4.0
@@ -27,6 +25,8 @@ class Survey:
     topics: dict[str, Topic]
     starts: dict[Partition, int]
     ends: dict[Partition, int]
+    """As far as can be read: an open transaction hides all that follows its first record."""
+    high_watermarks: dict[Partition, int]
     asked_at: float
 
 
@@ -37,7 +37,8 @@ def survey(admin: Admin, names: Sequence[str]) -> Survey:
             raise KafkaError(f"the topic {name!r} does not exist")
     partitions = [Partition(name, n) for name in names for n in range(topics[name].partitions)]
     starts, ends = (admin.offsets(partitions, end=end) for end in (False, True))
-    return Survey(topics, starts, ends, asked_at)
+    high_watermarks = admin.offsets(partitions, end=True, committed=False)
+    return Survey(topics, starts, ends, high_watermarks, asked_at)
 
 
 def patiently(request: Callable[[], Result]) -> Result:
@@ -50,24 +51,6 @@ def patiently(request: Callable[[], Result]) -> Result:
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.1)
-
-
-def require_topics(admin: Admin, names: Sequence[str]) -> None:
-    found = patiently(lambda: admin.describe(names))
-    for name in names:
-        if name not in found:
-            near = difflib.get_close_matches(name, admin.topic_names())
-            hint = f"did you mean {' or '.join(map(repr, near))}?" if near else "create it first"
-            raise StreamLogitError(f"the topic {name!r} does not exist; {hint}")
-
-
-def ensure_topic(
-    admin: Admin, name: str, partitions: int | None, configs: Mapping[str, str] | None = None
-) -> Topic:
-    if not patiently(lambda: admin.describe([name])):
-        admin.create(name, partitions, configs)
-        log.info("created the topic %r", name)
-    return patiently(lambda: survey(admin, [name])).topics[name]
 
 
 class Watcher:

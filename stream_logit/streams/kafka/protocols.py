@@ -1,6 +1,7 @@
 """The little that we ask of a Kafka client library."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from stream_logit.errors import StreamLogitError
@@ -11,6 +12,8 @@ DELIVERY_SECONDS = 300
 SESSION_SECONDS = 10
 """A member of a group that is silent for this long loses its partitions."""
 TRANSACTION_SECONDS = 10
+DEFAULT_MESSAGE_BYTES = 1_000_000
+"""What both libraries and a broker with default settings accept, with its framing."""
 LARGEST_MESSAGE_BYTES = 4 << 20
 FETCH_WAIT_MS = 50
 """Short, because a fetch that waits on idle partitions holds up a busy one on the same broker."""
@@ -21,7 +24,7 @@ class KafkaError(StreamLogitError):
 
 
 class OutOfRangeError(KafkaError):
-    """A consumer's position is not in its partition's log."""
+    """A consumer's position has left its partition's log, by retention or by truncation."""
 
 
 class Partition(NamedTuple):
@@ -32,20 +35,48 @@ class Partition(NamedTuple):
         return f"{self.topic}/{self.number}"
 
 
-class Topic(NamedTuple):
+@dataclass(frozen=True)
+class Topic:
     id: str | None
     """It changes when the topic is recreated. Kafka before 2.8 has none."""
     partitions: int
+    replicas: int = field(compare=False)
 
     @classmethod
-    def of(cls, uuid: int, partitions: int) -> "Topic":
-        return cls(f"{uuid:032x}" if uuid else None, partitions)
+    def of(cls, uuid: int, replicas: Sequence[Sequence[object]]) -> "Topic":
+        """`replicas` has those of each partition."""
+        return cls(
+            f"{uuid:032x}" if uuid else None, len(replicas), min(map(len, replicas), default=0)
+        )
 
 
 class Fetched(NamedTuple):
     partition: Partition
     offsets: list[int]
     values: list[bytes | None]
+    epochs: list[int]
+    """The leader epoch in which each was written, or -1."""
+
+    def sliced(self, start: int, stop: int | None = None) -> "Fetched":
+        part = slice(start, stop)
+        return Fetched(self.partition, self.offsets[part], self.values[part], self.epochs[part])
+
+    @classmethod
+    def of(
+        cls,
+        partition: Partition,
+        records: Sequence[Any],
+        offset: Callable[[Any], int],
+        value: Callable[[Any], bytes | None],
+        epoch: Callable[[Any], int | None],
+    ) -> "Fetched":
+        """From a library's records, and its getters for them."""
+        is_one_epoch = epoch(records[0]) == epoch(records[-1])
+        known = [
+            -1 if e is None else e for e in map(epoch, records[:1] if is_one_epoch else records)
+        ]
+        epochs = known * len(records) if is_one_epoch else known
+        return cls(partition, list(map(offset, records)), list(map(value, records)), epochs)
 
 
 class Message(NamedTuple):
@@ -56,6 +87,13 @@ class Message(NamedTuple):
 
 
 class Admin(Protocol):
+    """Every request ends within seconds."""
+
+    def broker_count(self) -> int: ...
+
+    def configs(self, topic: str) -> dict[str, str]:
+        """All its settings, or none if we may not read them."""
+
     def topic_names(self) -> list[str]: ...
 
     def describe(self, topics: Sequence[str]) -> dict[str, Topic]:
@@ -69,9 +107,9 @@ class Admin(Protocol):
     def delete_before(self, partition: Partition, offset: int) -> None: ...
 
     def create(
-        self, topic: str, partitions: int | None, configs: Mapping[str, str] | None = None
+        self, topic: str, partitions: int | None, replicas: int | None, configs: Mapping[str, str]
     ) -> None:
-        """It may exist already. None leaves the number of partitions to the broker."""
+        """It may exist already. None leaves a number to the broker."""
 
     def close(self) -> None: ...
 
@@ -81,6 +119,10 @@ class Consumer(Protocol):
 
     def assign(self, positions: Mapping[Partition, int]) -> None:
         """Read exactly these partitions, from these offsets."""
+
+    def pause(self, partitions: Collection[Partition]) -> None: ...
+
+    def resume(self, partitions: Collection[Partition]) -> None: ...
 
     def poll(self, seconds: float) -> list[Fetched]: ...
 
@@ -129,18 +171,15 @@ class Transactor(Protocol):
     def close(self) -> None: ...
 
 
-class Client(Protocol):
+class Client(NamedTuple):
     """One cluster through one library."""
 
-    def admin(self) -> Admin:
-        """Connect, or raise within seconds with the cause."""
-
-    def consumer(self) -> Consumer: ...
-
-    def producer(self) -> Producer: ...
-
-    def member(self, group: str, topics: Sequence[str]) -> Member:
-        """Partitions of the same number go to the same member."""
-
-    def transactor(self, id: str) -> Transactor:
-        """It ends any transaction that an earlier one with this id left open."""
+    admin: Callable[[], Admin]
+    """Connects, or raises within seconds with the cause."""
+    consumer: Callable[[], Consumer]
+    producer: Callable[[int], Producer]
+    """Takes the most bytes in a batch, as a topic's limit on a message applies to batches."""
+    member: Callable[[str, Sequence[str]], Member]
+    """Takes a group and its topics. Partitions of the same number go to the same member."""
+    transactor: Callable[[str, int], Transactor]
+    """Takes an id and the most bytes in a batch. It ends what was left open under that id."""

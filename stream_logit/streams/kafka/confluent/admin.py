@@ -1,0 +1,145 @@
+"""Questions about topics, and changes to them."""
+
+import contextlib
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from typing import TypeVar
+
+import confluent_kafka as kafka
+from confluent_kafka import KafkaError as Code
+from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
+from confluent_kafka.cimpl import NewTopic
+
+from stream_logit.streams.kafka.confluent.connection import (
+    Connection,
+    error_code,
+    error_text,
+    our_partition,
+)
+from stream_logit.streams.kafka.failures import cannot_connect
+from stream_logit.streams.kafka.protocols import (
+    CONNECT_SECONDS,
+    REQUEST_SECONDS,
+    KafkaError,
+    Partition,
+    Topic,
+)
+
+Answer = TypeVar("Answer")
+
+
+class ConfluentAdmin:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._causes: deque[str] = deque(maxlen=1)
+        self.native = self._build()
+        try:
+            _await(self.native.describe_cluster(request_timeout=CONNECT_SECONDS), CONNECT_SECONDS)
+        except KafkaException as error:
+            self.native.poll(0)
+            cause = self._causes[0] if self._causes else error_text(error)
+            raise cannot_connect(connection.servers, connection.settings, cause) from None
+
+    def broker_count(self) -> int:
+        with self._asking():
+            return len(_await(self.native.describe_cluster(request_timeout=REQUEST_SECONDS)).nodes)
+
+    def configs(self, topic: str) -> dict[str, str]:
+        resource = ConfigResource(ResourceType.TOPIC, topic)
+        with self._asking(), _ignoring(Code.TOPIC_AUTHORIZATION_FAILED):
+            answers = self.native.describe_configs([resource], request_timeout=REQUEST_SECONDS)
+            return {name: entry.value for name, entry in _await(answers[resource]).items()}
+        return {}
+
+    def topic_names(self) -> list[str]:
+        with self._asking():
+            return list(self.native.list_topics(timeout=REQUEST_SECONDS).topics)
+
+    def describe(self, topics: Sequence[str]) -> dict[str, Topic]:
+        wanted, found = kafka.TopicCollection(list(topics)), {}
+        with self._asking():
+            answers = self.native.describe_topics(wanted, request_timeout=REQUEST_SECONDS)
+            for name, answer in answers.items():
+                with _ignoring(Code.UNKNOWN_TOPIC_OR_PART):
+                    topic = _await(answer)
+                    high = topic.topic_id.get_most_significant_bits() % 2**64
+                    low = topic.topic_id.get_least_significant_bits() % 2**64
+                    replicas = [partition.replicas for partition in topic.partitions]
+                    found[name] = Topic.of(high << 64 | low, replicas)
+        return found
+
+    def offsets(
+        self, partitions: Iterable[Partition], *, end: bool, committed: bool = True
+    ) -> dict[Partition, int]:
+        which = OffsetSpec.latest() if end else OffsetSpec.earliest()
+        levels = kafka.IsolationLevel
+        with self._asking():
+            answers = self.native.list_offsets(
+                {TopicPartition(*partition): which for partition in partitions},
+                isolation_level=levels.READ_COMMITTED if committed else levels.READ_UNCOMMITTED,
+                request_timeout=REQUEST_SECONDS,
+            )
+            return {our_partition(part): _await(answer).offset for part, answer in answers.items()}
+
+    def delete_before(self, partition: Partition, offset: int) -> None:
+        before = [TopicPartition(*partition, offset)]
+        with self._asking():
+            answers = self.native.delete_records(before, request_timeout=REQUEST_SECONDS)
+            for answer in answers.values():
+                _await(answer)
+
+    def create(
+        self, topic: str, partitions: int | None, replicas: int | None, configs: Mapping[str, str]
+    ) -> None:
+        new = NewTopic(topic, partitions or -1, replicas or -1, config=dict(configs))
+        with self._asking(), _ignoring(Code.TOPIC_ALREADY_EXISTS):
+            answers = self.native.create_topics([new], request_timeout=CONNECT_SECONDS)
+            _await(answers[topic], CONNECT_SECONDS)
+
+    def close(self) -> None:
+        _close_in_background(self.native)
+
+    def _build(self) -> AdminClient:
+        def note(error: Code) -> None:
+            if error.code() not in (Code._ALL_BROKERS_DOWN, Code._TIMED_OUT):
+                causes.append(error.str())
+
+        causes = self._causes
+        return self._connection.build(AdminClient, {"error_cb": note})
+
+    @contextlib.contextmanager
+    def _asking(self) -> Iterator[None]:
+        """A client that has failed is replaced, as it keeps the leaders that it last heard of."""
+        self.native.poll(0)  # Its errors and log lines queue up until they are served.
+        try:
+            with self._connection.translating():
+                yield
+        except KafkaError:
+            failed, self.native = self.native, self._build()
+            _close_in_background(failed)
+            raise
+
+
+def _await(answer: Future[Answer], seconds: float = REQUEST_SECONDS) -> Answer:
+    """The library never answers a request for offsets that it began while no broker was up."""
+    try:
+        return answer.result(seconds + 1)
+    except TimeoutError:
+        raise KafkaException(Code(Code._TIMED_OUT)) from None
+
+
+def _close_in_background(native: AdminClient) -> None:
+    """Closing waits for any request that hangs."""
+    threading.Thread(target=native.__exit__, args=[None] * 3, daemon=True).start()
+
+
+@contextlib.contextmanager
+def _ignoring(code: int) -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as error:
+        if error_code(error) != code:
+            raise
