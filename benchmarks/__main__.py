@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-NAMES = ("library", "files", "topics", "workers", "endurance", "kills", "drift", "quality")
+NAMES = ("library", "files", "topics", "workers", "endurance", "kills", "soak", "drift", "quality")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
 
 from stream_logit import BayesianLogisticRegression, DriftMonitor, load
 from stream_logit.errors import NewerFormatError, StateError
@@ -17,7 +17,7 @@ from stream_logit.persistence import archive, checkpoints, migrations
 from stream_logit.service.group.ledger import Increment, Ledger
 from tests.saved import write as samples
 from tests.saved.write import LATER_EVENTS, SAVED_EVENTS, with_replaced
-from tests.support.service import consume, failure, produce, read_lines, run, write_lines
+from tests.support.service import consume, failure, produce, read_lines, run, until, write_lines
 
 SAVED = Path(__file__).with_name("saved") / "1"
 SCORE_TOLERANCE = 1e-9
@@ -98,8 +98,8 @@ def test_a_whole_state_folder_resumes_its_file(whole, name):
     assert [row.split(",")[0] for row in rows] == [f"e{i}" for i in range(ALL_EVENTS)]
 
 
-def replay(broker, whole, name, *, with_offsets=True):
-    """Put a saved topic and its group on this broker. Only the id of the topic is new."""
+def replay(broker, whole, name):
+    """Put a saved topic and its group's topics on this broker. Only the id of the topic is new."""
     saved = pickle.loads((whole.folder / "kafka.pickle").read_bytes())
     kept = {"retention.ms": "-1", "retention.bytes": "-1"}
     own = {"model": kept, "waiting": {"cleanup.policy": "compact"}}
@@ -122,22 +122,27 @@ def replay(broker, whole, name, *, with_offsets=True):
                     value = value[:start] + with_replaced(value[start:], ids)
                 producer.send(topic, value, key, partition=number)
     producer.close()
-    if with_offsets:
-        consumer = KafkaConsumer(bootstrap_servers=broker.address, group_id=name)
-        offsets = enumerate(saved["offsets"][name])
-        consumer.commit(
-            {TopicPartition(name, n): OffsetAndMetadata(at, "", -1) for n, at in offsets}
-        )
-        consumer.close(autocommit=False)
+    offsets = enumerate(saved["offsets"][name])
+    return {TopicPartition(name, n): OffsetAndMetadata(at, "", -1) for n, at in offsets}
 
 
 @pytest.mark.parametrize(("name", "client"), [("late", "kafka-python"), ("softmax", "confluent")])
 def test_a_whole_group_and_a_lone_reader_resume_their_topic(broker, whole, name, client):
-    replay(broker, whole, name)
+    offsets = replay(broker, whole, name)
     produce(broker, name, whole.later_records(name))
     options = [broker.url(name), "--exit-at-end", "--port", 0, "--kafka-client", client]
     if f"topic-{name}" in whole.runs:
         whole.assert_resumes(f"topic-{name}", *options)
+    line = failure("run", *options, *samples.RUNS[name], "--group", name, "--no-state")
+    assert f"Kafka has dropped the offsets of the group '{name}'" in line
+
+    with broker.admin() as admin:
+
+        def restore_offsets():
+            admin.alter_group_offsets(name, offsets)
+            return admin.list_group_offsets(name)[name]
+
+        until(restore_offsets, "the group to be empty")
     scores = broker.create_topic()
     whole.assert_resumes(f"group-{name}", *options, "--group", name, "--output", broker.url(scores))
     ids = sorted(int(score["id"][1:]) for score in consume(broker, scores))

@@ -146,8 +146,8 @@ class JoiningIntake(Intake):
         join, clock, horizon = self.join, self.clock, self._label_horizon()
         clock.start_batch()
         join.allowance += len(batch.offsets)
-        # Events that pile up only because labels are unread may pass the capacity by one batch.
-        is_lenient = horizon < math.inf and join.waiting < join.capacity
+        # Events that stay only because there is no room to read their labels may pass the capacity.
+        is_lenient = self._is_full_of_labels() and join.waiting < 2 * join.capacity
         events = batch.events if isinstance(batch.events, list) else batch.events.to_dicts()
         events = events or [{}] * len(batch.offsets)
         weights = [1.0] * len(events) if batch.weights is None else batch.weights.tolist()
@@ -173,7 +173,9 @@ class JoiningIntake(Intake):
                         Reject(partition, offset, Reason.TOO_LARGE, detail, record)
                     )
                     continue
-                waits = join.add_event(entry, time, past_capacity=is_lenient)
+                waits = join.add_event(
+                    entry, time, past_capacity=is_lenient and horizon < clock.now
+                )
                 plan.arrive(place, x, None, weight, entry if waits else None)
         plan.learn(join.due(min(clock.now, horizon)))
         self._warn_of_ambiguity()

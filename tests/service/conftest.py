@@ -1,10 +1,12 @@
 import json
 import logging
 import sys
+import uuid
 
 import pytest
 
 from stream_logit.cli.main import main
+from stream_logit.streams.options import LIBRARIES
 
 
 @pytest.fixture(autouse=True)
@@ -26,3 +28,14 @@ def cli(capfd, monkeypatch):
 
     yield call
     logging.getLogger("stream_logit").handlers.clear()
+
+
+@pytest.fixture(params=LIBRARIES)
+def library(request):
+    return request.param
+
+
+@pytest.fixture
+def group():
+    """The options of a worker in a new group."""
+    return ["--group", f"g{uuid.uuid4().hex[:8]}", "--port", 0, "--json"]

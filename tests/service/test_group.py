@@ -1,28 +1,22 @@
 """Several workers on a real broker."""
 
+import itertools
+import json
 import signal
-import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import numpy as np
 import polars as pl
 import pytest
-from kafka import TopicPartition
+from kafka import KafkaProducer, TopicPartition
 from scipy.special import expit
 
 from stream_logit import BayesianLogisticRegression, load
 from stream_logit.service.group import model_log
-from stream_logit.streams.options import LIBRARIES
 from tests.support.service import Service, click_stream, consume, produce, until, without
 from tests.support.simulation import fingerprint, losses
 
-every_client = pytest.mark.parametrize("library", LIBRARIES)
 SHORT_SESSION = ["--kafka-setting", "session.timeout.ms=3000"]
-
-
-@pytest.fixture
-def group():
-    return ["--group", f"g{uuid.uuid4().hex[:8]}", "--port", 0, "--json"]
 
 
 @pytest.fixture
@@ -49,7 +43,6 @@ def weights_of(model):
     return table.mean[order], table.std[order]
 
 
-@every_client
 def test_workers_that_join_leave_die_and_freeze_learn_one_model(broker, start, library):
     events = [without(event, "t") for event in click_stream(30_000)]
     topic, scores = broker.create_topic(6), broker.create_topic(2)
@@ -91,7 +84,6 @@ def test_workers_that_join_leave_die_and_freeze_learn_one_model(broker, start, l
     np.testing.assert_allclose(std, single_std, rtol=0.25)
 
 
-@every_client
 def test_waiting_events_follow_their_partition(broker, start, library):
     stream, views, clicks = click_stream(3000), broker.create_topic(4), broker.create_topic(4)
     options = [broker.url(views), "--labels", broker.url(clicks), "--label-wait", "1h"]
@@ -126,7 +118,6 @@ def test_a_worker_that_inherits_a_backlog_goes_back_in_event_time(broker, start)
     assert outcomes["joined"] == len(labels)
 
 
-@every_client
 def test_partitions_that_are_added_are_read(broker, start, library):
     topic, events = broker.create_topic(1), click_stream(1200)
     worker = start("a", broker.url(topic), "--kafka-client", library)
@@ -212,3 +203,21 @@ def test_labels_that_are_not_keyed_like_their_events_are_refused(broker, cli, gr
     options = ["--labels", broker.url(clicks), "--label-wait", "1m", "--exit-at-end"]
     cli("run", broker.url(views), *group, *options, status=1)
     assert "on another partition than their event" in cli.log
+
+
+def test_a_new_group_scores_its_events_while_labels_keep_coming(broker, start, library):
+    stream, views, clicks = click_stream(8240), broker.create_topic(6), broker.create_topic(6)
+    options = [broker.url(views), "--labels", broker.url(clicks), "--label-wait", "1h"]
+    workers = [start(state, *options, "--kafka-client", library) for state in "abc"]
+    with closing(KafkaProducer(bootstrap_servers=broker.address)) as producer:
+        ids = itertools.count()
+
+        def send_labels_and_count():
+            for id in map("e{}".format, itertools.islice(ids, 20)):
+                producer.send(clicks, json.dumps({"id": id, "label": 1}).encode(), id.encode())
+            return sum(worker.metric("events_total") for worker in workers)
+
+        send_labels_and_count()
+        produce(broker, views, [without(event, "label", "t") for event in stream])
+        until(lambda: send_labels_and_count() >= 8240, "every score")
+    assert workers[0].stop()["events"] == 8240

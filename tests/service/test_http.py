@@ -1,9 +1,16 @@
 import json
+import socket
 import subprocess
+import urllib.request
+from contextlib import ExitStack
 
 import pytest
 
 from stream_logit import BayesianLogisticRegression
+from stream_logit.service.http import server
+from stream_logit.service.published import PublishedState, Scorer
+from stream_logit.streams.contract import Fields
+from stream_logit.streams.decoding.events import EventDecoder
 from tests.support.service import Service, click_stream, without
 
 EVENTS = [without(event, "t") for event in click_stream(500)]
@@ -70,3 +77,22 @@ def test_a_softmax_gives_each_class():
         assert answer["prediction"] == "true"
         assert sum(answer["probabilities"].values()) == pytest.approx(1)
         assert answer["explanation"]["true"]["price"] > 0
+
+
+@pytest.mark.parametrize(
+    "sent", [b"", b"POST /pre", b"POST /predict HTTP/1.1\r\nhost: a\r\ncontent-length: 9\r\n\r\n{"]
+)
+def test_requests_that_stall_give_their_connections_back(monkeypatch, sent):
+    monkeypatch.setattr(server, "REQUEST_SECONDS", 0.5)
+    monkeypatch.setattr(server, "MAX_CONNECTIONS", 20)
+    published = PublishedState()
+    published.scorer = Scorer(BayesianLogisticRegression(), EventDecoder(Fields()))
+    with server.serving(published, "127.0.0.1", 0) as url, ExitStack() as opened:
+        address = "127.0.0.1", int(url.rpartition(":")[2])
+        stalled = [opened.enter_context(socket.create_connection(address, 60)) for _ in range(30)]
+        for connection in stalled:
+            connection.sendall(sent)
+        statuses = {connection.makefile("rb").read()[9:12] for connection in stalled}
+        assert statuses <= {b"", b"408", b"503"}
+        monkeypatch.setattr(server, "REQUEST_SECONDS", 60)
+        assert urllib.request.urlopen(f"{url}/predict", b"{}", 60).status == 200

@@ -6,10 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-import pytest
 
 from stream_logit import BayesianLogisticRegression, load
-from stream_logit.streams.options import LIBRARIES
 from tests.support.broker import PASSWORD, USERNAME, free_ports
 from tests.support.prometheus import prometheus
 from tests.support.service import (
@@ -23,10 +21,8 @@ from tests.support.service import (
 )
 
 EVENTS = [without(event, "t") for event in click_stream(6000)]
-every_client = pytest.mark.parametrize("library", LIBRARIES)
 
 
-@every_client
 def test_a_stop_and_restart_halfway_gives_the_librarys_posterior(broker, cli, library):
     frame, url = pl.DataFrame(EVENTS), broker.url(broker.create_topic())
     command = ["run", url, "--kafka-client", library, "--port", 0, "--json"]
@@ -56,7 +52,6 @@ def test_a_stop_and_restart_halfway_gives_the_librarys_posterior(broker, cli, li
     np.testing.assert_array_equal(posterior.covariance, model.posterior.covariance)
 
 
-@every_client
 def test_every_event_counts_once_through_a_kill_an_outage_and_new_partitions(broker, library):
     topic, scores, dead = broker.create_topic(3), broker.create_topic(), broker.create_topic()
     command = ["run", broker.url(topic), "--kafka-client", library, "--port", 0, "--json"]

@@ -1,6 +1,7 @@
 """Labels that come after their events, or before, twice or never."""
 
 import heapq
+import itertools
 import json
 import subprocess
 import time
@@ -15,10 +16,20 @@ from hypothesis import strategies as st
 from sklearn.metrics import log_loss
 
 from stream_logit import BayesianLogisticRegression, load
+from stream_logit.service import joining_intake, worker
 from stream_logit.service.join import buffer, journal
 from stream_logit.service.join.clocks import WallClock
 from stream_logit.service.join.entries import Entry, Stage
-from tests.support.service import Service, click_stream, read_lines, run, without, write_lines
+from stream_logit.streams.files import text
+from tests.support.service import (
+    Service,
+    click_stream,
+    produce,
+    read_lines,
+    run,
+    without,
+    write_lines,
+)
 
 WAIT = ["--label-wait", "1m", "--time", "t", "--state", "state", "--json"]
 STREAM = click_stream(4000)
@@ -228,3 +239,65 @@ def test_events_that_bring_their_labels_are_scored_as_without_a_wait(tmp_path):
         for options in ([], ["--label-wait", "30m"])
     )
     assert waiting["log_loss"] == plain["log_loss"]
+
+
+def test_a_label_with_fields_that_comes_before_its_event_is_called_ambiguous(cli):
+    records = [{"id": 7, "t": 0, "label": 1, "reviewer": "r2"}, {"id": 7, "t": 1, "amount": 5}]
+    summary = cli("run", write_lines("all.jsonl", records), *WAIT)
+    assert summary["label_outcomes"]["ambiguous"] == 1
+    assert "the id '7' is ambiguous: a record with a label and the fields reviewer" in cli.log
+    summary = cli("run", "all.jsonl", *WAIT, "--ignore", "reviewer", "--state", "advised")
+    assert (summary["label_outcomes"], list(load("advised").weights)) == ({"early": 1}, ["amount"])
+
+
+@pytest.mark.parametrize(("orphans", "capacity"), [(6000, 10_000), (30_000, 10_000), (6000, 1000)])
+@pytest.mark.parametrize("layout", ["first", "spread", "with the events"])
+def test_labels_without_events_never_cost_a_real_one(cli, monkeypatch, layout, orphans, capacity):
+    monkeypatch.setattr(text, "JSON_ROWS", capacity // 4)
+    stream = click_stream(24_000, intercept=0)
+    events = [without(event, "label") for event in stream]
+    real = [{"id": event["id"], "label": 1} for event in stream if event["label"]]
+    stray = [{"id": f"gone{i}", "label": 1} for i in range(orphans)]
+    options = [*WAIT, "--unlabelled", "negative", "--max-waiting", capacity]
+    if layout == "with the events":
+        labelled = (
+            [{"id": e["id"], "label": 1}] * e["label"] + [without(e, "label")] for e in stream
+        )
+        events = [*stray, *itertools.chain(*labelled)]
+    else:
+        ranked = [(i / len(part), r) for part in (stray, real) for i, r in enumerate(part)]
+        spread = [record for _, record in sorted(ranked, key=lambda pair: pair[0])]
+        options += [
+            "--labels",
+            write_lines("labels.jsonl", spread if layout == "spread" else stray + real),
+        ]
+    outcomes = cli("run", write_lines("events.jsonl", events), *options)["label_outcomes"]
+    assert outcomes.get("early", 0) + outcomes.get("joined", 0) == len(real)
+
+
+def test_waits_that_end_at_once_are_learned_in_bounded_steps(cli, monkeypatch):
+    sizes, process = [], worker.process
+    monkeypatch.setattr(text, "JSON_ROWS", 100)
+    monkeypatch.setattr(joining_intake, "WAITS_PER_STEP", 50)
+    monkeypatch.setattr(worker, "process", lambda *a: sizes.append(len(a[2].events)) or process(*a))
+    records = EVENTS[:1500] + [event | {"t": event["t"] + 1e5} for event in EVENTS[1500:1800]]
+    summary = cli("run", write_lines("all.jsonl", records), *WAIT, "--unlabelled", "negative")
+    assert (summary["learned"], summary["waiting"], max(sizes[1:])) == (1500, 300, 250)
+
+
+@pytest.mark.parametrize("layout", ["one topic", "two topics"])
+def test_a_replay_over_several_partitions_matches_the_live_order(broker, cli, library, layout):
+    views, clicks = broker.create_topic(4), broker.create_topic(3)
+    options = [*WAIT, "--output", "scores.jsonl", "--kafka-client", library, "--exit-at-end"]
+    if layout == "one topic":
+        produce(broker, views, INTERLEAVED)
+    else:
+        produce(broker, views, EVENTS)
+        produce(broker, clicks, LABELS)
+        options += ["--labels", broker.url(clicks)]
+    assert cli("run", broker.url(views), *options, "--port", 0)["label_outcomes"] == {
+        "joined": 4000
+    }
+    model, served = by_hand()
+    assert load("state").weights == model.weights
+    assert [score["probability"] for score in read_lines("scores.jsonl")] == pytest.approx(served)

@@ -136,3 +136,32 @@ def test_dead_letters_keep_their_bytes():
     assert (base64.b64decode(binary["record"]), binary["encoding"]) == (records[1], "base64")
     assert (large["record"], large["trimmed"]) == ("€" * (65536 // 3), True)
     assert dead_letters([]).columns[:5] == ["partition", "offset", "reason", "detail", "record"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("committed", [[], [1]])
+def test_a_crashed_state_does_not_cut_what_another_has_added(tmp_path, name, committed):
+    path = tmp_path / name
+    state = run(path, rows(*committed), uncommitted=rows(2))
+    run(path, rows(7))
+    run(path, rows(3), resume=state)
+    assert offsets(path) == [*committed, 2, 7, 3]
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("committed", [[], [1]])
+@pytest.mark.parametrize(("writer", "kept"), [("a.csv", []), ("data.csv", [2])])
+def test_a_state_without_a_claim_cuts_only_rows_of_its_source(
+    tmp_path, name, committed, writer, kept
+):
+    def of(partition, *offsets):
+        return rows(*offsets).select(pl.lit(partition).alias("partition"), pl.all())
+
+    path = tmp_path / name
+    state = run(path, of("a.csv", *committed).head(len(committed)), uncommitted=of(writer, 2))
+    (tmp_path / f".{name}.writer").unlink()
+    with closing(
+        open_sink(str(path), resume=state | {"claim": None}, source_partitions=["a.csv"])
+    ) as sink:
+        sink.write(of("a.csv", 3))
+    assert offsets(path) == [*committed, *kept, 3]

@@ -11,6 +11,9 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from stream_logit.errors import StateError, StreamLogitError
 from stream_logit.streams.contract import Fields, Reject
 from stream_logit.streams.dead_letters import dead_letters
+from stream_logit.streams.kafka import ordering
+from stream_logit.streams.kafka.connecting import connect
+from stream_logit.streams.kafka.topics import ensure_topic
 from stream_logit.streams.opening import open_sink
 from stream_logit.streams.options import LIBRARIES, ClientSettings
 from stream_logit.streams.sending import send
@@ -238,3 +241,32 @@ def test_both_libraries_put_a_key_in_the_same_partition(broker, write):
         send(str(path), broker.url("keyed"), Fields(), client=ClientSettings(library), partitions=3)
     places = {(record.key, record.partition) for record in consume(broker, "keyed", 60)}
     assert (len(places), len({partition for _, partition in places})) == (30, 3)
+
+
+def test_partitions_are_merged_by_time_and_resume_after_any_batch(broker, client, monkeypatch):
+    """One partition is ten times as dense as the others, so those must be paused."""
+    monkeypatch.setattr(ordering, "_PAUSE_BYTES", 2000)
+    monkeypatch.setattr(ordering, "_MERGED_EVENTS", 300)
+    topic, fields = broker.create_topic(3), Fields(time="t")
+    with closing(KafkaProducer(bootstrap_servers=broker.address, batch_size=2000)) as producer:
+        for n in range(6000):
+            value = json.dumps({"n": n, "t": 1.7e9 + n + 1e6 * (n == 1234)}).encode()
+            producer.send(topic, value if n % 500 else b"{", partition=min(n % 12, 2))
+    client = replace(client, extra={"max.partition.fetch.bytes": "4000"})
+    whole = read(broker.url(topic), fields, client=client)
+    assert len(whole.rejects) == 12
+    assert sorted(whole.column("n")) == [n for n in range(6000) if n % 500]
+    assert [n for n in whole.column("n") if n != 1234] == [
+        n for n in range(6000) if n % 500 and n != 1234
+    ]
+    state, rows, rejects = whole.stops[len(whole.stops) // 2]
+    rest = read(broker.url(topic), fields, state, client=client)
+    assert (rest.column("n"), len(rest.rejects)) == (whole.column("n")[rows:], 12 - rejects)
+
+
+def test_a_cluster_may_refuse_the_optional_settings_of_a_topic(broker, client):
+    """As MSK Serverless refuses `segment.bytes`. Here the broker refuses the value."""
+    name = f"optional-{client.library}"
+    with closing(connect([broker.address], client).admin()) as admin:
+        topic = ensure_topic(admin, name, 1, {"retention.ms": "-1"}, {"segment.bytes": "1"})
+    assert topic.configs["retention.ms"] == "-1"

@@ -59,13 +59,15 @@ class Broker:
     or SCRAM. One self-signed `certificate` and its `key` serve as authority, server and client.
     """
 
-    def __init__(self, folder, port=None, *, secure=False):
+    replicas = 1
+
+    def __init__(self, folder, port=None, *, secure=False, ports=None):
         self.folder = Path(folder)
         self.certificate = self.folder / "certificate.pem"
         self.key = self.folder / "key.pem"
         self._secure_listeners = _SECURE_LISTENERS if secure else {}
         names = ["PLAINTEXT", "CONTROLLER", *self._secure_listeners]
-        self.ports = dict(zip(names, free_ports(len(names)), strict=True))
+        self.ports = dict(zip(names, ports or free_ports(len(names)), strict=False))
         if port:
             self.ports["PLAINTEXT"] = port
         self.address = f"{HOST}:{self.ports['PLAINTEXT']}"
@@ -82,6 +84,14 @@ class Broker:
 
     def start(self):
         """Return once it serves. Starting a running broker does nothing."""
+        self.launch()
+        try:
+            self._await_start()
+        except BaseException:
+            self.kill()
+            raise
+
+    def launch(self):
         if self._process:
             return
         _check_free(self.ports["PLAINTEXT"])
@@ -91,11 +101,6 @@ class Broker:
         with self._log.open("wb") as log:
             command = [*java, "kafka.Kafka", self._properties]
             self._process = subprocess.Popen(command, stdout=log, stderr=log)
-        try:
-            self._await_start()
-        except BaseException:
-            self.kill()
-            raise
 
     def stop(self):
         if self._process:
@@ -125,7 +130,11 @@ class Broker:
 
     def create_topic(self, partitions=1, configs=None, name=None):
         name = name or f"topic-{uuid.uuid4().hex[:12]}"
-        topic = {"num_partitions": partitions, "replication_factor": 1, "configs": configs or {}}
+        topic = {
+            "num_partitions": partitions,
+            "replication_factor": self.replicas,
+            "configs": configs or {},
+        }
         with self.admin() as admin:
             admin.create_topics({name: topic})
             _await_leaders(admin, name, partitions)
@@ -137,6 +146,11 @@ class Broker:
             admin.alter_configs([resource])
             while any(self.configs(topic)[name] != value for name, value in configs.items()):
                 time.sleep(0.05)
+
+    def has_open_transactions(self):
+        with self.admin() as admin:
+            found = admin.list_transactions().values()
+        return any(t.state.name.startswith(("ONGOING", "PREPARE")) for own in found for t in own)
 
     def configs(self, topic):
         with self.admin() as admin:
@@ -167,16 +181,20 @@ class Broker:
             "listeners": listeners,
             "advertised.listeners": listeners,
             "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
-            "controller.quorum.bootstrap.servers": f"{HOST}:{self.ports['CONTROLLER']}",
         }
         users = []
         if self._secure_listeners:
             settings |= self._tls_settings() | _sasl_settings()
             users = [f"--add-scram={kind}=[name={USERNAME},password={PASSWORD}]" for kind in _SCRAM]
+        own_settings, options = self._membership()
+        settings |= own_settings
         self._properties.write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        options = ["--standalone", f"--cluster-id={cluster}", "-c", self._properties, *users]
-        _run([*java, "kafka.tools.StorageTool", "format", *options])
+        _run([*java, "kafka.tools.StorageTool", "format", *options, "-c", self._properties, *users])
+
+    def _membership(self):
+        """The settings that make it part of its cluster, and the options to format it with."""
+        quorum = {"controller.quorum.bootstrap.servers": f"{HOST}:{self.ports['CONTROLLER']}"}
+        return quorum, ["--standalone", f"--cluster-id={new_cluster_id()}"]
 
     def _tls_settings(self):
         make_certificate(self.certificate, self.key)
@@ -194,6 +212,10 @@ class Broker:
 def make_certificate(certificate, key):
     request = "openssl req -x509 -newkey rsa:2048 -nodes -days 30 -subj /CN=broker -addext"
     _run([*request.split(), f"subjectAltName=IP:{HOST}", "-keyout", key, "-out", certificate])
+
+
+def new_cluster_id():
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
 
 
 def free_ports(count):

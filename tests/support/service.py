@@ -142,13 +142,13 @@ def read_lines(path):
     return [json.loads(line) for line in Path(path).read_text().splitlines()]
 
 
-def produce(broker, topic, records, keyed=True):
+def produce(broker, topic, records, keyed=True, partition=None):
     producer = KafkaProducer(bootstrap_servers=broker.address, linger_ms=20, batch_size=1 << 17)
     for record in records:
         key = (
             record["id"].encode() if keyed and isinstance(record, dict) and "id" in record else None
         )
-        producer.send(topic, _encoded(record), key)
+        producer.send(topic, _encoded(record), key, partition=partition)
     producer.close()
 
 
@@ -160,8 +160,9 @@ def consume(broker, topic):
     consumer.seek_to_beginning()
     with broker.admin() as admin:
         ends = admin.list_partition_offsets(dict.fromkeys(partitions, -1), "read_uncommitted")
-    records = []
+    records, deadline = [], time.monotonic() + 120
     while any(consumer.position(part) < end.offset for part, end in ends.items()):
+        assert time.monotonic() < deadline, f"a transaction on {topic} stays open"
         records += [json.loads(r.value) for run in consumer.poll(200).values() for r in run]
     consumer.close()
     return records

@@ -64,6 +64,7 @@ class GroupConnection:
         self.is_stale = False
         """The ledger is not to be used until `read` has recovered it."""
         self._transactor: Transactor | None = None
+        self._last_id: str | None = None
         resources.callback(self.drop_transactor)
 
         consumer = resources.enter_context(closing(self.client.consumer()))
@@ -125,9 +126,15 @@ class GroupConnection:
         return self._transactor is not None
 
     def prepare(self) -> Transactor:
-        """A new transactor first ends whatever the last one left open."""
+        """A new transactor gets a new id, once whatever the last one left open has ended.
+
+        If Kafka loses the marker of an abort, a later commit under that id would commit it too.
+        """
         if not self._transactor:
-            self._transactor = self.client.transactor(self.own_topic(self.worker), self.batch_bytes)
+            if self._last_id:
+                self.client.transactor(self._last_id, self.batch_bytes).close()
+            id = self.own_topic(uuid.uuid4().hex)
+            self._transactor, self._last_id = self.client.transactor(id, self.batch_bytes), id
         return self._transactor
 
     def drop_transactor(self) -> None:

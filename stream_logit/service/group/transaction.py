@@ -49,11 +49,11 @@ class TransactionSink:
 
     def __init__(self, topic: OutputTopic, transaction: Transaction) -> None:
         self.max_row_bytes = topic.room()
-        self._topic, self._transaction = topic, transaction
+        self.topic, self._transaction = topic, transaction
 
     def write(self, records: pl.DataFrame) -> list[int]:
-        messages, too_large = encode_rows(records, self._topic)
-        self._transaction.add([Message(self._topic.name, key, value) for key, value in messages])
+        messages, too_large = encode_rows(records, self.topic)
+        self._transaction.add([Message(self.topic.name, key, value) for key, value in messages])
         return too_large
 
     def commit(self) -> State:

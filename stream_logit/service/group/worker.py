@@ -29,6 +29,7 @@ from stream_logit.service.pipeline import Result
 from stream_logit.service.settings import Settings
 from stream_logit.service.worker import Worker, announce
 from stream_logit.streams.contract import POLL_SECONDS, EventBatch
+from stream_logit.streams.kafka.hanging import HangingTransactions
 from stream_logit.streams.kafka.membership import Lease, Membership
 from stream_logit.streams.kafka.protocols import KafkaError
 from stream_logit.streams.kafka.reader import Position
@@ -70,13 +71,17 @@ class GroupWorker(Worker):
             )
         self.monitor, self.saved = self._restore_monitor(), None
         self._transaction = Transaction()
-        self.sinks = {
+        self.sinks = sinks = {
             name: group.open_sink(address, self._transaction)
             for name, address in settings.destinations.items()
         }
         self._assignment = Assignment(settings, group, resources)
         self.intake = self._assignment.take({})
         self.diagnostics = InputDiagnostics(settings, self.intake.source)
+        written = [group.log.partition.topic, *(sink.topic.name for sink in sinks.values())]
+        written += [group.own_topic("waiting")] if settings.label_wait is not None else []
+        hanging = HangingTransactions(group.client.admin(), written)
+        self._hanging = resources.enter_context(closing(hanging))
         member = group.client.member(settings.group or "", group.topics)
         self._membership = resources.enter_context(closing(Membership(member)))
 
@@ -111,7 +116,8 @@ class GroupWorker(Worker):
         return self._assignment.lag(lease.offsets if lease else {})
 
     def progress(self) -> Progress:
-        progress, problem = super().progress(), self._failure or self._membership.failure
+        progress = super().progress()
+        problem = self._hanging.problem() or self._failure or self._membership.failure
         if not (problem or self._lease) and time.monotonic() - self._leased_at > _REBALANCE_SECONDS:
             problem = "the group has not finished rebalancing"
         return dataclasses.replace(progress, problem=progress.problem or problem)

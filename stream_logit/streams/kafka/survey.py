@@ -56,10 +56,12 @@ def patiently(request: Callable[[], Result]) -> Result:
 class Watcher:
     """A consumer's poll returns nothing both when idle and in an outage. This tells them apart."""
 
-    def __init__(self, admin: Admin, names: Sequence[str], first: Survey) -> None:
+    def __init__(
+        self, admin: Admin, names: Sequence[str], first: Survey, seconds: float = REFRESH_SECONDS
+    ) -> None:
         self.latest = first
         self._admin = admin
-        self._names = names
+        self._names, self._seconds = names, seconds
         self._asking_since: float | None = None
         self._failure: str | None = None
         self._closing = threading.Event()
@@ -78,7 +80,7 @@ class Watcher:
         self._thread.join(REFRESH_SECONDS)
 
     def _watch(self) -> None:
-        while not self._closing.wait(REFRESH_SECONDS):
+        while not self._closing.wait(self._seconds):
             self._asking_since = self._asking_since or time.monotonic()
             try:
                 self.latest = survey(self._admin, self._names)

@@ -25,6 +25,14 @@ from stream_logit.streams.kafka.protocols import (
 )
 
 
+class _Producer(KafkaProducer):
+    """The library's `close` gives up if a flush times out, and its thread then sends for ever."""
+
+    def flush(self, timeout: float | None = None) -> None:
+        with contextlib.suppress(errors.KafkaTimeoutError):
+            super().flush(timeout)
+
+
 class KafkaPythonProducer:
     def __init__(self, connection: Connection, batch_bytes: int, **overrides: Any) -> None:
         compression = connection.settings.compression
@@ -34,7 +42,7 @@ class KafkaPythonProducer:
             "linger_ms": 5,
             "delivery_timeout_ms": 1000 * DELIVERY_SECONDS,
         }
-        self.native = connection.build(KafkaProducer, **config | overrides)
+        self.native = connection.build(_Producer, **config | overrides)
         self._translating = connection.translating
         self._sends: deque[Any] = deque()
 
@@ -49,8 +57,7 @@ class KafkaPythonProducer:
 
     def flush(self, seconds: float) -> bool:
         with self._translating():
-            with contextlib.suppress(errors.KafkaTimeoutError):
-                self.native.flush(seconds)
+            self.native.flush(seconds)
             # The library's flush succeeds even when a send has expired.
             while self._sends and self._sends[0].is_done:
                 if self._sends[0].failed():

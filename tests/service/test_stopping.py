@@ -1,0 +1,61 @@
+"""Signals. Process 1 ignores any that it has no handler for, and so do the processes here."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.service import Service, click_stream, until, write_lines
+
+
+def ignore_signals():
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+
+
+def test_a_signal_ends_a_start_that_is_blocked():
+    os.mkfifo("events.jsonl")
+    with Service("run", "events.jsonl", "--state", "state", preexec_fn=ignore_signals) as service:
+        until(Path("state/lock").exists, "the start")
+        service.process.terminate()
+        assert service.process.wait(60) == 0
+        assert "stopped while starting" in service.log
+
+
+def test_a_signal_ends_the_first_compile(tmp_path):
+    source = write_lines("events.jsonl", click_stream(10))
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "empty")}
+    with Service("run", source, "--json", env=environment, preexec_fn=ignore_signals) as service:
+        until(lambda: "compiling" in service.log, "the compiler")
+        assert service.stop()["events"] == 0
+        assert "stopped while starting" in service.log
+
+
+STUCK = """
+import sys, threading
+from stream_logit.service import stopping
+
+stopping.STOP_SECONDS = float(sys.argv[1])
+with stopping.stop_request() as stop:
+    stop.start_work()
+    print(flush=True)
+    stop.wait()
+    print(flush=True)
+    threading.Event().wait()
+"""
+
+
+@pytest.mark.parametrize(("seconds", "signals", "status"), [(0.1, 1, 1), (600, 2, 143)])
+def test_a_stop_that_hangs_ends_at_its_deadline_or_a_second_signal(seconds, signals, status):
+    command = [sys.executable, "-c", STUCK, str(seconds)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=ignore_signals) as process:
+        try:
+            for _ in range(signals):
+                process.stdout.readline()
+                process.terminate()
+            assert process.wait(60) == status
+        finally:
+            process.kill()
