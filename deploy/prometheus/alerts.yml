@@ -65,6 +65,7 @@ groups:
           runbook: docs/alerts.md#streamlogitcheckpointstale
 
       # In a broker outage the lag stands still and checkpoints go on, so only this alert sees it.
+      # It also covers a stalled partition, however few records are behind.
       # A stuck loop is not ready either, but it has the alert above.
       - alert: StreamLogitNotReady
         expr: |

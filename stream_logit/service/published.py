@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -61,19 +62,21 @@ class PublishedState:
 
 @contextmanager
 def logging_problems(published: PublishedState) -> Iterator[None]:
-    """Say when the service stops being ready, and when it is again, even if the loop is held up."""
+    """Log each cause of not being ready once, and the recovery, even if the loop is held up."""
     done = threading.Event()
 
     def watch() -> None:
-        before = None
+        logged: set[str | None] = set()
         while not done.wait(_WATCH_SECONDS):
             snapshot = published.snapshot()
             problem = snapshot.progress.problem if snapshot else None
-            if problem and not before:
+            cause = problem and re.sub(r"\d+", "", problem)
+            if problem and cause not in logged:
                 log.warning("%s; waiting", problem)
-            elif before and not problem:
+                logged.add(cause)
+            elif logged and not problem:
                 log.info("reading again")
-            before = problem
+                logged.clear()
 
     threading.Thread(target=watch, name="readiness", daemon=True).start()
     try:

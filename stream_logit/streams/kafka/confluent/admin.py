@@ -1,7 +1,7 @@
 """Questions about topics, and changes to them."""
 
 import contextlib
-import threading
+import functools
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -13,6 +13,7 @@ from confluent_kafka import KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
+from stream_logit.streams.kafka import deadline
 from stream_logit.streams.kafka.confluent.connection import (
     Connection,
     error_code,
@@ -100,7 +101,7 @@ class ConfluentAdmin:
             _await(answers[topic], CONNECT_SECONDS)
 
     def close(self) -> None:
-        _close_in_background(self.native)
+        deadline.close_soon(functools.partial(self.native.__exit__, None, None, None))
 
     def _build(self) -> AdminClient:
         def note(error: Code) -> None:
@@ -118,8 +119,8 @@ class ConfluentAdmin:
             with self._connection.translating():
                 yield
         except KafkaError:
-            failed, self.native = self.native, self._build()
-            _close_in_background(failed)
+            self.close()
+            self.native = self._build()
             raise
 
 
@@ -129,11 +130,6 @@ def _await(answer: Future[Answer], seconds: float = REQUEST_SECONDS) -> Answer:
         return answer.result(seconds + 1)
     except TimeoutError:
         raise KafkaException(Code(Code._TIMED_OUT)) from None
-
-
-def _close_in_background(native: AdminClient) -> None:
-    """Closing waits for any request that hangs."""
-    threading.Thread(target=native.__exit__, args=[None] * 3, daemon=True).start()
 
 
 @contextlib.contextmanager

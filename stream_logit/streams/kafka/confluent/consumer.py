@@ -8,6 +8,7 @@ import confluent_kafka as kafka
 from confluent_kafka import KafkaError as Code
 from confluent_kafka import KafkaException, TopicPartition
 
+from stream_logit.streams.kafka import deadline
 from stream_logit.streams.kafka.confluent.connection import Connection, our_partition
 from stream_logit.streams.kafka.protocols import (
     CONNECT_SECONDS,
@@ -80,7 +81,7 @@ class ConfluentConsumer:
         return {our_partition(part): part.offset for part in found if part.offset >= 0}
 
     def close(self) -> None:
-        self.native.close()
+        deadline.close_soon(self.native.close)
 
 
 class ConfluentMember:

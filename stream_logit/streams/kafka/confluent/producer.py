@@ -1,14 +1,14 @@
 """Writing, with or without transactions."""
 
-import contextlib
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import confluent_kafka as kafka
 from confluent_kafka import KafkaError as Code
 from confluent_kafka import KafkaException, TopicPartition
 
+from stream_logit.streams.kafka import deadline
 from stream_logit.streams.kafka.confluent.connection import (
     Connection,
 )
@@ -41,7 +41,7 @@ class ConfluentProducer:
     def send(
         self, topic: str, key: bytes | None, value: bytes | None, partition: int | None = None
     ) -> None:
-        deadline, number = None, -1 if partition is None else partition
+        give_up_at, number = None, -1 if partition is None else partition
         while True:
             try:
                 return self.native.produce(topic, value, key, number, on_delivery=self._delivered)
@@ -49,8 +49,8 @@ class ConfluentProducer:
                 with self._translating():
                     raise
             except BufferError:
-                deadline = deadline or time.monotonic() + DELIVERY_SECONDS
-                if time.monotonic() > deadline:
+                give_up_at = give_up_at or time.monotonic() + DELIVERY_SECONDS
+                if time.monotonic() > give_up_at:
                     raise KafkaError("the producer's queue stays full") from None
                 self.native.poll(0.1)
 
@@ -62,10 +62,12 @@ class ConfluentProducer:
         return not waiting
 
     def close(self) -> None:
-        with contextlib.suppress(KafkaException):
-            self.native.flush(1)
-            self.native.purge()
-            self.native.close()
+        deadline.close_soon(self._close)
+
+    def _close(self) -> None:
+        self.native.flush(1)
+        self.native.purge()
+        self.native.close()
 
     def _delivered(self, error: Code | None, _: kafka.Message) -> None:
         self._error = self._error or error
@@ -85,15 +87,19 @@ class ConfluentTransactor:
                 "retry.backoff.ms": 10,
             },
         )
-        with self._translating():
-            self._producer.native.init_transactions(TRANSACTION_SECONDS)
+        try:
+            self._in_time(lambda: self._producer.native.init_transactions(TRANSACTION_SECONDS))
+        except KafkaError:
+            self.close()
+            raise
 
     def commit(
         self, messages: Iterable[Message], offsets: Mapping[Partition, int], token: Any
     ) -> None:
         native = self._producer.native
         marks = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
-        with self._translating():
+
+        def transact() -> None:
             native.begin_transaction()
             for message in messages:
                 self._producer.send(*message)
@@ -101,5 +107,13 @@ class ConfluentTransactor:
                 native.send_offsets_to_transaction(marks, token, TRANSACTION_SECONDS)
             native.commit_transaction(TRANSACTION_SECONDS)
 
+        self._in_time(transact)
+
     def close(self) -> None:
-        self._producer.close()
+        """Not while a call hangs, as that would free what the call is using."""
+        self._call.add_done_callback(lambda _: self._producer.close())
+
+    def _in_time(self, request: Callable[[], None]) -> None:
+        self._call = deadline.start(request)
+        with self._translating():
+            deadline.await_transaction(self._call)

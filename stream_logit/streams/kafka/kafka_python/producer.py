@@ -1,10 +1,8 @@
 """Writing, with or without transactions."""
 
 import contextlib
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future
 from typing import Any
 
 from kafka import (
@@ -14,6 +12,7 @@ from kafka import (
     errors,
 )
 
+from stream_logit.streams.kafka import deadline
 from stream_logit.streams.kafka.kafka_python.connection import Connection
 from stream_logit.streams.kafka.protocols import (
     DELIVERY_SECONDS,
@@ -113,19 +112,5 @@ class KafkaPythonTransactor:
         self._producer.close()
 
     def _in_time(self, request: Callable[[], None]) -> None:
-        """The library waits for ever while a broker is down."""
-        outcome: Future[None] = Future()
-
-        def attempt() -> None:
-            try:
-                request()
-                outcome.set_result(None)
-            except Exception as error:
-                outcome.set_exception(error)
-
-        threading.Thread(target=attempt, name="kafka-transaction", daemon=True).start()
         with self._translating():
-            try:
-                outcome.result(TRANSACTION_SECONDS + 1)
-            except TimeoutError:
-                raise KafkaError("Kafka did not answer a transaction in time") from None
+            deadline.await_transaction(deadline.start(request))
