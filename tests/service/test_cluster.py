@@ -1,7 +1,15 @@
 """Three brokers with ACLs, and Apache's default of one replica."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from functools import partial
+
 import pytest
 
+from stream_logit.streams.kafka.connecting import connect
+from stream_logit.streams.kafka.protocols import KafkaError, Partition
+from stream_logit.streams.kafka.survey import patiently
+from stream_logit.streams.options import LIBRARIES, ClientSettings
 from tests.support.cluster import LOGIN, Cluster
 from tests.support.service import click_stream, consume, produce, without
 
@@ -62,3 +70,26 @@ def test_a_group_that_may_not_read_settings_goes_on_and_says_so(cluster, cli, gr
     produce(cluster, topic, STREAM)
     assert cli(*command)["learned"] == 300
     assert "allow DescribeConfigs" in cli.log
+
+
+def test_a_leader_that_does_not_answer_is_an_error_and_stops_no_start(cluster, cli):
+    topic = cluster.create_topic()
+    produce(cluster, topic, STREAM)
+    leader, partition = cluster.leader(topic), Partition(topic, 0)
+    servers = [node.address for node in cluster.nodes if node is not leader]
+    with ExitStack() as stack, ThreadPoolExecutor() as pool:
+        clients = [connect(servers, ClientSettings(library)) for library in LIBRARIES]
+        admins = [stack.enter_context(closing(client.admin())) for client in clients]
+        for admin in admins:
+            assert patiently(partial(admin.offsets, [partition], end=True)) == {partition: 300}
+        with leader.frozen():
+            for asking in [pool.submit(admin.offsets, [partition], end=True) for admin in admins]:
+                assert (
+                    isinstance(asking.exception(), KafkaError) or asking.result()[partition] == 300
+                )
+        leader.kill()
+    url = f"kafka://{','.join(servers)}/{topic}"
+    for library in reversed(LIBRARIES):
+        options = ["--kafka-client", library, "--no-state", "--exit-at-end", "--port", 0, "--json"]
+        assert cli("run", url, *options)["learned"] == 300
+    leader.start()

@@ -115,6 +115,14 @@ class Broker:
             self._process.wait()
             self._process = None
 
+    @contextlib.contextmanager
+    def frozen(self):
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
+
     def restart(self):
         self.stop()
         self.start()

@@ -72,8 +72,7 @@ class GroupConnection:
         self.batch_bytes = self.log.room
         """The least that any topic of a transaction allows."""
         found = patiently(lambda: survey(self.admin, self.topics))
-        self.ledger = self._join(found)
-        self.drop_transactor()  # The other topics may allow less.
+        self.ledger = patiently(lambda: self._join(found))
         self._source_partitions = sum(found.topics[name].partitions for name in source.topics)
 
     @property
@@ -162,7 +161,10 @@ class GroupConnection:
                 settings.model,
                 positions={str(partition): Position(at) for partition, at in starts.items()},
             )
-            self.prepare().commit(self.log.snapshot_messages(first, is_first=True), {}, None)
+            try:
+                self.prepare().commit(self.log.snapshot_messages(first, is_first=True), {}, None)
+            finally:
+                self.drop_transactor()  # The next must fit the other topics too.
         owner, fix = f"the group {settings.group!r}", "use its options, or another --group"
         settings.check_identity(ledger.identity, owner, fix, sources)
         for name, id in ids.items():

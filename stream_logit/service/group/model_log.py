@@ -128,6 +128,8 @@ class ModelLog:
 
     def trim(self) -> None:
         """Call it after writing a snapshot. Keeping the last one too lets slow workers catch up."""
+        if self._cover.needs <= 0:  # Kafka would read -1 as "everything".
+            return
         try:
             self._admin.delete_before(self.partition, self._cover.needs)
         except KafkaError as error:

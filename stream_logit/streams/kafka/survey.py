@@ -13,7 +13,10 @@ REFRESH_SECONDS = 1.0
 OUTAGE_SECONDS = 4.0
 """A cluster that has not answered for this long is out."""
 
-_PATIENCE_SECONDS = 3.0
+_PATIENCE_SECONDS = 20.0
+"""Longer than a cluster takes to replace a dead broker as a leader."""
+_PATIENCE_SECONDS_IF_DENIED = 3.0
+"""A new ACL takes a moment to reach every broker."""
 
 Result = TypeVar("Result")
 
@@ -42,13 +45,15 @@ def survey(admin: Admin, names: Sequence[str]) -> Survey:
 
 
 def patiently(request: Callable[[], Result]) -> Result:
-    """Retry for a moment: a topic that was just created may have no leaders yet."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    """Retry for a while: a topic may be new, or a broker may just have died."""
+    start = time.monotonic()
     while True:
         try:
             return request()
-        except KafkaError:
-            if time.monotonic() > deadline:
+        except KafkaError as error:
+            is_denied = "authoriz" in str(error).lower()
+            patience = _PATIENCE_SECONDS_IF_DENIED if is_denied else _PATIENCE_SECONDS
+            if time.monotonic() - start > patience:
                 raise
             time.sleep(0.1)
 

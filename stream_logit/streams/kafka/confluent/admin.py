@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import TypeVar
 
@@ -77,20 +78,28 @@ class ConfluentAdmin:
     ) -> dict[Partition, int]:
         which = OffsetSpec.latest() if end else OffsetSpec.earliest()
         levels = kafka.IsolationLevel
-        with self._asking():
+        level = levels.READ_COMMITTED if committed else levels.READ_UNCOMMITTED
+        wanted = {TopicPartition(*partition): which for partition in partitions}
+
+        def ask() -> dict[Partition, int]:
             answers = self.native.list_offsets(
-                {TopicPartition(*partition): which for partition in partitions},
-                isolation_level=levels.READ_COMMITTED if committed else levels.READ_UNCOMMITTED,
-                request_timeout=REQUEST_SECONDS,
+                wanted, isolation_level=level, request_timeout=REQUEST_SECONDS
             )
-            return {our_partition(part): _await(answer).offset for part, answer in answers.items()}
+            found = {our_partition(part): _await(answer).offset for part, answer in answers.items()}
+            # A leader that does not answer yields an invalid offset, and no error.
+            if unknown := [partition for partition, offset in found.items() if offset < 0]:
+                raise KafkaError(f"the leader of {unknown[0]} does not answer")
+            return found
+
+        return self._ask_leaders(ask)
 
     def delete_before(self, partition: Partition, offset: int) -> None:
-        before = [TopicPartition(*partition, offset)]
-        with self._asking():
-            answers = self.native.delete_records(before, request_timeout=REQUEST_SECONDS)
-            for answer in answers.values():
-                _await(answer)
+        def ask() -> None:
+            before = [TopicPartition(*partition, offset)]
+            (answer,) = self.native.delete_records(before, request_timeout=REQUEST_SECONDS).values()
+            _await(answer)
+
+        self._ask_leaders(ask)
 
     def create(
         self, topic: str, partitions: int | None, replicas: int | None, configs: Mapping[str, str]
@@ -110,6 +119,18 @@ class ConfluentAdmin:
 
         causes = self._causes
         return self._connection.build(AdminClient, {"error_cb": note})
+
+    def _ask_leaders(self, ask: Callable[[], Answer]) -> Answer:
+        """The first request after a change of leaders is refused at once, so ask a new client."""
+        start = time.monotonic()
+        try:
+            with self._asking():
+                return ask()
+        except KafkaError:
+            if time.monotonic() - start > REQUEST_SECONDS / 2:
+                raise
+        with self._asking():
+            return ask()
 
     @contextlib.contextmanager
     def _asking(self) -> Iterator[None]:
