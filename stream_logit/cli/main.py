@@ -128,7 +128,7 @@ def inspect(state: Path, top: int, as_json: bool) -> None:
 def main() -> None:
     # The matrices here are small, and BLAS threads that wait for work burn a core each.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # The model is the narrow part, so parsing leaves it a core.
+    # The model is the bottleneck, so parsing leaves it a core.
     os.environ.setdefault("POLARS_MAX_THREADS", str(min(max((os.cpu_count() or 1) - 1, 1), 4)))
     try:
         commands(prog_name="stream-logit")

@@ -76,7 +76,7 @@ def _all_parameters() -> list[click.Parameter]:
 
 
 def warn_of_mistyped_variables() -> None:
-    """Only of near misses, as Kubernetes sets others with our prefix for a service of our name."""
+    """Warn only of near misses: Kubernetes sets other variables with our prefix."""
     known = {str(param.envvar).removeprefix(_PREFIX) for param in _all_parameters() if param.envvar}
     given = {name.removeprefix(_PREFIX) for name in os.environ if name.startswith(_PREFIX)}
     for name in sorted(given - known):

@@ -40,7 +40,7 @@ class InputDiagnostics:
         self._note_labels(result.scores.targets)
 
     def _note_labels(self, targets: np.ndarray) -> None:
-        """Clicks have no negative labels, and dropping the rest leaves nothing to tell apart."""
+        """Warn if all labels are positive, as clicks are, and unlabelled events are dropped."""
         if self._positives_only is None:
             return
         self._positives_only += int(np.count_nonzero(targets == 1))

@@ -67,8 +67,8 @@ class GroupConnection:
         self._last_id: str | None = None
         resources.callback(self.drop_transactor)
 
-        consumer = resources.enter_context(closing(self.client.consumer()))
-        self.log = ModelLog(self.admin, consumer, self.own_topic("model"))
+        self.log = ModelLog(self.client, self.admin, self.own_topic("model"))
+        resources.callback(self.log.close)
         self.batch_bytes = self.log.room
         """The least that any topic of a transaction allows."""
         found = patiently(lambda: survey(self.admin, self.topics))

@@ -16,7 +16,7 @@ from stream_logit.service.group.ledger import Increment, Ledger, UnusableEvidenc
 from stream_logit.service.group.topic_settings import ensure_model_topic
 from stream_logit.streams.kafka.protocols import (
     Admin,
-    Consumer,
+    Client,
     Fetched,
     KafkaError,
     Message,
@@ -57,11 +57,11 @@ class StaleLedgerError(Exception):
 
 
 class ModelLog:
-    def __init__(self, admin: Admin, consumer: Consumer, topic: str) -> None:
+    def __init__(self, client: Client, admin: Admin, topic: str) -> None:
         self.partition = Partition(topic, 0)
         self.room = ensure_model_topic(admin, topic).room()
-        self._admin, self._consumer = admin, consumer
-        self._position = 0
+        self._client, self._admin, self._consumer = client, admin, client.consumer()
+        self._position, self._is_used = 0, False
         self._unfinished: dict[bytes, tuple[int, list[bytes]]] = {}
         self._cover = _INCREMENT
         """That of the last snapshot read."""
@@ -72,6 +72,10 @@ class ModelLog:
     def recover(self) -> Ledger | None:
         """Read the whole topic. None if the group is new."""
         start = self._start()
+        if self._is_used:  # It might still report its old position, which would end the reading.
+            used, self._consumer = self._consumer, self._client.consumer()
+            used.close()
+        self._is_used = True
         self._position, self._unfinished, self._cover = start, {}, _INCREMENT
         fetches = read_up_to(self._admin, self._consumer, {self.partition: start})
         entries = [entry for fetched in fetches for entry in self._assemble(fetched)]
@@ -134,6 +138,9 @@ class ModelLog:
             self._admin.delete_before(self.partition, self._cover.needs)
         except KafkaError as error:
             log.warning("cannot trim %s, so new workers start slower: %s", self.partition, error)
+
+    def close(self) -> None:
+        self._consumer.close()
 
     def _messages(self, state: archive.State, cover: Cover) -> list[Message]:
         data, id = archive.to_bytes(state), uuid.uuid4().bytes

@@ -128,7 +128,7 @@ def serving(published: PublishedState, host: str, port: int | None) -> Iterator[
         yield url
     finally:
         server.should_exit = True
-        if server.server_state.tasks:  # Only a request in hand is worth its slow goodbye.
+        if server.server_state.tasks:  # Shutdown is slow, so wait only for requests in hand.
             thread.join(3)
 
 

@@ -39,7 +39,7 @@ class EventClock:
     """The time that the records tell. A source gives them in order of time.
 
     One wrong time could end every wait. So a leap of more than a wait counts only once the next
-    record bears it out, and a time that has not come yet does not count.
+    record confirms it, and a time that has not come yet does not count.
     """
 
     def __init__(self, wait: float, state: State | None = None) -> None:

@@ -59,7 +59,7 @@ class BatchBuilder:
         self._weights = np.where(np.isnan(weights), 1.0, weights)
 
     def set_times(self, times: NDArray[np.float64]) -> None:
-        """Their size tells seconds from milliseconds, microseconds and nanoseconds."""
+        """The magnitude tells seconds from milliseconds, microseconds and nanoseconds."""
         units = np.array([1, 1e3, 1e6, 1e9])
         unit = np.searchsorted(units[:-1] * _LARGEST_SECONDS, np.abs(times), side="right")
         self._times = times / units[unit]

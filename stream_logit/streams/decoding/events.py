@@ -90,7 +90,7 @@ class EventDecoder:
         return columns
 
     def _unready_fields(self, events: list[JsonObject], names: set[str]) -> set[str]:
-        """The fields that need reading value by value. Usually none, and no Python loop says so."""
+        """The fields that need reading value by value. Found without a Python loop over values."""
         if DECLARATIONS in names:
             return names
         settled = self.types.settled

@@ -51,7 +51,7 @@ class Roles:
 
 
 def label_reader(fields: Fields) -> Callable[[Any], float | str | None]:
-    """A function from a label as it came to a label as an EventBatch holds it."""
+    """A function that turns a raw label into 1, 0 or NaN, or into a class or None."""
     positive = None if fields.positive is None else _label_text(fields.positive).lower()
 
     def binary(value: object) -> float:

@@ -49,7 +49,7 @@ def decimal_marks(text: str) -> str:
     >>> [decimal_marks(text) for text in ("1.5", "1.234,5", "1,234", "12", "A1")]
     ['.', ',', '.,', '.,', '']
     """
-    if _SURELY_A_POINT.fullmatch(text):  # Most cells, in short.
+    if _SURELY_A_POINT.fullmatch(text):  # The fast path for most cells.
         return "."
     return "".join(mark for mark in ".," if _number(text, mark) is not None)
 

@@ -25,7 +25,7 @@ class CsvRows:
         self._decoder = decoder
         self._names = choose_columns(layout.header, origin, decoder.roles)
         self._keys = [f"c{index}" for index in range(len(layout.header))]
-        # Polars looks for a compression format's signature in the first bytes. Ours has none.
+        # Polars guesses compression from the first bytes, so start with a harmless header.
         self._header = f"{layout.separator.join(self._keys)}\n".encode()
         self._plain_numbers: set[int] = set()
         """Columns that Polars could read as numbers last time. Only the speed depends on it."""

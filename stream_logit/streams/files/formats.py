@@ -16,7 +16,7 @@ class Format(StrEnum):
     PARQUET = "Parquet"
 
 
-_JSON_ARRAY = re.compile(rb"\s*\[\s*\{(?!.*\]\r?\n\{)")  # Not one bad line before good ones.
+_JSON_ARRAY = re.compile(rb"\s*\[\s*\{(?!.*\]\r?\n\{)")  # Unless JSON Lines follow that line.
 _EXTENSIONS = {
     **dict.fromkeys((".csv", ".tsv"), Format.CSV),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), Format.JSON_LINES),

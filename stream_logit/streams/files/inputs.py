@@ -22,7 +22,7 @@ class Input(ABC):
         self.at_end = False
         self.position = 0
         self.checksum = 0
-        """Of all the bytes consumed, so that a change to any of them is noticed."""
+        """Covers all the bytes consumed, so that a change to any of them is noticed."""
 
     @abstractmethod
     def fill(self, size: int) -> None:

@@ -88,7 +88,7 @@ class ParquetReader:
             yield name, column, dtype
 
     def _simplify(self, name: str, column: pl.Expr, dtype: Any) -> pl.Expr:
-        """To numbers, booleans, text, or lists of text."""
+        """Convert to numbers, booleans, text, or lists of text."""
         role = self._decoder.roles.of(name)
         if dtype in (pl.Date, pl.Datetime):
             return _seconds(column.dt.epoch("us"))

@@ -74,7 +74,7 @@ class StreamSink:
         return {}
 
     def _append(self, data: bytes) -> None:
-        # A gzip file may be many whole ones in a row, so it too can be cut after any write.
+        # Each write is a gzip member of its own, so the file can be cut after any write.
         rest = memoryview(gzip.compress(data, 1, mtime=0) if is_gzipped(self._path) else data)
         while rest:
             rest = rest[self._file.write(rest) :]
@@ -205,7 +205,7 @@ class FileSink(StreamSink):
         return os.fstat(self._file.fileno()).st_size
 
     def _fingerprint(self, length: int) -> int | None:
-        """Of both ends of the first `length` bytes."""
+        """A checksum of both ends of the first `length` bytes."""
         if length > self._size():
             return None
         size, file = min(length, _FINGERPRINT_BYTES), self._file.fileno()

@@ -51,7 +51,7 @@ class FileSource:
                 raise StreamLogitError(f"cannot read {address}: {error.strerror}") from None
             self._state = self._reader.state()
             chunks = self._reader.chunks()
-            # What is wrong with a file's header is said here and now.
+            # Read the first chunk now, so that a bad header fails at once.
             if not is_pipe and (first := next(filter(None, chunks), None)):
                 self._ahead.put(first)
             on_failure.pop_all()

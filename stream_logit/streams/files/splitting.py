@@ -95,7 +95,7 @@ def _scan(
     """The record's end, the line breaks in its quoted cells, and its flaw."""
     stop = min(len(data), start + MAX_RECORD_BYTES + 1)
     at, cells, inner_lines, flaw = start, 1, 0, GOOD
-    while at + _STRIDE <= stop:  # Hurry over plain bytes.
+    while at + _STRIDE <= stop:  # Skip whole strides without a quote or a line break.
         stoppers, separators = _count(data, at, separator, quote)
         if stoppers:
             break
