@@ -15,7 +15,8 @@ from stream_logit import (
     SGDSoftmaxRegression,
     merge,
 )
-from stream_logit.models.merging import absorb, events_per_exchange, evidence_since
+from stream_logit.models.merge.absorbing import absorb
+from stream_logit.models.merge.evidence import events_per_exchange, evidence_since
 
 WORKERS = 3
 

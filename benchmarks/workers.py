@@ -6,7 +6,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import print_header, print_row
 from stream_logit import BayesianLogisticRegression
-from stream_logit.models.merging import absorb, events_per_exchange, evidence_since
+from stream_logit.models.merge.absorbing import absorb
+from stream_logit.models.merge.evidence import events_per_exchange, evidence_since
 from stream_logit.persistence import archive
 
 

@@ -10,7 +10,8 @@ CLICK_RATES = {"plain": 0.04, "bold": 0.05, "video": 0.09}
 chance, shown = random.Random(0), Counter()
 model = BayesianLogisticRegression(seed=0)
 for _ in range(5000):
-    banner = max(CLICK_RATES, key=lambda name: model.sample_proba_one({"banner": name})[True])
+    drawn = model.sample_proba_many([{"banner": name} for name in CLICK_RATES])
+    banner = list(CLICK_RATES)[drawn[:, 1].argmax()]
     model.learn_one({"banner": banner}, chance.random() < CLICK_RATES[banner])
     shown[banner] += 1
 print("Shown most:", shown.most_common())

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stream_logit.models.bayesian import BayesianLogisticRegression, BayesianSoftmaxRegression
-    from stream_logit.models.merging import merge
-    from stream_logit.models.original import vb_logit_fit_iter
+    from stream_logit.models.fit.original import vb_logit_fit_iter
+    from stream_logit.models.merge.absorbing import merge
     from stream_logit.models.saving import load
     from stream_logit.models.sgd import SGDLogisticRegression, SGDSoftmaxRegression
     from stream_logit.monitoring.drift_monitor import DriftMonitor
@@ -32,8 +32,8 @@ _HOMES = {
     "SGDLogisticRegression": "models.sgd",
     "SGDSoftmaxRegression": "models.sgd",
     "load": "models.saving",
-    "merge": "models.merging",
-    "vb_logit_fit_iter": "models.original",
+    "merge": "models.merge.absorbing",
+    "vb_logit_fit_iter": "models.fit.original",
 }
 
 

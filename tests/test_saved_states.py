@@ -9,9 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
+from scipy.special import softmax
 
 from stream_logit import BayesianLogisticRegression, DriftMonitor, load
 from stream_logit.errors import NewerFormatError, StateError
+from stream_logit.models.bayesian import BayesianLearner
+from stream_logit.models.kernels.state import LOGITS
 from stream_logit.models.saving import LEARNERS, learner_from_state
 from stream_logit.persistence import archive, checkpoints, migrations
 from stream_logit.service.group.ledger import Increment, Ledger
@@ -20,11 +23,23 @@ from tests.saved.write import LATER_EVENTS, SAVED_EVENTS, with_replaced
 from tests.support.service import consume, failure, produce, read_lines, run, until, write_lines
 
 SAVED = Path(__file__).with_name("saved") / "1"
-SCORE_TOLERANCE = 1e-9
-"""How far a probability may be from the one that the saving release gave."""
+SCORE_TOLERANCE = 0.04
+"""Version 1 approximated the mean probability. `released_scores` shows that nothing else moved."""
 MODELS = [*LEARNERS, "bayes-small-block", "bayes-jaakkola"]
 MONITORS = [f"monitor-{name}" for name in MODELS[1:5]]
 ALL_EVENTS = SAVED_EVENTS + LATER_EVENTS
+
+
+def released_scores(model, x):
+    """By version 1's formula, from the means and variances that the model has now."""
+    model = getattr(model, "model", model)
+    if not isinstance(model, BayesianLearner):
+        return {str(label): p for label, p in model.predict_proba_one(x).items()}
+    moments = model._score_one(x, LOGITS)
+    m, c = moments.reshape(-1, 2).T if model.multiclass else np.outer(moments[:2], [0, 1])
+    top = m.argmax()
+    p = softmax((m - m[top]) / np.sqrt(1 + np.pi / 8 * (c + c[top])))
+    return dict(zip(map(str, model.classes), p, strict=True))
 
 
 class Whole:
@@ -39,8 +54,12 @@ class Whole:
         self.learners, self.runs = expected["learners"], expected["runs"]
 
     def assert_scores(self, model, expected):
-        for given, saved in zip(samples.scores(model, self.events), expected, strict=True):
+        probes = map(samples.features, self.events[-samples.PROBES :])
+        for x, given, saved in zip(
+            probes, samples.scores(model, self.events), expected, strict=True
+        ):
             assert given == pytest.approx(saved, abs=SCORE_TOLERANCE)
+            assert released_scores(model, x) == pytest.approx(saved, abs=1e-9)
 
     def assert_has_learned(self, name, model, before):
         """On events that it never saw, it beats the base rate and is no worse than it was."""
@@ -149,10 +168,12 @@ def test_a_whole_group_and_a_lone_reader_resume_their_topic(broker, whole, name,
     assert ids == list(range(SAVED_EVENTS, ALL_EVENTS))
 
 
-def assert_as_saved(model, name):
+def assert_as_saved(model, name, tolerance=1e-9):
     expected = json.loads((SAVED / "expected.json").read_text())
     probability = model.predict_proba_one(expected["event"])[True]
     assert probability == pytest.approx(expected["probabilities"][name], abs=SCORE_TOLERANCE)
+    released = released_scores(model, expected["event"])["True"]
+    assert released == pytest.approx(expected["probabilities"][name], abs=tolerance)
 
 
 @pytest.mark.parametrize("name", LEARNERS)
@@ -166,7 +187,7 @@ def test_a_young_model_predicts_as_it_did_and_goes_on_learning(name):
 def test_a_groups_log_adds_up_as_it_did():
     ledger = Ledger.from_state(archive.read(SAVED / "group.snapshot"))
     ledger.apply(Increment.from_state(archive.read(SAVED / "group.increment")))
-    assert_as_saved(ledger.model, "group")
+    assert_as_saved(ledger.model, "group", tolerance=0.01)  # The priors are refitted on the way.
 
 
 def test_a_state_folder_goes_on_with_its_waiting_events(tmp_path):

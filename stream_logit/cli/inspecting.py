@@ -27,7 +27,7 @@ def inspect_state(path: Path, top: int, as_json: bool) -> None:
     alarms = [Alarm(**alarm) for alarm in saved_alarms]
     report = {
         "model": model.name,
-        "options": model._get_params(),
+        "options": model.options,
         "source": state.get("source_name"),
         "learned": model.n_learned,
         **state.get("summary", {}),
@@ -54,7 +54,7 @@ def _weights(model: Learner[Any], limit: int | None) -> list[State]:
     for i in [0] * model.fit_intercept + order.tolist():
         for k, mean in enumerate(table.mean[i].tolist()):
             row = {"feature": table.names[i]} | (
-                {"class": model.classes[k]} if model._multiclass else {}
+                {"class": model.classes[k]} if model.multiclass else {}
             )
             row |= {"mean": mean, "events": int(table.counts[i])}
             if table.std is not None:

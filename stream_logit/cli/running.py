@@ -101,7 +101,7 @@ def _settings(given: Given) -> Settings:
         Settings,
         given,
         model=model,
-        fields=options.fill(Fields, given, multiclass=model._multiclass),
+        fields=options.fill(Fields, given, multiclass=model.multiclass),
         reading=options.source_options(given),
         state=state,
         checkpoint_seconds=given["checkpoint_every"],

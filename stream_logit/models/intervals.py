@@ -19,6 +19,7 @@ def sigmoid(logit: Any) -> Any:
     return 1 / (1 + np.exp(-np.clip(logit, -LARGEST_LOGIT, LARGEST_LOGIT)))
 
 
-def probability_interval(logit: Any, std: Any, level: float) -> tuple[Any, Any]:
+def probability_interval(score: Any, logit: Any, std: Any, level: float) -> tuple[Any, Any]:
+    """The central interval, stretched to the score where a far tail has pulled that mean out."""
     reach = deviations(level) * std
-    return sigmoid(logit - reach), sigmoid(logit + reach)
+    return np.minimum(sigmoid(logit - reach), score), np.maximum(sigmoid(logit + reach), score)

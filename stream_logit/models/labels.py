@@ -1,18 +1,19 @@
 """Labels and sample weights, checked and turned into what kernels take."""
 
 import numbers
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logit.models.kernels.state import Floats
+from stream_logit.arrays import Floats
+from stream_logit.features.values import is_missing
+from stream_logit.models.kernels.state import UNLABELLED
 from stream_logit.models.scores import Label
-from stream_logit.models.values import is_missing
 
 Targets = NDArray[np.int32]
 
-UNLABELLED = -1
 MOST_CLASSES = 1_000
 HEAVIEST_WEIGHT = 1e12
 BINARY_TARGETS = {True: 1, False: 0, -1: 0}
@@ -23,6 +24,10 @@ def binary_target(label: object) -> int:
         return BINARY_TARGETS[label]  # type: ignore[index]
     except (KeyError, TypeError):
         raise ValueError(f"a binary label is True/False, 1/0 or 1/-1, not {label!r}") from None
+
+
+def places(classes: Iterable[Label]) -> dict[Label, int]:
+    return {label: place for place, label in enumerate(dict.fromkeys(classes))}
 
 
 def class_target(label: Any, targets: dict[Label, int]) -> int:
@@ -92,8 +97,8 @@ def read_targets(
         is_plain = wanted & (is_positive | (labels == 0) | (labels == -1))
         np.copyto(targets, is_positive, where=is_plain)
         wanted = wanted & ~is_plain
-    places = np.flatnonzero(wanted)
-    for place, label in zip(places.tolist(), labels[places].tolist(), strict=True):
+    rows = np.flatnonzero(wanted)
+    for place, label in zip(rows.tolist(), labels[rows].tolist(), strict=True):
         try:
             targets[place] = (
                 binary_target(label) if classes is None else class_target(label, classes)

@@ -1,117 +1,459 @@
-"""What the four learners share: batches of events in, and scores out."""
+"""What the four learners share: events in, scores out, and a state that is always whole.
 
-from typing import Any
+Only kernels change what a learner knows, and a kernel cannot be interrupted. Python prepares: it
+may add names and classes that the arrays do not have yet, and `exclusive` drops any left over.
+"""
+
+import abc
+import collections
+import functools
+import itertools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
+from river import base
 
-from stream_logit.models import labels, tables
-from stream_logit.models.batches import BatchEncoder, concatenate
+from stream_logit.arrays import Floats
+from stream_logit.features import frames
+from stream_logit.features.batches import concatenate
+from stream_logit.features.design import design_matrix
+from stream_logit.features.encoder import Encoder
+from stream_logit.features.entries import NEEDS_ROOM
+from stream_logit.features.frames import Events
+from stream_logit.features.lexicon import FIRST_FIELD
+from stream_logit.features.names import Name
+from stream_logit.features.values import Features
+from stream_logit.features.vocabulary import Vocabulary
+from stream_logit.models import labelling, labels, storage, weights
 from stream_logit.models.kernels import calls
-from stream_logit.models.kernels.state import Floats
-from stream_logit.models.labels import UNLABELLED, Targets
-from stream_logit.models.readable import Readable
-from stream_logit.models.scores import Label, Rows, Scores
-from stream_logit.models.stateful import Family
-from stream_logit.models.stepping import Stepping
-from stream_logit.models.tables import Batch
+from stream_logit.models.kernels.state import LOGITS, UNLABELLED, Bayes, Sgd
+from stream_logit.models.labelling import LabelledRows
+from stream_logit.models.labels import Targets, check_weight
+from stream_logit.models.options import check_number
+from stream_logit.models.scores import Label, Scores, WeightTable
+from stream_logit.models.storage import Capacity
+from stream_logit.native.pins import Pin, call, entry_point
+from stream_logit.persistence import archive
+from stream_logit.persistence.archive import State
+from stream_logit.persistence.migrations import migrated, versioned
+
+Family = TypeVar("Family", Bayes, Sgd)
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+BASELINE_NAME = "(baseline)"
+
+_NO_SCORE = np.empty(0)
+_SPARE_SCORE = np.empty(3)  # Written by every binary learner, and read by none.
 
 
-class Learner(Readable[Family], Stepping[Family]):
-    """A family (Bayesian or SGD) supplies the arrays, and a head (binary or softmax) the labels."""
+def exclusive(method: Method) -> Method:
+    """Keep other threads off the learner that is the first argument, single events included."""
 
-    def learn_many(self, X: Batch, y: Any, w: Any = None) -> None:
-        """The same as `learn_one` on each row in turn. If any row is refused, none is learned."""
-        chunks, targets, weights, _ = self._prepare(X, labels.required(y), w, strict=True)
-        self._run(chunks, targets, weights, np.empty((len(targets), 0)))
+    @functools.wraps(method)
+    def locked(self: "Learner[Any]", /, *arguments: Any, **options: Any) -> Any:
+        with self._lock:
+            self._parts.arrays.is_ready[0] = False
+            self._drop_unlearned()
+            return method(self, *arguments, **options)
 
-    def predict_proba_many(self, X: Batch) -> Any:
-        """A column for each of `classes`, in a frame of X's library or else in an array."""
-        return tables.probabilities_like(X, self._probabilities_many(X), self.classes)
+    return cast(Method, locked)
 
-    def predict_many(self, X: Batch) -> Any:
-        probabilities, classes = self._probabilities_many(X), self.classes
-        if not classes:
-            return tables.labels_like(X, [None] * len(probabilities))
-        return tables.labels_like(X, [classes[k] for k in probabilities.argmax(axis=1).tolist()])
 
-    def score_and_learn(self, events: Batch, labels: Any = None, weights: Any = None) -> Scores:
-        """Score each event and then learn from it, unless its label is None or NaN.
+class Learner(base.Classifier, Generic[Family]):
+    """A subclass supplies the arrays of its family, and says whether it is `multiclass`."""
 
-        An event that is refused is reported in the result, and the others still count.
-        """
-        return self._score(*self._prepare(events, labels, weights, strict=False))
+    name: ClassVar[str]
+    """What `--model` and saved files call it."""
+    multiclass: ClassVar[bool] = False
+    negative_rate: float = 1.0
 
-    def _probabilities_many(self, X: Batch) -> Floats:
-        events = tables.read_batch(X)
-        chunks, targets, weights, _ = self._prepare(events, None, None, strict=True)
-        if chunks and chunks[0].columns.max(initial=0) <= 0:
-            tables.check_naming(events, self.vocabulary)
-        return self._read_scores(self._run(chunks, targets, weights))[0]
+    _state: Family
+    _encoder: Encoder
+    _capacity: Capacity
+    _labels: list[Label]
+    _targets: dict[Any, int]
+    """The target of each label that needs no check. It may lack the latest classes."""
+    _parts: Pin[calls.Parts]
+    _step: ClassVar[Callable[..., float]] = staticmethod(lambda *_: calls.NOT_READY)
+    """`calls.step_one`, once a single event has had it compiled."""
 
-    def _prepare(
-        self, batch: Batch, y: Any, w: Any, *, strict: bool
-    ) -> tuple[list[Rows], Targets, Floats, dict[int, Exception]]:
-        """Check and encode a batch, and make room for it. `strict` raises for a refused row."""
-        events = tables.read_batch(batch)
-        size, known = len(events), len(self.vocabulary)
-        rejected: dict[int, Exception] = {}
-        weights = labels.read_weights(w, size, rejected)
-        given = np.full(size, np.nan) if y is None else labels.read_labels(y, size)
-        wanted = weights > 0
-        if y is None or not strict:
-            wanted &= ~labels.is_absent(given)
+    def __init__(self, *, raw: bool, fit_intercept: bool) -> None:
+        check_number("negative_rate", self.negative_rate, above=0, at_most=1)
+        self.fit_intercept = fit_intercept
+        self._raw = raw
+        state = self._allocate(Capacity(1, 0, FIRST_FIELD + 1, 1))
+        state.core.scaler.header[["raw", "intercept"]] = raw, fit_intercept
+        fields = ["columns", "outputs", "softmax", "log_negative_rate"]
+        state.core.totals[fields] = (
+            1,
+            not self.multiclass,
+            self.multiclass,
+            np.log(self.negative_rate),
+        )
+        self._take_over(Vocabulary(), [], storage.lasting_arrays(state))
+        self._lock = threading.RLock()
 
-        if strict and y is not None and not wanted.all():  # A weight of 0 excuses no bad label.
-            labels.read_targets(given, ~wanted, self._class_targets(), rejected)
-        classes = self._class_targets()
-        targets = labels.read_targets(given, wanted, classes, rejected)
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_lock" in vars(self) and not name.startswith("_") and name in self.options:
+            raise AttributeError(
+                f"{name} is fixed once a learner is made; "
+                f"clone({{{name!r}: {value!r}}}) gives a blank one that has it"
+            )
+        super().__setattr__(name, value)
+
+    @abc.abstractmethod
+    def _allocate(self, capacity: Capacity) -> Family: ...
+
+    # Single events. These are the hottest lines of the library.
+
+    def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
+        """Learn from an event. One that is refused leaves the model as it was."""
         try:
-            chunks = list(BatchEncoder(self._encoder, targets >= 0, rejected).chunks(events))
-            if rejected and strict:
-                place = min(rejected)
-                where = f"row {place}: " if size > 1 else ""
-                raise type(rejected[place])(f"{where}{rejected[place]}")
-        except BaseException:
-            self.vocabulary.truncate(known)
-            raise
-        if rejected:  # Read the labels again, as a refused row must not add its class.
-            wanted[list(rejected)] = False
-            classes = self._class_targets()
-            targets = labels.read_targets(given, wanted, classes, rejected)
-        self._targets = self._targets if classes is None else classes
-        self._make_room()
-        return chunks, targets, weights, rejected
+            target = self._targets[y]
+        except (KeyError, TypeError):
+            return self._learn_checked(x, y, w)
+        if (w != 1.0 and not check_weight(w)) or self._step(
+            self._parts, x, target, w, _NO_SCORE
+        ) < 0:
+            self._learn_checked(x, y, w)
+        return None
 
-    def _class_targets(self) -> dict[Label, int] | None:
-        """A copy that new classes may join, or None if the learner is binary."""
-        return dict(self._targets) if self._softmax else None
+    def predict_proba_one(self, x: Features) -> dict[Any, float]:  # type: ignore[override]
+        """The probability of each class. A softmax has none before its first label."""
+        if self.multiclass:
+            probabilities = self._score_one(x, UNLABELLED).tolist()
+            return dict(zip(self._labels, probabilities, strict=False))
+        p = self._step(self._parts, x, UNLABELLED, 0.0, _SPARE_SCORE)
+        if p < 0:
+            p = float(self._score_checked(x, UNLABELLED)[0])
+        return {False: 1 - p, True: p}
 
-    def _run(
-        self, chunks: list[Rows], targets: Targets, weights: Floats, out: Floats | None = None
-    ) -> Floats:
-        out = np.zeros((len(targets), self._score_width)) if out is None else out
-        state, start = self._private_state(), 0
-        for rows in chunks:
-            part = slice(start, start + len(rows.starts) - 1)
-            calls.step_many(state, rows, targets[part], weights[part], out[part])
-            start = part.stop
-        return out
+    def _score_one(self, x: Features, target: int) -> Floats:
+        """What a kernel gives for `UNLABELLED` or `LOGITS`."""
+        out = self._blank_score(target)
+        outputs = self._step(self._parts, x, target, 0.0, out)
+        is_whole = outputs == len(self._labels) if self.multiclass else outputs >= 0
+        return out if is_whole else self._score_checked(x, target)
 
-    def _score(
-        self, chunks: list[Rows], targets: Targets, weights: Floats, rejected: dict[int, Exception]
-    ) -> Scores:
-        is_learned = targets != UNLABELLED
-        versions = np.cumsum(is_learned) - is_learned + self.n_learned
-        probabilities, logits = self._read_scores(self._run(chunks, targets, weights))
-        rows = concatenate(chunks)
-        return Scores(
-            self.classes, probabilities, logits, versions, targets, weights, rows, rejected
+    def _blank_score(self, target: int) -> Floats:
+        return np.empty(
+            len(self._labels) * (2 if target == LOGITS else 1) if self.multiclass else 3
         )
 
-    @property
-    def _score_width(self) -> int:
-        return len(self._targets) if self._softmax else 3
+    @exclusive
+    def _learn_checked(self, x: Features, y: Any, w: float) -> None:
+        places = labels.places(self._labels)
+        target = labels.class_target(y, places) if self.multiclass else labels.binary_target(y)
+        if w != 1.0 and not check_weight(w):
+            self._encoder.row(x)
+            return
+        self._labels = list(places)
+        self._step_checked(x, target, w, _NO_SCORE)
+        if self.multiclass:
+            self._targets = places
 
-    def _read_scores(self, out: Floats) -> tuple[Floats, Floats | None]:
+    @exclusive
+    def _score_checked(self, x: Features, target: int) -> Floats:
+        out = self._blank_score(target)
+        self._step_checked(x, target, 0.0, out)
+        return out
+
+    def _step_checked(self, x: Features, target: int, weight: float, out: Floats) -> None:
+        """Clear each problem that stops an event. Single events then take the quick way again."""
+        step, new_inputs = entry_point(calls.step_one, self._parts, {}, 0, 1.0, out), 0
+        type(self)._step = step
+        while True:
+            self._make_room(new_inputs)
+            self._parts.arrays.is_ready[0] = True
+            problem = int(step(self._parts, x, target, weight, out))
+            if problem >= 0:
+                return
+            self._parts.arrays.is_ready[0] = False
+            new_inputs = self._encoder.n_unknown if problem == NEEDS_ROOM else new_inputs
+            x = self._encoder.resolve(problem, x)
+
+    def target(self, y: Any) -> int:
+        """The place in `classes` of a label that has been learned."""
+        return self._targets[y] if y in self._targets else self._labels.index(y)
+
+    def last_row(self) -> tuple[bytes, bytes]:
+        """The inputs and values of the event that `learn_one` has just taken."""
+        return self._encoder.last_row()
+
+    # Batches.
+
+    @exclusive
+    def learn_many(self, X: Events, y: Any, w: Any = None) -> None:
+        """The same as `learn_one` on each row in turn. It learns all of them or none."""
+        batch = self._encode(X, labels.required(y), w, strict=True)
+        self._run(batch, np.empty((len(batch.targets), 0)))
+
+    def predict_proba_many(self, X: Events) -> Any:
+        """A column for each of `classes`, in a frame of X's library or else in an array."""
+        return frames.probabilities_like(X, *self._probabilities_many(X))
+
+    def predict_many(self, X: Events) -> Any:
+        probabilities, classes = self._probabilities_many(X)
+        if not classes:
+            return frames.labels_like(X, [None] * len(probabilities))
+        return frames.labels_like(X, [classes[k] for k in probabilities.argmax(axis=1).tolist()])
+
+    @exclusive
+    def score_and_learn(
+        self, events: Events, labels: Any = None, weights: Any = None, *, strict: bool = False
+    ) -> Scores:
+        """Score each event and then learn from it, unless its label is None or NaN.
+
+        An event that is refused is reported in the result, and the others still count. With
+        `strict` it raises instead, as in `learn_many`.
+        """
+        batch = self._encode(events, labels, weights, strict)
+        is_learned = batch.targets != UNLABELLED
+        versions = np.cumsum(is_learned) - is_learned + self.n_learned
+        probabilities, logits = self._score(batch)
+        counts = self.stream_weights(batch.targets, batch.weights)
+        rows = concatenate(batch.chunks)
+        return Scores(
+            self.classes,
+            probabilities,
+            logits,
+            versions,
+            batch.targets,
+            counts,
+            rows,
+            batch.rejected,
+        )
+
+    def stream_weights(self, targets: Targets, weights: Floats) -> Floats:
+        """How many events of the whole stream each stands for, given `negative_rate`."""
+        if self.negative_rate == 1:
+            return weights
+        return np.where(targets == 0, weights / self.negative_rate, weights)
+
+    @exclusive
+    def _probabilities_many(self, X: Events) -> tuple[Floats, list[Label]]:
+        return self._score(self._encode_unlabelled(X))[0], self.classes
+
+    def _encode_unlabelled(self, X: Events) -> LabelledRows:
+        events = frames.read_batch(X)
+        batch = self._encode(events, None, None, strict=True)
+        if batch.chunks and batch.chunks[0].inputs.max(initial=0) <= 0:
+            frames.check_naming(events, self.vocabulary)
+        return batch
+
+    def _blank_for(self, X: Events, y: Any, w: Any) -> tuple[Self, LabelledRows]:
+        """For `fit`: a blank learner with a column for each name of a batch, and that batch."""
+        blank = self.clone()
+        blank._encode(X, labels.required(y), w, strict=True)
+        batch = blank._encode(X, y, w, strict=True)  # A missing value needs its name to be known.
+        blank._add_columns()
+        return blank, batch
+
+    def _encode(self, X: Events, y: Any, w: Any, strict: bool) -> LabelledRows:
+        classes = self._labels if self.multiclass else None
+        try:
+            batch = labelling.encode(self._encoder, classes, X, y, w, strict)
+        except (TypeError, ValueError):
+            self._drop_unlearned()
+            raise
+        self._labels = batch.classes or self._labels
+        return batch
+
+    def _score(self, batch: LabelledRows) -> tuple[Floats, Floats | None]:
         """Probabilities by class and, where known, the logit's mean and variance."""
-        return (out if self._softmax else np.column_stack([1 - out[:, 0], out[:, 0]])), None
+        out = np.zeros((len(batch.targets), len(self._labels) if self.multiclass else 3))
+        self._run(batch, out)
+        if self.multiclass:
+            return out, None
+        logits = out[:, 1:] if isinstance(self._state, Bayes) else None
+        return np.column_stack([1 - out[:, 0], out[:, 0]]), logits
+
+    def _run(self, batch: LabelledRows, out: Floats) -> None:
+        self._make_room()
+        runs, start = [], 0
+        for rows in batch.chunks:
+            part = slice(start, start + len(rows.starts) - 1)
+            runs.append((self._parts, rows, batch.targets[part], batch.weights[part], out[part]))
+            start = part.stop
+        if runs:  # No Python runs between the chunks, so no interrupt can come between them.
+            collections.deque(itertools.starmap(entry_point(calls.step_many, *runs[0]), runs), 0)
+
+    # What it has learned.
+
+    @property
+    def classes(self) -> list[Label]:
+        return self._labels[: self._outputs if self.multiclass else None]
+
+    @property
+    def n_learned(self) -> int:
+        """How many events the model has learned from, which also serves as its version."""
+        return int(self._state.core.totals["learned"][0])
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self._get_params()
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self._encoder.vocabulary
+
+    @property
+    def weights(self) -> Any:
+        """Each feature's weight on the logit, per unit of its raw value."""
+        table = self.weight_table()
+        return self.by_name(table.names[1:], table.mean[1:])
+
+    @property
+    @exclusive
+    def intercept(self) -> Any:
+        """The logit where every raw value is zero."""
+        return self._by_class(weights.intercept(self._state).tolist())
+
+    @exclusive
+    def weight_table(
+        self, limit: int | None = None, columns: Sequence[int] | None = None
+    ) -> WeightTable:
+        """The intercept with every weight, the `limit` that matter most, or those of `columns`."""
+        return weights.weight_table(self._state, self.vocabulary, limit, columns)
+
+    @exclusive
+    def explain_one(self, x: Features) -> Any:
+        """Each feature's share of the logit. The shares add up to it.
+
+        A number's share is measured from its usual value, and "(baseline)" is the logit of an
+        event that has every number at its usual value and no category.
+        """
+        _, columns, z = design_matrix(self._state.core.scaler, self._encoder.row(x))
+        names = self.vocabulary.names(columns)
+        names[: self.fit_intercept] = [BASELINE_NAME] * self.fit_intercept
+        return self.by_name(names, weights.means(self._state, columns) * z[:, None])
+
+    def by_name(self, names: list[Name], table: Floats) -> Any:
+        """A table with a row for each name and a column for each output, shaped like `weights`."""
+        return self._by_class([dict(zip(names, row, strict=True)) for row in table.T.tolist()])
+
+    def _by_class(self, results: list[Any]) -> Any:
+        return dict(zip(self._labels, results, strict=False)) if self.multiclass else results[0]
+
+    @property
+    def _multiclass(self) -> bool:
+        """What river calls it."""
+        return self.multiclass
+
+    @property
+    def _outputs(self) -> int:
+        return int(self._state.core.totals["outputs"][0])
+
+    # Copies and saved state.
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file, in one step. `stream_logit.load` reads it."""
+        archive.write(Path(path), {"model": self.to_state()})
+
+    @exclusive
+    def copy(self) -> Self:
+        """An independent model that knows what this one does. river's `clone` gives a blank one."""
+        twin = self.clone()
+        twin.assign(self)
+        return twin
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        if new_params and include_attributes:
+            raise ValueError("what a learner knows cannot be carried over to other options")
+        return self.copy() if include_attributes else super().clone(new_params)
+
+    @exclusive
+    def assign(self, other: Self) -> None:
+        """Know what a learner with the same options does, and nothing else."""
+        if type(other) is not type(self) or other.options | {"seed": 0} != self.options | {
+            "seed": 0
+        }:
+            raise ValueError(f"{other!r} has other options than {self!r}")
+        arrays = storage.lasting_arrays(other._state)
+        self._take_over(other.vocabulary.copy(), other.classes, arrays)
+
+    @exclusive
+    def name_classes_by_text(self) -> None:
+        if self.multiclass:
+            self._labels, self._targets = [*map(str, self._labels)], {}
+
+    @exclusive
+    def to_state(self) -> State:
+        used = self._allocate(self._needed(self.vocabulary, self._labels))
+        storage.fill(used, storage.lasting_arrays(self._state))
+        state = {
+            "learner": self.name,
+            "options": self.options,
+            "vocabulary": self.vocabulary.to_state(),
+            "classes": self.classes,
+            "arrays": storage.lasting_arrays(used),
+        }
+        return versioned("model", state)
+
+    def __getstate__(self) -> State:
+        return self.to_state()
+
+    def __setstate__(self, state: State) -> None:
+        self._restore(migrated("model", state))
+
+    def _restore(self, state: State) -> None:
+        type(self).__init__(self, **state["options"])
+        self._take_over(
+            Vocabulary.from_state(state["vocabulary"]), state["classes"], state["arrays"]
+        )
+
+    # Keeping the arrays in step with the names and classes.
+
+    def _needed(self, vocabulary: Vocabulary, classes: list[Label], extra: int = 0) -> Capacity:
+        return Capacity(
+            len(vocabulary) + extra,
+            (0 if self._raw else vocabulary.numbers) + extra,
+            FIRST_FIELD + vocabulary.field_count + extra,
+            max(len(classes), 1) if self.multiclass else 1,
+        )
+
+    def _take_over(
+        self, vocabulary: Vocabulary, classes: list[Label], arrays: storage.Arrays
+    ) -> None:
+        encoder, needed = Encoder(vocabulary, self._raw), self._needed(vocabulary, classes)
+        classes = list(classes) if self.multiclass else [False, True]
+        targets = labels.places(classes) if self.multiclass else labels.BINARY_TARGETS
+        known = {"_encoder": encoder, "_labels": classes, "_targets": targets}
+        vars(self).update(known | self._resized(needed, arrays, encoder))
+
+    def _make_room(self, new_inputs: int = 0) -> None:
+        encoder, parts = self._encoder, self._parts.arrays
+        needed = self._needed(encoder.vocabulary, self._labels, new_inputs)
+        if not self._capacity.holds(needed):
+            larger = Capacity(*map(max, needed, self._capacity))
+            vars(self).update(self._resized(larger, storage.lasting_arrays(self._state), encoder))
+        elif parts.reader is not encoder.reader or parts.lexicon is not encoder.vocabulary.lexicon:
+            self._parts = _pinned(self._state, self._capacity, encoder)
+
+    def _resized(self, needed: Capacity, arrays: storage.Arrays, encoder: Encoder) -> State:
+        """New attributes, to be set in one step."""
+        capacity = needed.with_room()
+        state = self._allocate(capacity)
+        storage.fill(state, arrays)
+        return {"_state": state, "_capacity": capacity, "_parts": _pinned(state, capacity, encoder)}
+
+    def _add_columns(self) -> None:
+        """Give the new names their columns, for code that then fills them itself."""
+        self._make_room()
+        call(calls.add_columns, self._parts)
+
+    def _drop_unlearned(self) -> None:
+        self.vocabulary.truncate(self._state.core.totals["columns"][0])
+        if self.multiclass:
+            self._labels = self.classes
+
+
+def _pinned(state: Bayes | Sgd, capacity: Capacity, encoder: Encoder) -> Pin[calls.Parts]:
+    pins = encoder.reader, encoder.vocabulary.lexicon
+    return Pin(calls.Parts(state, capacity.groups, *pins, np.zeros(1, np.bool_)))

@@ -17,16 +17,16 @@ def check_number(
     above: float = -math.inf,
     at_least: float = -math.inf,
     below: float = math.inf,
+    at_most: float = math.inf,
 ) -> None:
-    if (
-        isinstance(value, numbers.Real)
-        and above < float(value) < below
-        and float(value) >= at_least
-    ):
+    number = float(value) if isinstance(value, numbers.Real) else math.nan
+    if above < number < below and at_least <= number <= at_most:
         return
-    low = f"above {above:g}" if above >= at_least else f"at least {at_least:g}"
-    high = f" and below {below:g}" if below < math.inf else ""
-    raise ValueError(f"{name} must be a finite number {low}{high}, not {value!r}")
+    bounds = {"above": above, "at least": at_least, "below": below, "at most": at_most}
+    said = " and ".join(
+        f"{word} {bound:g}" for word, bound in bounds.items() if math.isfinite(bound)
+    )
+    raise ValueError(f"{name} must be a finite number {said}, not {value!r}")
 
 
 def check_count(name: str, value: Any) -> None:

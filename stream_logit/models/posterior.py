@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_logit.models.kernels.state import Floats
-from stream_logit.models.name_list import Name
+from stream_logit.arrays import Floats
+from stream_logit.features.names import Name
 
 
 @dataclass(frozen=True)

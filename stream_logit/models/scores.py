@@ -1,36 +1,15 @@
 """What a learner hands to the monitor and the service."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_logit.arrays import Floats, Integers
+from stream_logit.features.rows import Rows
 from stream_logit.models.intervals import probability_interval
-from stream_logit.models.kernels.state import Columns, Floats
 
 Label = bool | int | str
-
-
-class Rows(NamedTuple):
-    """Events as sparse rows: event i owns the entries from `starts[i]` up to `starts[i + 1]`.
-
-    A column of 1 or more is a place in the learner's vocabulary. A negative one stands for a name
-    that the learner has not learned from: see `Vocabulary.field_count`. Values are raw, NaN where
-    missing and 1 for a category. Within a row the negative columns come first, and the others
-    ascend.
-    """
-
-    starts: NDArray[np.int64]
-    columns: Columns
-    values: Floats
-
-    @classmethod
-    def blank(cls, size: int, room: int) -> "Rows":
-        return cls(np.zeros(size + 1, np.int64), np.empty(room, np.int32), np.empty(room))
-
-    def trimmed(self) -> "Rows":
-        return Rows(self.starts, self.columns[: self.starts[-1]], self.values[: self.starts[-1]])
 
 
 @dataclass(frozen=True)
@@ -47,6 +26,7 @@ class Scores:
     targets: NDArray[np.int32]
     """Each label's place in `classes`, or -1 if the event was not learned from."""
     weights: Floats
+    """How many events of the whole stream each stands for."""
     rows: Rows
     rejected: dict[int, Exception]
     """Events that the learner refused, by place. Their rows are empty, their scores meaningless."""
@@ -56,7 +36,8 @@ class Scores:
         if self.logits is None:
             return None
         mean, variance = self.logits.T
-        return np.column_stack(probability_interval(mean, np.sqrt(variance), level))
+        ends = probability_interval(self.probabilities[:, 1], mean, np.sqrt(variance), level)
+        return np.column_stack(ends)
 
 
 @dataclass(frozen=True)
@@ -67,8 +48,7 @@ class WeightTable:
     """
 
     names: list[str | int]
-    columns: Columns
-    """Each weight's place in the vocabulary, as `Rows` has it."""
+    columns: Integers
     mean: Floats
     std: Floats | None
     scale: Floats

@@ -1,17 +1,16 @@
 """The learners that keep a point estimate, by stochastic gradient descent."""
 
+import math
 from typing import Any, Literal, Self
 
-import numpy as np
-from numpy.typing import NDArray
-
+from stream_logit.features.frames import Events
+from stream_logit.features.rows import INTERCEPT
 from stream_logit.models import storage
-from stream_logit.models.heads import Binary, Softmax
-from stream_logit.models.kernels import calls
-from stream_logit.models.kernels.state import ADAGRAD, CONSTANT, INVERSE_SQRT, Floats, Sgd
+from stream_logit.models.kernels.state import ADAGRAD, CONSTANT, INVERSE_SQRT, Sgd
 from stream_logit.models.learner import Learner
 from stream_logit.models.options import check_choice, check_count, check_number
-from stream_logit.models.tables import Batch
+
+Schedule = Literal["adagrad", "constant", "inverse_sqrt"]
 
 # Each schedule's code, and its learning rate unless one is given.
 _SCHEDULES = {
@@ -27,7 +26,7 @@ class SGDLearner(Learner[Sgd]):
     def __init__(
         self,
         learning_rate: float | None = None,
-        schedule: Literal["adagrad", "constant", "inverse_sqrt"] = "adagrad",
+        schedule: Schedule = "adagrad",
         l2: float = 0.0,
         batch_size: int = 1,
         standardize: bool = True,
@@ -47,29 +46,25 @@ class SGDLearner(Learner[Sgd]):
         super().__init__(raw=not standardize, fit_intercept=fit_intercept)
         settings = ["schedule", "learning_rate", "l2", "batch_size"]
         self._state.descent[settings] = code, rate, l2, batch_size
+        self._state.descent["slows_when_wide"] = learning_rate is None and standardize
 
     def fit(
-        self, X: Batch, y: Any, w: Any = None, solver: Literal["newton", "gd", "sgd"] = "newton"
+        self, X: Events, y: Any, w: Any = None, solver: Literal["newton", "gd", "sgd"] = "newton"
     ) -> Self:
         """Start afresh from the optimum of the history. Every solver aims at the same one."""
-        from stream_logit.models.history import fit_sgd
+        from stream_logit.models.fit.history import fit_sgd  # SciPy is slow to import.
 
         check_choice("solver", solver, ["newton", "gd", "sgd"])
-        fitted = self.clone()
-        fit_sgd(fitted, X, y, w, solver)
-        self._become(fitted)
+        fitted, batch = self._blank_for(X, y, w)
+        fit_sgd(fitted._state, batch, solver)
+        self.assign(fitted)
         return self
 
     def _allocate(self, capacity: storage.Capacity) -> Sgd:
         return storage.new_sgd(capacity, self._raw)
 
-    def _standard_weights(self, columns: NDArray[np.int32]) -> tuple[Floats, None]:
-        mean = np.empty((len(columns), self._outputs))
-        calls.decayed_weights(self._state, columns, mean)
-        return mean, None
 
-
-class SGDLogisticRegression(SGDLearner, Binary[Sgd]):
+class SGDLogisticRegression(SGDLearner):
     """Logistic regression by stochastic gradient descent: θ ← θ + η(y − σ(θ·x))x.
 
     An event costs time in proportion to its own features.
@@ -77,7 +72,7 @@ class SGDLogisticRegression(SGDLearner, Binary[Sgd]):
     Parameters
     ----------
     learning_rate
-        η. None takes one that suits the schedule.
+        η. None takes one that suits the schedule, and the width of each event.
     schedule
         "constant" keeps η, "inverse_sqrt" divides it by the root of the step's number, and
         "adagrad" by the root of each weight's own sum of squared gradients.
@@ -89,6 +84,8 @@ class SGDLogisticRegression(SGDLearner, Binary[Sgd]):
         Whether to find each number's origin and unit, or take raw values.
     fit_intercept
         Whether the logit has a constant term.
+    negative_rate
+        The share of negatives that was kept. Probabilities are those of the whole stream.
 
     Examples
     --------
@@ -100,12 +97,26 @@ class SGDLogisticRegression(SGDLearner, Binary[Sgd]):
 
     name = "sgd"
 
+    def __init__(
+        self,
+        learning_rate: float | None = None,
+        schedule: Schedule = "adagrad",
+        l2: float = 0.0,
+        batch_size: int = 1,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        negative_rate: float = 1.0,
+    ) -> None:
+        self.negative_rate = negative_rate
+        super().__init__(learning_rate, schedule, l2, batch_size, standardize, fit_intercept)
+        self._state.core.mean[0, INTERCEPT] = math.log(negative_rate) if fit_intercept else 0.0
 
-class SGDSoftmaxRegression(SGDLearner, Softmax[Sgd]):
+
+class SGDSoftmaxRegression(SGDLearner):
     """Multinomial regression by stochastic gradient descent: θₖ ← θₖ + η(1[y = k] − pₖ)x.
 
     Classes are strings or integers, and join as they appear. The parameters, and the cost for each
-    class, are those of `SGDLogisticRegression`.
+    class, are those of `SGDLogisticRegression`, without `negative_rate`.
 
     Examples
     --------
@@ -118,3 +129,4 @@ class SGDSoftmaxRegression(SGDLearner, Softmax[Sgd]):
     """
 
     name = "sgd-softmax"
+    multiclass = True

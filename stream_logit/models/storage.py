@@ -1,44 +1,56 @@
 """Allocating, growing and saving the arrays that kernels work on."""
 
-import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logit.models import tiling
+from stream_logit.features.design import new_design_row
+from stream_logit.features.lexicon import FIRST_FIELD
+from stream_logit.features.units import new_scaler
+from stream_logit.models.kernels import priors
 from stream_logit.models.kernels import state as layout
-from stream_logit.models.kernels.state import Bayes, Core, Event, Sgd
-from stream_logit.models.kernels.units import LIMIT
+from stream_logit.models.kernels.state import Bayes, Block, Core, Logits, Scratch, Sgd
+from stream_logit.native import symmetric
+from stream_logit.native.compiling import in_python
+from stream_logit.native.memory import aligned_zeros
 from stream_logit.persistence.records import by_name
 
 Arrays = dict[str, NDArray[Any]]
 
-_LINE = 8  # Floats in a cache line.
-
 
 class Capacity(NamedTuple):
     columns: int
-    windows: int
+    numbers: int
     groups: int
     outputs: int
 
     def with_room(self) -> "Capacity":
         """The next powers of two, so that growing costs constant time per column."""
-        return Capacity(*(1 << (size - 1).bit_length() for size in self))
+        return Capacity(*(1 << max(size - 1, 0).bit_length() for size in self))
+
+    def holds(self, other: "Capacity") -> bool:
+        return all(ours >= theirs for ours, theirs in zip(self, other, strict=True))
 
 
-def new_bayes(capacity: Capacity, block_size: int, prior: float, raw: bool) -> Bayes:
-    outputs, width = capacity.outputs, tiling.padded(min(block_size, capacity.columns))
+def new_bayes(capacity: Capacity, block_size: int, fixed_prior: float | None) -> Bayes:
+    outputs, block = (
+        capacity.outputs,
+        new_block(min(block_size, capacity.columns), capacity.outputs),
+    )
+    groups, width = np.zeros(capacity.groups, layout.GROUP), len(block.z)
+    groups["prior"] = fixed_prior or priors.NEW_FIELD_PRIOR
+    groups["prior"][:FIRST_FIELD] = fixed_prior or (priors.INTERCEPT_PRIOR, priors.NUMBER_GUESS)
     return Bayes(
-        _new_core(capacity, raw),
-        new_event(capacity.columns, outputs, width),
+        _new_core(capacity, raw=fixed_prior is not None),
+        _new_scratch(capacity, block),
         belief=np.zeros(1, layout.BELIEF),
-        groups=np.array([(prior, 0.0, 0.0)], layout.GROUP).repeat(capacity.groups),
+        groups=groups,
+        classes=np.zeros(max(outputs, 2), layout.CLASS),
         members=np.zeros(width, np.uint32),
-        covariance=aligned_zeros(outputs, tiling.cell_count(width)),
-        doubt=np.ones((outputs, capacity.columns)),
+        covariance=aligned_zeros(outputs, symmetric.cell_count(width)),
+        variance_ratio=np.ones((outputs, capacity.columns)),
         waypoints=np.zeros((2, outputs, width)),
         trend=np.zeros((outputs, width)),
     )
@@ -47,7 +59,7 @@ def new_bayes(capacity: Capacity, block_size: int, prior: float, raw: bool) -> B
 def new_sgd(capacity: Capacity, raw: bool) -> Sgd:
     return Sgd(
         _new_core(capacity, raw),
-        new_event(capacity.columns, capacity.outputs, 0),
+        _new_scratch(capacity, new_block(0, capacity.outputs)),
         descent=np.zeros(1, layout.DESCENT),
         squares=np.zeros((capacity.outputs, capacity.columns)),
         pending=np.zeros((capacity.outputs, capacity.columns)),
@@ -56,36 +68,23 @@ def new_sgd(capacity: Capacity, raw: bool) -> Sgd:
     )
 
 
+def new_block(size: int, outputs: int = 1) -> Block:
+    width = in_python(symmetric.padded)(size)
+    vectors = aligned_zeros(width), aligned_zeros(outputs, width), aligned_zeros(width)
+    return Block(*vectors, np.empty(width, np.uint32), np.empty(width, np.uint32))
+
+
 def _new_core(capacity: Capacity, raw: bool) -> Core:
-    blank = np.zeros(1, layout.COLUMN)
-    blank[["per_unit", "limit", "slot"]] = 1.0, math.inf if raw else LIMIT, -1
-    return Core(
-        totals=np.zeros(1, layout.TOTALS),
-        columns=blank.repeat(capacity.columns),
-        windows=np.zeros(capacity.windows, layout.WINDOW),
-        centred=np.zeros(capacity.windows, np.uint32),
-        mean=np.zeros((capacity.outputs, capacity.columns)),
-    )
+    columns = np.zeros(capacity.columns, layout.COLUMN)
+    columns["slot"] = -1
+    scaler = new_scaler(capacity.columns, capacity.numbers, raw)
+    mean = np.zeros((capacity.outputs, capacity.columns))
+    return Core(np.zeros(1, layout.TOTALS), scaler, columns, mean)
 
 
-def new_event(columns: int, outputs: int, width: int) -> Event:
-    return Event(
-        np.empty(columns, np.uint32),
-        *np.empty((2, columns)),
-        *np.zeros((5, outputs)),  # type: ignore[call-arg]
-        *np.empty((2, width), np.uint32),
-        aligned_zeros(width),
-        aligned_zeros(width),
-        aligned_zeros(outputs, width),
-    )
-
-
-def aligned_zeros(*shape: int) -> NDArray[np.float64]:
-    """Zeros that start on a cache line, so that no vector load spans two."""
-    size = math.prod(shape)
-    buffer = np.zeros(size + _LINE)
-    start = -(buffer.ctypes.data // buffer.itemsize) % _LINE
-    return buffer[start : start + size].reshape(shape)
+def _new_scratch(capacity: Capacity, block: Block) -> Scratch:
+    logits = Logits(*np.zeros((len(Logits._fields), capacity.outputs)))
+    return Scratch(new_design_row(capacity.columns), logits, block)
 
 
 def lasting_arrays(state: Bayes | Sgd) -> Arrays:
@@ -94,10 +93,10 @@ def lasting_arrays(state: Bayes | Sgd) -> Arrays:
 
 def _lasting(state: Any) -> Iterator[tuple[str, NDArray[Any]]]:
     for name, part in state._asdict().items():
-        if isinstance(part, Core):
-            yield from _lasting(part)
-        elif not isinstance(part, Event):
+        if isinstance(part, np.ndarray):
             yield name, part
+        elif not isinstance(part, Scratch):
+            yield from _lasting(part)
 
 
 def fill(state: Bayes | Sgd, arrays: Arrays) -> None:

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from stream_logit.models.name_list import Name
+from stream_logit.features.names import Name
 from stream_logit.models.scores import Label
 from stream_logit.monitoring.names import printable
 

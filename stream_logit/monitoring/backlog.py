@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_logit.models.labels import binary_target, class_target
+from stream_logit.features.rows import Rows
 from stream_logit.models.learner import Learner
-from stream_logit.models.scores import Rows, Scores
+from stream_logit.models.scores import Scores
 
 
 class Backlog:
@@ -21,10 +21,9 @@ class Backlog:
     def learn(self, x: dict[Any, Any], y: Any, w: float, **kwargs: Any) -> None:
         model = self._model
         probabilities = model.predict_proba_one(x)
-        model.learn_one(x, y, w, **kwargs)  # type: ignore[call-arg]
+        model.learn_one(x, y, w, **kwargs)
         if w:
-            target = class_target(y, model._targets) if model._softmax else binary_target(y)
-            self.events.append((model._encoder.last_row(), probabilities.values(), target, w))
+            self.events.append((model.last_row(), probabilities.values(), model.target(y), w))
 
     def drain(self) -> Scores:
         rows, probabilities, targets, weights = zip(*self.events, strict=True)
@@ -33,22 +32,23 @@ class Backlog:
         padded = np.zeros((len(rows), len(classes)))
         by_class = list(itertools.zip_longest(*probabilities, fillvalue=0.0))
         padded[:, : len(by_class)] = np.transpose(by_class)
+        places = np.array(targets, np.int32)
         return Scores(
             classes=classes,
             probabilities=padded,
             logits=None,
             versions=np.arange(learned - len(rows), learned),
-            targets=np.array(targets, np.int32),
-            weights=np.array(weights, np.float64),
+            targets=places,
+            weights=self._model.stream_weights(places, np.array(weights, np.float64)),
             rows=_join(rows),
             rejected={},
         )
 
 
 def _join(rows: Sequence[tuple[bytes, bytes]]) -> Rows:
-    columns, values = zip(*rows, strict=True)
+    inputs, values = zip(*rows, strict=True)
     return Rows(
-        np.cumsum([0, *map(len, columns)]) // 4,
-        np.frombuffer(bytearray().join(columns), np.int32),
+        np.cumsum([0, *map(len, inputs)]) // 4,
+        np.frombuffer(bytearray().join(inputs), np.int32),
         np.frombuffer(bytearray().join(values), np.float64),
     )

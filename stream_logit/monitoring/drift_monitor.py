@@ -4,10 +4,10 @@ from typing import Any, Self
 
 from river import base
 
+from stream_logit.features.frames import Events
 from stream_logit.models.labels import required
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Label
-from stream_logit.models.tables import Batch
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.backlog import Backlog
 from stream_logit.monitoring.kernels.statistics import BLOCK
@@ -58,13 +58,13 @@ class DriftMonitor(base.Wrapper[Learner], base.Classifier):
         block_ends = (self._monitor.events + len(self._backlog.events)) % BLOCK == 0
         self.drift_detected = block_ends and self._catch_up()
 
-    def learn_many(self, X: Batch, y: Any, w: Any = None, **kwargs: Any) -> None:
+    def learn_many(self, X: Events, y: Any, w: Any = None, **kwargs: Any) -> None:
         """The same as `learn_one` on each row. `drift_detected` then covers the whole batch."""
         self._catch_up()
-        scores = self.model._score(*self.model._prepare(X, required(y), w, strict=True, **kwargs))
+        scores = self.model.score_and_learn(X, required(y), w, strict=True, **kwargs)
         self.drift_detected = bool(self._monitor.observe(scores, arrived=scores.targets >= 0))
 
-    def fit(self, X: Batch, y: Any, *arguments: Any, **options: Any) -> Self:
+    def fit(self, X: Events, y: Any, *arguments: Any, **options: Any) -> Self:
         """Fit the model afresh to history, and start watching it from there."""
         self.model.fit(X, y, *arguments, **options)  # type: ignore[attr-defined]
         self._start()
@@ -73,10 +73,10 @@ class DriftMonitor(base.Wrapper[Learner], base.Classifier):
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
         return self.model.predict_proba_one(x, **kwargs)
 
-    def predict_proba_many(self, X: Batch, **kwargs: Any) -> Any:
+    def predict_proba_many(self, X: Events, **kwargs: Any) -> Any:
         return self.model.predict_proba_many(X, **kwargs)
 
-    def predict_many(self, X: Batch, **kwargs: Any) -> Any:
+    def predict_many(self, X: Events, **kwargs: Any) -> Any:
         return self.model.predict_many(X, **kwargs)
 
     @property
@@ -99,7 +99,7 @@ class DriftMonitor(base.Wrapper[Learner], base.Classifier):
         """Each weight's change since the reference, shaped like the model's `weights`."""
         table = self.model.weight_table()
         moved = self._monitor.posterior_drift.movement(table)
-        return None if moved is None else self.model._by_name(table.names[1:], moved[1:])
+        return None if moved is None else self.model.by_name(table.names[1:], moved[1:])
 
     def pin_reference(self) -> None:
         """Compare with the model as it is now, from here on."""

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
 from stream_logit.monitoring.alarm import Alarm, Kind
+from stream_logit.monitoring.capacity import grown, room_for
 from stream_logit.monitoring.kernels import inputs
-from stream_logit.monitoring.tables import grown, room_for
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.records import by_name
 

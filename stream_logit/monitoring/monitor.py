@@ -7,7 +7,7 @@ import time
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logit.models.kernels.state import Floats
+from stream_logit.arrays import Floats
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
 from stream_logit.monitoring import health, history

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from stream_logit.models.kernels.state import Floats
+from stream_logit.arrays import Floats
 from stream_logit.models.learner import Learner
 from stream_logit.models.options import check_choice
 from stream_logit.models.posterior import Posterior

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logit.models.kernels.state import Floats
+from stream_logit.arrays import Floats
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
-from stream_logit.monitoring.kernels import tally
-from stream_logit.monitoring.tables import WATCHED_CLASSES, grown
+from stream_logit.monitoring.capacity import WATCHED_CLASSES, grown
+from stream_logit.monitoring.kernels import scoring
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.records import by_name
 
@@ -64,22 +64,22 @@ class Quality:
 
 class Scorecard:
     def __init__(self, model: Learner) -> None:
-        self._binary = not model._multiclass
+        self._binary = not model.multiclass
         classes = len(model.classes)
-        self._totals = np.zeros(1, tally.SUMS)
+        self._totals = np.zeros(1, scoring.SUMS)
         self._totals["classes"] = classes
-        self._base_rates = np.zeros(classes, tally.BASE_RATE)
+        self._base_rates = np.zeros(classes, scoring.BASE_RATE)
         self._base_rates["loss"] = math.log(max(classes, 1))
-        self._ring = np.zeros(tally.WINDOW, tally.SCORED)
-        self._ring_probabilities = np.zeros((tally.WINDOW, min(classes, WATCHED_CLASSES)))
+        self._ring = np.zeros(scoring.WINDOW, scoring.SCORED)
+        self._ring_probabilities = np.zeros((scoring.WINDOW, min(classes, WATCHED_CLASSES)))
 
     def add(self, scores: Scores, served: Floats) -> None:
         classes = served.shape[1]
         if classes > len(self._base_rates):
             self._base_rates = grown(self._base_rates, classes)
             watched = min(classes, WATCHED_CLASSES)
-            self._ring_probabilities = grown(self._ring_probabilities, tally.WINDOW, watched)
-        tally.tally(
+            self._ring_probabilities = grown(self._ring_probabilities, scoring.WINDOW, watched)
+        scoring.add_scores(
             self._totals, self._base_rates, self._ring, self._ring_probabilities, self._binary,
             served, scores.targets, scores.weights,
         )  # fmt: skip
@@ -99,7 +99,7 @@ class Scorecard:
         ring = self._filled_ring()
         weight = ring["weight"]
         by_bin = (
-            np.bincount(ring["bin"], weight * values, tally.BINS)
+            np.bincount(ring["bin"], weight * values, scoring.BINS)
             for values in (1.0, ring["predicted"], ring["observed"])
         )
         return Quality(
@@ -137,9 +137,9 @@ class Scorecard:
         }
 
     def restore(self, state: State) -> None:
-        self._totals = by_name(state["totals"], tally.SUMS)
-        self._base_rates = by_name(state["base_rates"], tally.BASE_RATE)
-        self._ring = by_name(state["ring"], tally.SCORED)
+        self._totals = by_name(state["totals"], scoring.SUMS)
+        self._base_rates = by_name(state["base_rates"], scoring.BASE_RATE)
+        self._ring = by_name(state["ring"], scoring.SCORED)
         self._ring_probabilities = state["ring_probabilities"].copy()
 
     def _filled_ring(self) -> NDArray:
@@ -148,7 +148,7 @@ class Scorecard:
 
 def _bins(*sums: NDArray) -> tuple[CalibrationBin, ...]:
     return tuple(
-        CalibrationBin(i / tally.BINS, (i + 1) / tally.BINS, *row)
+        CalibrationBin(i / scoring.BINS, (i + 1) / scoring.BINS, *row)
         for i, row in enumerate(np.column_stack(sums).astype(float).tolist())
     )
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from stream_logit.models.learner import Learner
 from stream_logit.monitoring.alarm import Alarm
+from stream_logit.monitoring.capacity import watched_outputs
 from stream_logit.monitoring.names import printable
 from stream_logit.monitoring.posterior_drift import PosteriorDrift
 from stream_logit.monitoring.snapshot import Weight
-from stream_logit.monitoring.tables import watched_outputs
 
 MOST_FEATURES = 50
 MOST_WEIGHTS = 300
@@ -37,7 +37,7 @@ class Shortlist:
         return tuple(
             Weight(
                 feature=printable(table.names[i]),
-                label=printable(model.classes[k]) if model._multiclass else None,
+                label=printable(model.classes[k]) if model.multiclass else None,
                 mean=float(table.mean[i, k]),
                 std=None if table.std is None else float(table.std[i, k]),
                 scale=float(table.scale[i]),

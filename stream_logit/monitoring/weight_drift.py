@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from stream_logit.models.kernels.state import Floats, Record
+from stream_logit.arrays import Floats, Record
 from stream_logit.models.learner import Learner
+from stream_logit.models.reference import ReferenceLearner, needs_reference
 from stream_logit.models.scores import Scores
 from stream_logit.monitoring.alarm import Alarm
+from stream_logit.monitoring.capacity import WATCHED_CLASSES, grown, room_for, watched_outputs
 from stream_logit.monitoring.kernels import residuals
-from stream_logit.monitoring.tables import WATCHED_CLASSES, grown, room_for, watched_outputs
-from stream_logit.monitoring.witness import Witness, needs_witness
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.records import by_name
 
@@ -35,7 +35,7 @@ class WeightDrift:
         self._offsets = np.zeros(WATCHED_CLASSES, residuals.OFFSET)
         self._clock = np.zeros(1, residuals.CLOCK)
         self._clock["quiet_until"] = _QUIET
-        self._witness = Witness(model) if needs_witness(model) else None
+        self._reference = ReferenceLearner(model) if needs_reference(model) else None
         self._peak = 0.0
         self._disturbed: dict[str, int] = {}
 
@@ -45,11 +45,11 @@ class WeightDrift:
 
     def probabilities(self, scores: Scores) -> Floats:
         """Those whose residuals are tested. Call this once for each batch."""
-        return self._witness.probabilities(scores) if self._witness else scores.probabilities
+        return self._reference.probabilities(scores) if self._reference else scores.probabilities
 
     def scan(self, scores: Scores, probabilities: Floats, start: int, stop: int) -> int:
         """Test events in this range. Returns the place of a pause to `judge`, or -1."""
-        first_class = 0 if self._model._multiclass else 1
+        first_class = 0 if self._model.multiclass else 1
         return residuals.scan_residuals(
             self._tests[: len(scores.classes)], self._offsets, self._clock, first_class,
             probabilities, scores.targets, scores.weights, *scores.rows, start, stop,
@@ -71,11 +71,14 @@ class WeightDrift:
         self._restart()
         self._forget_old_disturbances()
         field = self._field(alarm.column)
-        explained = self._disturbed and (base_rate_moved or not slot or field in self._disturbed)
-        return [] if explained else [alarm]
+        if self._disturbed and (base_rate_moved or not slot or field in self._disturbed):
+            return []
+        if slot and not self._model.vocabulary.is_numeric(alarm.column):
+            self.expect_errors_from(alarm.column)  # Its field's others move as the model adapts.
+        return [alarm]
 
     def expect_errors_from(self, column: int) -> None:
-        """An input has changed, so the model is about to extrapolate."""
+        """A field has changed, so the model is about to err on it."""
         self._disturbed[self._field(column)] = int(self._clock["events"][0]) + _AFTERMATH
 
     def to_state(self) -> State:
@@ -83,7 +86,7 @@ class WeightDrift:
             "tests": self._tests.copy(),
             "offsets": self._offsets.copy(),
             "clock": self._clock.copy(),
-            "witness": self._witness and self._witness.to_state(),
+            "reference": self._reference and self._reference.to_state(),
             "peak": self._peak,
             "disturbed": list(self._disturbed.items()),
         }
@@ -92,8 +95,8 @@ class WeightDrift:
         self._tests = by_name(state["tests"], residuals.TEST)
         self._offsets = by_name(state["offsets"], residuals.OFFSET)
         self._clock = by_name(state["clock"], residuals.CLOCK)
-        if self._witness:
-            self._witness.restore(state["witness"])
+        if self._reference:
+            self._reference.restore(state["reference"])
         self._peak = state["peak"]
         self._disturbed = dict(state["disturbed"])
 
@@ -131,7 +134,7 @@ class WeightDrift:
             kind="weight" if slot else "base_rate",
             feature=self._model.vocabulary.names([column])[0] if slot else None,
             shift=float(shift),
-            label=self._model.classes[output] if self._model._multiclass else None,
+            label=self._model.classes[output] if self._model.multiclass else None,
             column=column,
         )
 

@@ -13,6 +13,7 @@ from typing import Literal
 import msgspec
 
 from stream_logit.errors import NewerFormatError
+from stream_logit.persistence import learner_steps
 from stream_logit.persistence.archive import State
 
 Part = Literal["model", "evidence", "monitor", "waiting", "checkpoint", "snapshot", "increment"]
@@ -62,10 +63,16 @@ def _add_positions(state: State) -> State:
     return state | {"positions": None}
 
 
+def _rename_witness(state: State) -> State:
+    weights = dict(state["weights"])
+    weights["reference"] = weights.pop("witness")
+    return state | {"weights": weights}
+
+
 MIGRATIONS: dict[Part, list[Callable[[State], State]]] = {
-    "model": [],
-    "evidence": [],
-    "monitor": [],
+    "model": [learner_steps.separate_units],
+    "evidence": [learner_steps.factor_curvature],
+    "monitor": [_rename_witness],
     "waiting": [_name_waiting_fields],
     "checkpoint": [_rename_tally, _keep_last_records, _keep_one_event_time, _add_claims],
     "snapshot": [_rename_tally, _add_positions],

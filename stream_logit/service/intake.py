@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from stream_logit.models.kernels.state import Floats
+from stream_logit.arrays import Floats
 from stream_logit.persistence.archive import State
 from stream_logit.service.join.entries import Changes, Entry
 from stream_logit.streams.contract import POLL_SECONDS, EventBatch, Reject, Source

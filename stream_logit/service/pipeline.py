@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from stream_logit.models.kernels.state import Floats
+from stream_logit.arrays import Floats
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
 from stream_logit.service.counts import Counts

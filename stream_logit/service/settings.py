@@ -56,7 +56,7 @@ class Settings:
 
     def identity(self) -> State:
         """The options that give a state its meaning, and so cannot change during its life."""
-        options = self.model._get_params()
+        options = self.model.options
         options.pop("seed", None)
         fields = vars(self.fields) | {
             name: sorted(getattr(self.fields, name)) for name in ("ignore", "categorical")
@@ -93,9 +93,7 @@ def starting_model(name: str | None, options: Mapping[str, Any], path: Path | No
     model = load(path)
     if options or name not in (None, model.name):
         raise StreamLogitError(f"--initial-model is a {model.name} model with options of its own")
-    # A stream's classes are text.
-    if model._softmax:
-        model._targets = {str(label): place for label, place in model._targets.items()}
+    model.name_classes_by_text()  # A stream's classes are text.
     return model
 
 

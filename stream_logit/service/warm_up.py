@@ -27,8 +27,8 @@ def warm_up(model: Learner[Any], *, explains: bool, merges: bool) -> None:
         if explains:
             blank.explain_one(_EVENTS[0])
         if merges:
-            from stream_logit.models.merging import merge
+            from stream_logit.models.merge.absorbing import merge
 
-            merge([blank])  # type: ignore[type-var]
+            merge([blank, blank])  # type: ignore[type-var]
     finally:
         notice.cancel()

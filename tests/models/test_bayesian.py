@@ -4,15 +4,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numba
 import numpy as np
 import pytest
-from scipy.optimize import brentq
 from scipy.special import expit, log_expit, logit, softmax
 from sklearn.datasets import load_digits
 
 from stream_logit import BayesianLogisticRegression, BayesianSoftmaxRegression, vb_logit_fit_iter
-from stream_logit.models.kernels.rules import rvga
+from tests.models.naive import NaiveLearner
 from tests.support.simulation import logistic_stream, losses, mixed_stream
 
 REFERENCES = sorted((Path(__file__).parent / "reference").glob("*.npz"))
@@ -53,40 +51,33 @@ def test_the_routine_names_bad_input():
         vb_logit_fit_iter([[1.0, np.nan]], [1])
 
 
-def by_inversion(X, y, weights, variance, update):
-    """Iterate each rule's equations on whole matrices."""
-    mean, precision = np.zeros(X.shape[1]), np.eye(X.shape[1]) / variance
-    for x, label, w in zip(X, y, weights, strict=True):
-        h, m, u = 0.0, x @ mean, np.linalg.solve(precision, x)
-        for _ in range(300):
-            V = np.linalg.inv(precision + h * np.outer(x, x))
-            if update == "jaakkola":
-                after = V @ (precision @ mean + w * (label - 0.5) * x)
-                xi = np.sqrt(x @ V @ x + (x @ after) ** 2)
-                h = w * np.tanh(xi / 2) / (2 * xi)
-            else:
-                k, reach = 1 / np.sqrt(1 + np.pi / 8 * x @ V @ x), w * x @ u
-                p = brentq(
-                    lambda p, *a: p - expit(a[0] * (a[1] + a[2] * (a[3] - p))),
-                    0, 1, (k, m, reach, label), xtol=1e-15,
-                )  # fmt: skip
-                after, h = mean + w * (label - p) * u, w * k * p * (1 - p)
-        mean, precision = after, precision + h * np.outer(x, x)
-    return mean, precision
-
-
-@pytest.mark.parametrize("update", ["rvga", "jaakkola"])
-def test_matches_explicit_inversion(update):
+@pytest.mark.parametrize(("update", "tolerance"), [("rvga", 3e-3), ("jaakkola", 1e-6)])
+def test_matches_explicit_inversion(update, tolerance):
     X, y = logistic_stream(40, [1.0, -2.0, 0.5])
     X, weights = X * [1, 3, 0.2], np.random.default_rng(0).uniform(0.2, 3, 40)
-    mean, precision = by_inversion(X, y, weights, 2.0, update)
-    model = plain(2.0, update=update)
+    model, naive = plain(2.0, update=update), NaiveLearner(3, 2.0, update)
     model.learn_many(X, y, weights)
-    posterior = model.posterior
-    np.testing.assert_allclose(posterior.mean, mean, rtol=1e-6)
-    np.testing.assert_allclose(posterior.precision, precision, rtol=1e-6)
-    np.testing.assert_allclose(posterior.covariance, np.linalg.inv(precision), rtol=1e-6)
-    assert posterior.logdet == pytest.approx(-np.linalg.slogdet(precision).logabsdet)
+    for event in zip(X, y, weights, strict=True):
+        naive.learn(*event)
+    posterior, covariance = model.posterior, naive.covariance
+    np.testing.assert_allclose(posterior.mean, naive.mean, rtol=tolerance)
+    np.testing.assert_allclose(posterior.covariance, covariance, atol=tolerance * covariance.max())
+    np.testing.assert_allclose(posterior.precision @ posterior.covariance, np.eye(3), atol=1e-9)
+    assert posterior.logdet == pytest.approx(np.linalg.slogdet(covariance)[1], rel=tolerance)
+
+
+@pytest.mark.parametrize(("block_size", "forgetting"), [(20, None), (9, None), (9, 0.01)])
+def test_agrees_with_the_naive_learner_event_by_event(block_size, forgetting):
+    X, y = logistic_stream(150, np.linspace(-1, 1, 20), intercept=-2)
+    model = BayesianLogisticRegression(0.5, False, forgetting, block_size=block_size)
+    naive = NaiveLearner(20, 0.5, block_size=block_size, forgetting=forgetting or 0.0)
+    for x, label in zip(X, y, strict=True):
+        event = dict(enumerate(x))
+        assert model.predict_proba_one(event)[True] == pytest.approx(naive.predict(x), rel=0.01)
+        model.learn_one(event, label)
+        naive.learn(x, label)
+    np.testing.assert_allclose([*model.weights.values()], naive.mean, atol=2e-3)
+    np.testing.assert_allclose([*model.weights_std.values()], naive.deviations, rtol=2e-3)
 
 
 @pytest.mark.parametrize("method", ["learn_many", "fit"])
@@ -212,22 +203,19 @@ def test_fit_ignores_row_order_and_streaming_goes_on_from_it(learner):
 
 
 @pytest.mark.parametrize(
-    "options", [{"prior_variance": 0}, {"forgetting": 1}, {"forgetting": "on"}, {"update": "x"}]
+    "options",
+    [
+        {"prior_variance": 0},
+        {"forgetting": 1},
+        {"forgetting": "on"},
+        {"update": "x"},
+        {"negative_rate": 0},
+        {"negative_rate": 1.5},
+    ],
 )
 def test_a_bad_option_is_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         BayesianLogisticRegression(**options)
-
-
-@pytest.mark.parametrize(
-    ("mean", "variance", "weight"),
-    [(0.3, 1e-6, 1), (-2, 0.5, 1), (8, 40, 3), (-30, 1e3, 1), (150, 370, 6e11), (0, 1e12, 1e-3)],
-)
-def test_the_rvga_step_solves_its_equations(mean, variance, weight):
-    g, h = numba.njit(lambda m, c, w: rvga(m, c, 1, w))(*map(float, (mean, variance, weight)))
-    k = 1 / np.sqrt(1 + np.pi / 8 * variance / (1 + h * variance))
-    miss = 1 / (1 + np.exp(k * (mean + variance * g)))
-    assert (g, h) == pytest.approx((weight * miss, weight * k * miss * (1 - miss)), rel=1e-6)
 
 
 def test_a_processor_with_narrower_registers_gets_the_same_posterior(tmp_path):

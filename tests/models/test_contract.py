@@ -136,7 +136,7 @@ def test_bad_labels_and_weights_change_nothing(learner):
     for w in (-10, math.nan, math.inf, "1"):
         with pytest.raises(ValueError, match="sample weight"):
             model.learn_one({"new": 1}, True, w)
-    for y in [None, math.nan, 0.5, []] + ([] if model._multiclass else [2, "maybe"]):
+    for y in [None, math.nan, 0.5, []] + ([] if model.multiclass else [2, "maybe"]):
         with pytest.raises(ValueError, match="label"):
             model.learn_one({"new": 1}, y)
         with pytest.raises(ValueError, match="label"):
@@ -148,7 +148,7 @@ def test_bad_labels_and_weights_change_nothing(learner):
             model.learn_many([{"new": 1}, {}], y)
     with pytest.raises(ValueError, match="2 events"):
         model.learn_many([{}, {}], [True])
-    model.learn_one({"new": 1}, 3 if model._multiclass else True, w=0)
+    model.learn_one({"new": 1}, 3 if model.multiclass else True, w=0)
     assert fingerprint(model) == before
 
 
@@ -242,8 +242,7 @@ def test_shares_add_up_to_the_logit_in_the_users_units(learner):
     model = learn_each(learner(), EVENTS, LABELS)
     parts = model.explain_one({"amount": 640, "age": 35, "country": "NO"})
     parts, weights, intercept = (
-        part[True] if model._multiclass else part
-        for part in (parts, model.weights, model.intercept)
+        part[True] if model.multiclass else part for part in (parts, model.weights, model.intercept)
     )
     logit = intercept + 640 * weights["amount"] + 35 * weights["age"] + weights["country=NO"]
     assert sum(parts.values()) == pytest.approx(logit)

@@ -9,7 +9,8 @@ from stream_logit import (
     SGDLogisticRegression,
     merge,
 )
-from stream_logit.models.merging import Evidence, absorb, evidence_since
+from stream_logit.models.merge.absorbing import absorb
+from stream_logit.models.merge.evidence import Evidence, evidence_since
 from stream_logit.persistence import archive
 from tests.support.simulation import fingerprint, logistic_stream, losses, mixed_stream
 

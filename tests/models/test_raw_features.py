@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 from stream_logit import BayesianLogisticRegression, SGDLogisticRegression
-from stream_logit.models import vocabulary
-from stream_logit.models.saving import learner_from_state
+from stream_logit.features import vocabulary
 from tests.support.simulation import (
     LEARNERS,
     learn_each,
@@ -193,12 +192,3 @@ def test_numbers_win_a_place_in_the_block_from_rare_categories():
     model.learn_many(X[:100], Y[:100])
     assert len(model.posterior.names) == 129
     assert {0, 1, 2} < set(model.posterior.names)
-
-
-@every_learner
-def test_a_saved_state_may_list_its_centred_columns_in_any_order(learner):
-    model = learner()
-    model.learn_many(X[:200] + 5, Y[:200])
-    state = model.to_state()
-    state["arrays"]["centred"][:3] = [3, 1, 2]
-    assert learner_from_state(state).predict_proba_one({1: 4}) == model.predict_proba_one({1: 4})

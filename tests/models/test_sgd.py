@@ -1,5 +1,6 @@
 """The SGD learners, against textbook steps, finite differences and scikit-learn."""
 
+import numba
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
@@ -37,7 +38,7 @@ def test_follows_the_textbook_steps(learner, schedule, l2, batch_size):
     X, weights = rng.normal(size=(200, 4)) * (rng.random((200, 4)) < 0.5), rng.uniform(0.5, 2, 200)
     X[0], y = 1, np.r_[0, 1, 2, rng.integers(3, size=197)]
     model = learner(0.1, schedule, l2, batch_size, standardize=False)
-    if model._multiclass:
+    if model.multiclass:
 
         def link(logits, start):
             has_appeared = np.arange(3) <= np.arange(start, start + len(logits))[:, None]
@@ -68,13 +69,13 @@ def test_adagrad_divides_by_each_weights_own_gradients():
 def test_a_step_is_the_gradient_by_finite_differences(learner):
     model = learner(0.05, "constant", l2=0.2, standardize=False)
     X, _ = logistic_stream(30, [1.0, -1.0])
-    model.learn_many(X, np.arange(30) % (3 if model._multiclass else 2))
+    model.learn_many(X, np.arange(30) % (3 if model.multiclass else 2))
     before = theta_of(model)
 
     def objective(flat):
         theta = flat.reshape(before.shape)
         logits = np.array([1, 0.7, -2]) @ theta
-        likelihood = log_softmax(logits)[1] if model._multiclass else log_expit(logits[0])
+        likelihood = log_softmax(logits)[1] if model.multiclass else log_expit(logits[0])
         return -1.5 * likelihood + 0.1 * (theta[1:] ** 2).sum()
 
     model.learn_one({0: 0.7, 1: -2}, 1, w=1.5)
@@ -84,7 +85,7 @@ def test_a_step_is_the_gradient_by_finite_differences(learner):
 
 def test_softmax_is_stable_far_from_zero():
     scores = np.array([-1000.0, -1001.0, -1002.0])
-    links.softmax.py_func(scores)
+    numba.njit(lambda row: links.softmax(row))(scores)
     assert scores.round(3).tolist() == [0.665, 0.245, 0.090]
 
 

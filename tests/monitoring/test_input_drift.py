@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from stream_logit.models import vocabulary
+from stream_logit.features import vocabulary
 from tests.monitoring.streams import CHANGE, LEARNERS, Stream, findings, watch
 
 

@@ -23,7 +23,7 @@ def eventful_stream(learner):
     stream.x[5500:, 5] += 2
     labels = stream.labels_after_moving(3, 2).astype(int).tolist()
     labels[::7] = [None] * 1000
-    if learner()._multiclass:
+    if learner().multiclass:
         labels[6900] = 2
     shop = stream.random.zipf(2, stream.length).astype(str)
     return stream.frame(shop=shop), labels, stream.random.uniform(1, 2, stream.length)

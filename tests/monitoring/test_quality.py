@@ -4,7 +4,7 @@ from sklearn import calibration, metrics
 
 from benchmarks.drift import World
 from stream_logit import BayesianLogisticRegression, BayesianSoftmaxRegression
-from stream_logit.monitoring.kernels.tally import WINDOW
+from stream_logit.monitoring.kernels.scoring import WINDOW
 from stream_logit.monitoring.monitor import Monitor
 from stream_logit.monitoring.progress import Progress
 from tests.monitoring.streams import Stream, watch, watch_with_late_labels

@@ -45,11 +45,11 @@ def test_each_event_is_scored_and_then_learned_as_in_the_library(cli, model, nam
     for event in EVENTS:
         x, y = without(event, "id", "label"), event["label"]
         expected.append(twin.predict_proba_one(x))
-        twin.learn_one(x, str(y).lower() if twin._multiclass else y)
+        twin.learn_one(x, str(y).lower() if twin.multiclass else y)
     scores = read_lines("scores.jsonl")
     assert load(summary["state"]).weights == twin.weights
     assert [(s["id"], s["model_version"]) for s in scores] == [(f"e{i}", i) for i in range(1500)]
-    if twin._multiclass:
+    if twin.multiclass:
         assert scores[-1]["probabilities"] == pytest.approx(expected[-1])
     else:
         probabilities = [p[True] for p in expected]

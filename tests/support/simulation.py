@@ -62,8 +62,27 @@ def losses(model, events, labels):
 def slope(model, name):
     """A weight on the log odds of True, whichever the learner."""
     weights = model.weights
-    return weights[True][name] - weights[False][name] if model._multiclass else weights[name]
+    return weights[True][name] - weights[False][name] if model.multiclass else weights[name]
 
 
 def fingerprint(model):
     return pickle.dumps(model.to_state() | {"random": None})
+
+
+def raw_payments(size, seed=0):
+    """Events, labels and true probabilities. 0.7% are positive, and three fields are useless."""
+    rng = np.random.default_rng(seed)
+    size_z, risk = rng.normal(size=(2, size))
+    channels = rng.integers(3, size=size)
+    truth = expit(risk + 0.5 * size_z + np.array([0.0, 0.8, -0.5])[channels] - 5.8)
+    times = np.datetime64("2026-01-01T00:00:00") + 30 * np.arange(size)
+    columns = {
+        "request": [rng.bytes(16).hex() for _ in range(size)],
+        "user": [f"u{user}" for user in rng.integers(20_000, size=size)],
+        "time": [f"{time}Z" for time in times.astype(str)],
+        "amount": (500 + 100 * size_z).round(2).tolist(),
+        "risk": risk.round(4).tolist(),
+        "channel": np.array(["shop", "web", "app"])[channels].tolist(),
+    }
+    events = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return events, rng.random(size) < truth, truth

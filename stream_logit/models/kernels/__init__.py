@@ -1,1 +1,1 @@
-"""The compiled arithmetic. Python validates and allocates; these functions only loop."""
+"""The compiled mathematics."""

@@ -4,157 +4,163 @@ import math
 
 import numpy as np
 
-from stream_logit.compiling import subroutine
-from stream_logit.models.kernels import block, gaussian, links, priors, rules
-from stream_logit.models.kernels.forgetting import (
-    follow_trend,
-    forget,
-    outside_variance,
-    prior,
-    width,
+from stream_logit.arrays import Floats, Integers
+from stream_logit.features import design, units
+from stream_logit.models.kernels import (
+    belief,
+    block,
+    forgetting,
+    links,
+    observing,
+    rules,
+    sampling,
+    tempering,
+    update,
 )
-from stream_logit.models.kernels.state import UNSEEN_NUMBER, Bayes, Columns, Floats
-from stream_logit.models.kernels.units import LIMIT, count_unseen, gather, observe, review
-
-LOGITS = -2
-"""In place of a target: score a row as each logit's mean and variance."""
+from stream_logit.models.kernels.state import LOGITS, Bayes
+from stream_logit.native import symmetric
+from stream_logit.native.compiling import subroutine
 
 
 @subroutine
 def step(
-    state: Bayes, columns: Columns, values: Floats, target: int, weight: float, out: Floats
+    state: Bayes, inputs: Integers, values: Floats, target: int, weight: float, out: Floats
 ) -> None:
     """Score a row into `out`, unless that is empty. Then learn from it, unless `target` < 0."""
-    core, event, totals = state.core, state.event, state.core.totals[0]
-    count = gather(core, event, columns, values)
-    in_block = _moments(state, count, _unseen_variance(state, columns, values), target >= 0)
-    if target == LOGITS:
-        for k in range(totals.outputs):
-            out[2 * k], out[2 * k + 1] = event.logits[k], event.variances[k]
-    elif len(out):
-        _predict(state, out)
+    core, row = state.core, state.scratch.row
+    count = design.expand(core.scaler, inputs, values, row)
+    in_block = _moments(state, count, _unseen_variance(state, inputs, values), target >= 0)
+    if len(out):
+        _predict(state, target == LOGITS, out)
     if target < 0:
         return
 
-    if _make_room(state, count if in_block < count else 0, target):
+    if _admit(state, count if in_block < count else 0, target):
         in_block = _moments(state, count, 0.0, True)
-    _solve(state, target, weight)
+    _solve(state, target, sampling.correct(state, target, weight))
     if state.belief[0].adaptive:
-        follow_trend(state)
-    _update(state, count, in_block)
+        forgetting.follow_trend(state)
+    _update_block(state)
+    if in_block < count:
+        _update_outside(state, count)
 
-    totals.learned += 1
+    core.totals[0].learned += 1
     for i in range(count):
-        if observe(core, event.columns[i], event.values[i], event.z[i]):
-            shift, ratio = review(core, event.columns[i])
-            block.restate(state, event.columns[i], shift, ratio)
-    forget(state)
-    priors.tune_if_due(state)
+        if observing.observe(core, state.scratch, i):
+            shift, ratio = units.refit(core.scaler, row.columns[i], core.totals[0].learned, True)
+            block.reparameterize(state, row.columns[i], shift, ratio)
+    forgetting.forget(state)
+    tempering.review_if_due(state)
 
 
 @subroutine
-def _unseen_variance(state: Bayes, columns: Columns, values: Floats) -> float:
+def _unseen_variance(state: Bayes, inputs: Integers, values: Floats) -> float:
     """What the weights of new names, still at their prior, add to the logit's variance."""
     variance = 0.0
-    for i in range(count_unseen(columns)):
-        z = abs(values[i])
-        if not state.core.totals[0].raw:
-            z = np.sign(z) if columns[i] == UNSEEN_NUMBER else min(z, LIMIT)
-        variance += state.groups[-columns[i]].prior * z * z
+    for i in range(design.count_unseen(inputs)):
+        z = design.unseen_size(state.core.scaler, -inputs[i], values[i])
+        variance += state.groups[-inputs[i]].prior * z * z
     return variance
 
 
 @subroutine
 def _moments(state: Bayes, count: int, unseen_variance: float, needs_u: bool) -> int:
     """Set each logit's mean and variance, and u. Return how many columns are in the block."""
-    core, event = state.core, state.event
-    in_block, outside, block_z = np.uint64(0), False, event.block_z[: width(state)]
+    core, (row, logits, vectors) = state.core, state.scratch
+    in_block, outside, block_z = np.uint64(0), False, belief.block_vectors(state, 0)[0]
     for slot in range(len(block_z)):
         block_z[slot] = 0.0
     for i in range(count):
-        slot, z = core.columns[event.columns[i]].slot, event.z[i]
+        slot, z = core.columns[row.columns[i]].slot, row.z[i]
         outside |= slot < 0
         if slot >= 0 and z:
-            event.slots[in_block], block_z[np.uint32(slot)] = slot, z
+            vectors.slots[in_block], block_z[np.uint32(slot)] = slot, z
             in_block += np.uint64(1)
 
     for k in range(core.totals[0].outputs):
-        logit = gaussian.dot(core.mean[k], event.columns[:count], event.z)
         if needs_u or 6 * in_block > len(block_z):
-            u = event.u[k, : len(block_z)]
-            variance = gaussian.project(state.covariance[k], block_z, u, event.bands)
+            c = update.project(state.covariance[k], block_z, vectors.u[k, : len(block_z)], vectors)
         else:
-            variance = gaussian.quadratic(state.covariance[k], event.slots[:in_block], block_z)
+            c = symmetric.quadratic(state.covariance[k], vectors.slots[:in_block], block_z)
         for i in range(count if outside else 0):
-            if core.columns[event.columns[i]].slot < 0:
-                variance += outside_variance(state, k, event.columns[i]) * event.z[i] ** 2
-        event.logits[k], event.variances[k] = logit, variance + unseen_variance
+            if core.columns[row.columns[i]].slot < 0:
+                c += belief.outside_variance(state, k, row.columns[i]) * row.z[i] ** 2
+        logits.means[k] = symmetric.dot(core.mean[k], row.columns[:count], row.z)
+        logits.variances[k] = c + unseen_variance
     return int(np.int64(in_block))
 
 
 @subroutine
-def _predict(state: Bayes, out: Floats) -> None:
+def _predict(state: Bayes, as_logits: bool, out: Floats) -> None:
     """Fill `out` with the probabilities, or for one logit with p, the mean and the variance."""
-    event, totals = state.event, state.core.totals[0]
-    if totals.softmax:
-        top = 0
+    logits, totals = state.scratch.logits, state.core.totals[0]
+    if as_logits:
         for k in range(totals.outputs):
-            top = k if event.logits[k] > event.logits[top] else top
-        links.moderated_softmax(event.logits, event.variances, top, out[: totals.outputs])
+            out[2 * k], out[2 * k + 1] = logits.means[k], logits.variances[k]
+    elif totals.softmax:
+        links.expected_softmax(logits, totals.outputs)
+        for k in range(totals.outputs):
+            out[k] = logits.probabilities[k]
     else:
-        out[0] = links.probability(event.logits[0] * links.moderation(event.variances[0]))
-        out[1], out[2] = event.logits[0], event.variances[0]
+        m, c = logits.means[0], logits.variances[0]
+        p = rules.mackay(m, c) if state.belief[0].jaakkola else links.expected_sigmoid(m, c)[0]
+        out[0], out[1], out[2] = links.bounded(p), m, c
 
 
 @subroutine
-def _make_room(state: Bayes, count: int, target: int) -> bool:
-    """Take in a new class and new columns, and tell whether there were any."""
+def _admit(state: Bayes, count: int, target: int) -> bool:
+    """Take in a new class, and columns that enter the block. Tell whether there were any."""
     totals, changed = state.core.totals[0], False
     if totals.softmax and target == totals.outputs:
         block.add_output(state)
         changed = True
-    for j in state.event.columns[:count]:
+    for j in state.scratch.row.columns[:count]:
         if state.core.columns[j].slot < 0:
-            changed |= block.seat(state, j)
+            changed |= block.admit(state, j)
     return changed
 
 
 @subroutine
 def _solve(state: Bayes, target: int, weight: float) -> None:
     """Set each logit's gradient and shrink."""
-    event, totals = state.event, state.core.totals[0]
+    logits, totals = state.scratch.logits, state.core.totals[0]
     if totals.softmax:
-        rules.match_softmax(event, totals.outputs, target, weight)
+        rules.match_softmax(logits, totals.outputs, target, weight)
         return
-    m, c = event.logits[0], event.variances[0]
+    m, c = logits.means[0], logits.variances[0]
     if state.belief[0].jaakkola:
         g, h = rules.jaakkola(m, c, target, weight, math.nan)
     else:
         g, h = rules.rvga(m, c, target, weight)
-    event.gradients[0], event.shrinks[0] = g, h / (1 + h * c)
+    logits.gradients[0], logits.shrinks[0] = g, update.shrink(h, c)
 
 
 @subroutine
-def _update(state: Bayes, count: int, in_block: int) -> None:
-    """μ ← μ + g·u and V ← V − shrink·u uᵀ. Outside the block only V's diagonal is kept."""
-    core, event, totals = state.core, state.event, state.core.totals[0]
-    size = state.belief[0].members
-    for k in range(totals.outputs):
-        g, shrink, u = event.gradients[k], event.shrinks[k], state.event.u[k, : width(state)]
-        for slot in range(size):
-            core.mean[k, state.members[slot]] += g * u[slot]
-        if state.core.totals[0].raw:
-            after = event.variances[k] * (1 - shrink * event.variances[k])
-            gaussian.keep_definite(state.covariance[k], event.block_z[:size], after)
-        gaussian.downdate(state.covariance[k], u, shrink, event.spare)
+def _update_block(state: Bayes) -> None:
+    core, logits, members = state.core, state.scratch.logits, belief.members(state)
+    for k in range(core.totals[0].outputs):
+        covariance, (z, u) = state.covariance[k], belief.block_vectors(state, k)
+        g, s, c = logits.gradients[k], logits.shrinks[k], logits.variances[k]
+        if core.scaler.header[0].raw:
+            update.keep_definite(covariance, z[: len(members)], c * (1 - s * c))
+        update.sherman_morrison(core.mean[k], members, covariance, u, g, s, state.scratch.block)
 
-    for i in range(count if in_block < count else 0):
-        j, z = event.columns[i], event.z[i]
+
+@subroutine
+def _update_outside(state: Bayes, count: int) -> None:
+    core, row, logits = state.core, state.scratch.row, state.scratch.logits
+    for i in range(count):
+        j, z = row.columns[i], row.z[i]
         column = core.columns[j]
-        if column.slot < 0:
-            for k in range(totals.outputs):
-                variance = outside_variance(state, k, j)
-                core.mean[k, j] += event.gradients[k] * variance * z
-                kept = max(1 - event.shrinks[k] * variance * z * z, 1e-12)
-                state.doubt[k, j] = kept * variance / prior(state, j)
-            column.clock = totals.clock
+        if column.slot >= 0:
+            continue
+        belief.catch_up(state, j)
+        for k in range(core.totals[0].outputs):
+            g, s = logits.gradients[k], logits.shrinks[k]
+            move, kept = update.diagonal_step(column.prior * state.variance_ratio[k, j], z, g, s)
+            # The event's own G and H for this weight.
+            own_g, own_h = z * (g + s * z * core.mean[k, j]) / kept, s * z * z / kept
+            column.own_score += own_g * own_g - own_h
+            column.own_information += own_h * own_h
+            core.mean[k, j] += move
+            state.variance_ratio[k, j] *= kept

@@ -1,41 +1,42 @@
-"""Which columns have a full covariance, and how a posterior is restated in new units."""
+"""Which columns have a full covariance, and how a posterior follows a change of units."""
 
-from stream_logit.compiling import subroutine
-from stream_logit.models.kernels.forgetting import outside_variance, prior
-from stream_logit.models.kernels.gaussian import entry, set_entry
-from stream_logit.models.kernels.priors import add_precision
-from stream_logit.models.kernels.state import INTERCEPT, Bayes
+from stream_logit.features.rows import INTERCEPT
+from stream_logit.models.kernels import belief, update
+from stream_logit.models.kernels.state import Bayes
+from stream_logit.native.compiling import shared_subroutine, subroutine
+from stream_logit.native.symmetric import entry, set_entry
 
-_FIRST_CHALLENGE = 8
+_FIRST_RETRY = 8
 _LARGEST_RATIO = 1e6
 
 
 @subroutine
-def seat(state: Bayes, j: int) -> bool:
-    """A column outside the block tries for a slot while any is free, and as its count doubles."""
-    belief, column = state.belief[0], state.core.columns[j]
+def admit(state: Bayes, j: int) -> bool:
+    """Give a column a slot if one is free. Otherwise retry whenever its count doubles."""
+    column = state.core.columns[j]
     if not column.count:
-        column.born, column.prior = state.core.totals[0].learned, prior(state, j)
-    has_doubled = column.count >= _FIRST_CHALLENGE and not column.count & (column.count - 1)
-    return (has_doubled or belief.members < belief.block_size) and challenge(state, j)
+        column.born, column.prior = state.core.totals[0].learned, belief.prior(state, j)
+    has_doubled = column.count >= _FIRST_RETRY and not column.count & (column.count - 1)
+    is_free = state.belief[0].members < state.belief[0].block_size
+    return (has_doubled or is_free) and admit_or_evict(state, j)
 
 
-@subroutine
-def challenge(state: Bayes, j: int) -> bool:
-    """Give a column a slot, if one is free or its holder is far rarer."""
-    belief = state.belief[0]
-    if belief.members < belief.block_size:
-        belief.members += 1
-        _admit(state, j, belief.members - 1)
+@shared_subroutine
+def admit_or_evict(state: Bayes, j: int) -> bool:
+    """Give a column a slot, if one is free or its holder is less than half as frequent."""
+    size = state.belief[0].members
+    if size < state.belief[0].block_size:
+        state.belief[0].members += 1
+        _enter(state, j, size)
         return True
     rarest, bar = -1, _frequency(state, j) / 2
-    for slot in range(state.core.totals[0].intercept, belief.members):
+    for slot in range(state.core.scaler.header[0].intercept, size):
         frequency = _frequency(state, state.members[slot])
         if frequency < bar:
             rarest, bar = slot, frequency
     if rarest >= 0:
         _evict(state, rarest)
-        _admit(state, j, rarest)
+        _enter(state, j, rarest)
     return rarest >= 0
 
 
@@ -46,10 +47,11 @@ def _frequency(state: Bayes, j: int) -> float:
 
 
 @subroutine
-def _admit(state: Bayes, j: int, slot: int) -> None:
+def _enter(state: Bayes, j: int, slot: int) -> None:
+    belief.catch_up(state, j)
     state.members[slot], state.core.columns[j].slot = j, slot
     for k in range(state.core.totals[0].outputs):
-        set_entry(state.covariance[k], slot, slot, outside_variance(state, k, j))
+        set_entry(state.covariance[k], slot, slot, belief.outside_variance(state, k, j))
         state.waypoints[0, k, slot] = state.waypoints[1, k, slot] = state.core.mean[k, j]
         state.trend[k, slot] = 0.0
 
@@ -58,51 +60,74 @@ def _admit(state: Bayes, j: int, slot: int) -> None:
 def _evict(state: Bayes, slot: int) -> None:
     """The column keeps its mean and variance, and loses its covariances."""
     j, totals = state.members[slot], state.core.totals[0]
-    column = state.core.columns[j]
-    column.slot, column.clock = -1, totals.clock
     for k in range(totals.outputs):
-        state.doubt[k, j] = entry(state.covariance[k], slot, slot) / prior(state, j)
+        state.variance_ratio[k, j] = belief.variance(state, k, j) / belief.prior(state, j)
         for a in range(state.belief[0].members):
             set_entry(state.covariance[k], slot, a, 0.0)
+    state.core.columns[j].slot, state.core.columns[j].clock = -1, totals.clock
 
 
 @subroutine
 def add_output(state: Bayes) -> None:
     """A new class starts at the prior."""
     totals = state.core.totals[0]
-    for slot in range(state.belief[0].members):
-        set_entry(state.covariance[totals.outputs], slot, slot, prior(state, state.members[slot]))
+    for slot, j in enumerate(belief.members(state)):
+        set_entry(state.covariance[totals.outputs], slot, slot, belief.prior(state, j))
     totals.outputs += 1
 
 
-@subroutine
-def restate(state: Bayes, j: int, shift: float, ratio: float) -> None:
-    """Follow a column whose origin moved by `shift` old units and whose unit grew by `ratio`.
+@shared_subroutine
+def reparameterize(state: Bayes, j: int, shift: float, ratio: float) -> None:
+    """Follow a number whose origin moved by `shift` old units and whose unit grew by `ratio`.
 
-    A new origin only changes coordinates. A larger unit also tightens the prior on the raw weight,
-    which is one Sherman–Morrison step. After a smaller one the weight is as unsure in the new unit
-    as it was in the old, so that an outlier cannot freeze it.
+    The evidence stays, and the priors are those of the new units. After a smaller unit the weight
+    is as unsure in the new unit as it was in the old, so that an outlier cannot freeze it.
     """
-    if not shift and ratio == 1:
-        return
-    column, mean = state.core.columns[j], state.core.mean
-    ratio = min(ratio, _LARGEST_RATIO)
-    precision = max(ratio * ratio - 1, 0.0) / prior(state, j)
+    column, ratio = state.core.columns[j], min(ratio, _LARGEST_RATIO)
+    if column.slot < 0:
+        belief.catch_up(state, j)
     for k in range(state.core.totals[0].outputs):
-        mean[k, INTERCEPT] += shift * mean[k, j]
-        if column.slot >= 0:
-            covariance, slot = state.covariance[k], column.slot
-            before = entry(covariance, slot, slot)
-            if shift:  # The intercept has the first slot.
-                gain = shift * (2 * entry(covariance, slot, 0) + shift * before)
-                set_entry(covariance, 0, 0, entry(covariance, 0, 0) + gain)
-                for a in range(1, state.belief[0].members):
-                    moved = entry(covariance, a, 0) + shift * entry(covariance, a, slot)
-                    set_entry(covariance, a, 0, moved)
-            add_precision(state, k, j, precision, ratio)
-            if ratio < 1:
-                set_entry(covariance, slot, slot, before)
-        else:
-            d = 1 + precision * prior(state, j) * state.doubt[k, j]
-            mean[k, j] *= ratio / d
-            state.doubt[k, j] *= max(ratio * ratio, 1.0) / d
+        if shift:
+            _move_origin(state, k, j, shift)
+        if ratio > 1:
+            belief.add_precision(state, k, j, (ratio * ratio - 1) / belief.prior(state, j))
+        if ratio != 1:
+            _rescale(state, k, j, ratio)
+    growth = max(ratio, 1.0) ** 2
+    column.forgotten /= growth
+    column.own_score /= growth
+    column.own_information /= growth * growth
+
+
+@subroutine
+def _move_origin(state: Bayes, k: int, j: int, shift: float) -> None:
+    """The intercept, which has the first slot, becomes the logit at the new origin."""
+    mean, covariance, slot = state.core.mean[k], state.covariance[k], state.core.columns[j].slot
+    mean[INTERCEPT] += shift * mean[j]
+    if slot < 0:
+        return
+    gain = shift * (2 * entry(covariance, slot, 0) + shift * entry(covariance, slot, slot))
+    set_entry(covariance, 0, 0, entry(covariance, 0, 0) + gain)
+    for a in range(1, state.belief[0].members):
+        set_entry(covariance, a, 0, entry(covariance, a, 0) + shift * entry(covariance, a, slot))
+
+    # Put the intercept's prior on the new one, and take it off the old.
+    precision, z = 1 / belief.prior(state, INTERCEPT), belief.block_vectors(state, k)[0]
+    belief.add_precision(state, k, INTERCEPT, precision)
+    old_intercept = mean[INTERCEPT] - shift * mean[j]
+    z[:] = 0.0
+    z[0], z[slot] = 1.0, -shift
+    s = update.shrink(-precision, min(belief.project(state, k), 0.99 / precision))
+    belief.step(state, k, -s * old_intercept, s)
+
+
+@subroutine
+def _rescale(state: Bayes, k: int, j: int, ratio: float) -> None:
+    covariance, slot = state.covariance[k], state.core.columns[j].slot
+    state.core.mean[k, j] *= ratio
+    if slot < 0:
+        state.variance_ratio[k, j] *= max(ratio, 1.0) ** 2
+        return
+    for a in range(state.belief[0].members):
+        factor = max(ratio, 1.0) ** 2 if a == slot else ratio
+        set_entry(covariance, slot, a, entry(covariance, slot, a) * factor)

@@ -1,168 +1,104 @@
-"""The kernels that Python calls. Each is compiled for a learner's family when it is first used."""
+"""The kernels that a learner calls. Each is compiled for a family when it is first used."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
-from stream_logit.compiling import OPTIONS, batch_kernel, kernel, subroutine
-from stream_logit.models.kernels import bayes, gaussian, priors, rules, sgd
-from stream_logit.models.kernels.entries import NEEDS_WEIGHTS
-from stream_logit.models.kernels.lexicon import Lexicon
-from stream_logit.models.kernels.memory import Pinned, pin, pinned
-from stream_logit.models.kernels.objects import Object
-from stream_logit.models.kernels.reading import Reader, read_event
-from stream_logit.models.kernels.state import (
-    FIRST_FIELD,
-    NUMBERS,
-    Bayes,
-    Core,
-    Event,
-    Floats,
-    Indices,
-    Sgd,
-)
-from stream_logit.models.kernels.units import FIRST_WINDOW, SMALLEST_UNIT, gather
-from stream_logit.models.scores import Rows
+from stream_logit.arrays import Floats, Integers, Mask
+from stream_logit.features.entries import NEEDS_ROOM, NO_GROWTH
+from stream_logit.features.lexicon import FIRST_FIELD, Lexicon
+from stream_logit.features.reading import Reader, read_event
+from stream_logit.features.rows import Rows
+from stream_logit.models.kernels import bayes, belief, observing, sgd
+from stream_logit.models.kernels.state import LOGITS, UNLABELLED, Bayes, Core, Sgd
+from stream_logit.native.compiling import batch_kernel, by_first_argument, kernel, subroutine
+from stream_logit.native.objects import borrow
+from stream_logit.native.pins import Pin, pinned
 
-ALREADY_READ = 0
-"""In place of an event: the last one, whose new names have got their columns."""
+NOT_READY = NEEDS_ROOM - 1
+"""One more reason why an event was not taken: its arguments are out of date."""
+
+_step = by_first_argument({Bayes: bayes.step, Sgd: sgd.step})
 
 
 class Parts(NamedTuple):
-    """All that a single event needs of a learner."""
+    """All that an event needs of a learner."""
 
     state: Bayes | Sgd
     groups: int  # that it has room for
-    reader: Pinned[Reader]
-    lexicon: Pinned[Lexicon]
-
-
-def _step(state: Bayes | Sgd, *arguments: Any) -> None:
-    """`bayes.step` or `sgd.step`, chosen while compiling."""
-
-
-@overload(_step, jit_options={**OPTIONS, "forceinline": True})
-def _choose_step(state: Any, *arguments: Any) -> Any:
-    family_step = bayes.step if state.instance_class is Bayes else sgd.step
-
-    def step(state: Any, *arguments: Any) -> None:
-        family_step(state, *arguments)
-
-    return step
+    reader: Pin[Reader]
+    lexicon: Pin[Lexicon]
+    is_ready: Mask  # False while another call has the learner, and for good once it has new parts
 
 
 @kernel
-def pin_arrays(address: Pinned[Any], arrays: Any) -> None:
-    pin(address, arrays)
+def step_one(parts: Pin[Parts], x: Any, target: int, weight: float, out: Floats) -> float:
+    """Read an event and step through it, whole or not at all.
 
-
-@kernel
-def step_one(
-    learner_at: Pinned[Parts], x: Object, target: int, weight: float, out: Floats
-) -> float:
-    """Read an event and step through it. Return its first probability, or else the problem."""
-    state, groups, reader_at, lexicon_at = pinned(learner_at)
+    Returns a binary learner's probability, a softmax's number of classes, or else the problem.
+    """
+    state, groups, reader_at, lexicon_at, is_ready = pinned(parts)
+    totals = state.core.totals[0]
+    if not (is_ready[0] and _fits(state.core, target, out)):
+        return NOT_READY
     reader, lexicon = pinned(reader_at), pinned(lexicon_at)
-    size = reader.entries.progress[0].size
-    if x != ALREADY_READ:
-        size = read_event(reader, lexicon, x, target >= 0, reader.columns, reader.values)
+    room = _room(state.core, groups, lexicon) if target >= 0 else NO_GROWTH
+    size = read_event(reader, lexicon, borrow(x), room, reader.inputs, reader.values)
     if size < 0:
         return size
-    if not _admit(state.core, groups, lexicon):
-        return NEEDS_WEIGHTS
-    _step(state, reader.columns[:size], reader.values[:size], target, weight, out)
-    return out[0] if len(out) and target != bayes.LOGITS else 0.0
+    observing.add_columns(state.core, lexicon)
+    _step(state, reader.inputs[:size], reader.values[:size], target, weight, out)
+    if totals.softmax:
+        return totals.outputs
+    return out[0] if target == UNLABELLED else 0.0
+
+
+@subroutine
+def _fits(core: Core, target: int, out: Floats) -> bool:
+    """Another thread may have changed a softmax's classes since the arguments were made."""
+    outputs = core.totals[0].outputs
+    if target >= 0:
+        return not core.totals[0].softmax or target <= min(outputs, len(core.mean) - 1)
+    return len(out) >= outputs * (2 if target == LOGITS else 1)
+
+
+@subroutine
+def _room(core: Core, groups: int, lexicon: Lexicon) -> int:
+    """For how many new inputs, whatever their kind."""
+    return min(
+        len(core.columns) - core.totals[0].columns,
+        len(core.scaler.centred) - core.scaler.header[0].numbers,
+        groups - FIRST_FIELD - lexicon.fields.header[0].size,
+    )
 
 
 @batch_kernel
 def step_many(
-    state: Bayes | Sgd, rows: Rows, targets: np.ndarray, weights: Floats, out: Floats
+    parts: Pin[Parts], rows: Rows, targets: Integers, weights: Floats, out: Floats
 ) -> None:
+    state, _, _, lexicon_at, _ = pinned(parts)
+    observing.add_columns(state.core, pinned(lexicon_at))
     for i in range(len(targets)):
         start, stop = rows.starts[i], rows.starts[i + 1]
-        columns, values = rows.columns[start:stop], rows.values[start:stop]
-        _step(state, columns, values, np.int64(targets[i]), weights[i], out[i])
+        inputs, values = rows.inputs[start:stop], rows.values[start:stop]
+        _step(state, inputs, values, np.int64(targets[i]), weights[i], out[i])
 
 
 @kernel
-def admit(lexicon_at: Pinned[Lexicon], core: Core, groups: int) -> bool:
-    return _admit(core, groups, pinned(lexicon_at))
-
-
-@subroutine
-def _admit(core: Core, groups: int, lexicon: Lexicon) -> bool:
-    """Set up the columns that are new in the lexicon, and tell whether the arrays had room."""
-    size = lexicon.features.census[0].size
-    window = 0 if core.totals[0].raw else lexicon.tally[0].numbers
-    has_room = size <= len(core.columns) and window < len(core.windows)
-    if not has_room or FIRST_FIELD + lexicon.fields.census[0].size > groups:
-        return False
-    for j in range(size - 1, 0, -1):
-        column = core.columns[j]
-        if column.group:
-            break
-        column.group = lexicon.groups[j]
-        if window and column.group == NUMBERS:
-            # Until a number has a unit, any value but zero stands for ±1.
-            column.per_unit, column.limit, column.window = 1 / SMALLEST_UNIT, 1.0, window
-            core.windows[window].length = FIRST_WINDOW
-            window -= 1
-    return True
+def add_columns(parts: Pin[Parts]) -> None:
+    state, _, _, lexicon_at, _ = pinned(parts)
+    observing.add_columns(state.core, pinned(lexicon_at))
 
 
 @kernel
-def standardize_many(core: Core, event: Event, rows: Rows, out: Rows) -> None:
-    """The rows as the learner sees them: with the intercept, and z in place of raw values."""
-    for i in range(len(rows.starts) - 1):
-        start, stop = rows.starts[i], rows.starts[i + 1]
-        count = gather(core, event, rows.columns[start:stop], rows.values[start:stop])
-        for entry in range(count):
-            out.columns[out.starts[i] + entry] = event.columns[entry]
-            out.values[out.starts[i] + entry] = event.z[entry]
-        out.starts[i + 1] = out.starts[i] + count
-
-
-@kernel
-def decayed_weights(state: Sgd, columns: np.ndarray, out: Floats) -> None:
+def decayed_weights(state: Sgd, columns: Integers, out: Floats) -> None:
     for i in range(len(columns)):
         for k in range(out.shape[1]):
             out[i, k] = sgd.decayed(state, k, columns[i])
 
 
 @kernel
-def variances(state: Bayes, columns: np.ndarray, out: Floats) -> None:
+def variances(state: Bayes, columns: Integers, out: Floats) -> None:
     for i in range(len(columns)):
         for k in range(out.shape[1]):
-            out[i, k] = priors.variance(state, k, columns[i])
-
-
-@kernel
-def tune_priors(state: Bayes, rounds: int) -> None:
-    for _ in range(rounds):
-        priors.tune(state)
-
-
-@batch_kernel
-def drugowitsch(
-    rows: Floats,
-    labels: np.ndarray,
-    past: float,
-    mean: Floats,
-    covariance: Floats,
-    curvatures: Floats,
-    bands: Indices,
-    spare: Floats,
-    u: Floats,
-) -> None:
-    """The learners' update under the original routine's stopping rule, from `past` = logdet V."""
-    for i in range(len(rows)):
-        z = rows[i]
-        m, c = gaussian.inner(z, mean), gaussian.project(covariance, z, u, bands)
-        g, h = rules.jaakkola(m, c, labels[i], 1.0, past)
-        for a in range(len(z)):
-            mean[a] += g * u[a]
-        gaussian.keep_definite(covariance, z, c / (1 + h * c))
-        gaussian.downdate(covariance, u, h / (1 + h * c), spare)
-        past += rules.evidence_gain(m, c, labels[i] - 0.5, h)
-        curvatures[i] = h
+            out[i, k] = belief.variance(state, k, columns[i])

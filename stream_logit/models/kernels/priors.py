@@ -1,128 +1,129 @@
-"""Empirical Bayes: the numbers share a prior variance, as do the categories of each field.
+"""Empirical Bayes: the numbers share a prior variance v, as do the categories of each field.
 
-Each is re-estimated from the weights that it governs, ever less often. A field of meaningless ids
-earns a narrow prior, and a field of telling words a wide one. A weight far too large for its
-group's prior gets one of its own.
+Dividing a weight's posterior by its prior leaves its evidence, exp(Gθ − Hθ²/2). The derivative of
+its marginal likelihood in v, and the information in that, are half of
+
+    (G² − H − vH²)/(1 + vH)²        H²/(1 + vH)²
+
+One event cannot tell a category's effect from chance, so what single events add to G² − H and H²
+is left out. A variance is earned from repeats alone.
 """
 
-from stream_logit.compiling import subroutine
-from stream_logit.models.kernels.forgetting import outside_variance, prior, temper, width
-from stream_logit.models.kernels.gaussian import downdate, entry, set_entry
-from stream_logit.models.kernels.state import NUMBERS, Bayes
+import math
 
-# Variances of the weights on standard values. The data soon adjusts the second.
+from stream_logit.features.lexicon import NUMBERS
+from stream_logit.features.rows import INTERCEPT
+from stream_logit.models.kernels import belief
+from stream_logit.models.kernels.state import Bayes
+from stream_logit.native.compiling import shared_subroutine, subroutine
+
+# Variances of weights on standard values.
 INTERCEPT_PRIOR = 9.0
-WEIGHT_PRIOR = 1.0
+NUMBER_GUESS, CATEGORY_GUESS = 1.0, 0.4
+NEW_FIELD_PRIOR = 0.05
+_LOGIT_GUESS = 8.0  # The most that an event's features get between them.
+_NARROWEST, _WIDEST = 1e-4, 25.0
 
-_SPACING = 1.2
-_STUBBORNNESS = 3.0  # How many well-known weights the first guess counts for.
-_NARROW_EVENT = 16  # With more features than this, they share the first guess between them.
-_OVERSTEP = 0.5
-_STANDS_OUT = 9.0  # Three of its group's standard deviations, squared.
-_LARGEST_STEP = 2.0
-_NARROWEST = 1 / 16  # Of the first guess.
-_WIDEST = 64.0
-_MOST_FORGOTTEN = 0.1  # Past this, variances no longer tell how much evidence is in the means.
-
-
-@subroutine
-def tune_if_due(state: Bayes) -> None:
-    belief, totals = state.belief[0], state.core.totals[0]
-    if totals.learned >= belief.next_tuning and not totals.raw and totals.clock < _MOST_FORGOTTEN:
-        belief.next_tuning = totals.learned * _SPACING + 16
-        tune(state)
-        temper(state)
+_REPEAT_POWER = 0.7
+_LARGEST_STEP = 4.0  # As a ratio.
+_NEWTON_STEPS = 4
+_STANDS_OUT = 3.0  # Standard errors.
+_POOLING = 4.0  # How many well-known weights a group's variance counts for in a column's own.
 
 
-@subroutine
-def tune(state: Bayes) -> None:
-    """MacKay's rule: the sum of squared weights, over how many of them the data has settled."""
-    core, entries = state.core, 0
-    for j in range(1, len(core.columns)):
-        entries += core.columns[j].count
-    narrowness = min(_NARROW_EVENT * core.totals[0].learned / max(entries, 1), 1.0)
-    # Under a very unsure logit, updates move weights further than they settle them. Left
-    # uncorrected, that widens the prior, which makes the logit more unsure still.
-    _sum_by_group(state, _OVERSTEP * (1 - narrowness))
+@shared_subroutine
+def choose(state: Bayes) -> None:
+    """Leave a new prior for each column in the scratch row, for `apply`."""
+    _guess(state)
+    for _ in range(_NEWTON_STEPS):
+        _improve_groups(state)
+    chosen = state.scratch.row.z
+    chosen[INTERCEPT] = INTERCEPT_PRIOR
+    for j in range(1, state.core.totals[0].columns):
+        chosen[j] = _column_prior(state, j) if state.core.columns[j].prior else 0.0
 
-    guess = WEIGHT_PRIOR * narrowness
-    for group in state.groups[NUMBERS:]:
-        if group.settled:
-            estimate = (group.squares + _STUBBORNNESS * guess) / (group.settled + _STUBBORNNESS)
-            group.prior = _towards(group.prior, max(estimate, _NARROWEST * guess))
-    for j in range(1, len(core.columns)):
-        if core.columns[j].prior:
-            shared = state.groups[core.columns[j].group].prior
-            wanted = _mean_square(state, j) if _stands_out(state, j) else shared
-            set_prior(state, j, _towards(core.columns[j].prior, wanted))
+
+@shared_subroutine
+def apply(state: Bayes) -> None:
+    for j in range(state.core.totals[0].columns):
+        if state.scratch.row.z[j]:
+            belief.set_prior(state, j, state.scratch.row.z[j])
 
 
 @subroutine
-def _sum_by_group(state: Bayes, overstep: float) -> None:
-    core = state.core
+def _guess(state: Bayes) -> None:
+    """A group is expected to matter as far as its names repeat, and events are narrow."""
+    core, learned, groups = state.core, state.core.totals[0].learned, state.groups[NUMBERS:]
+    for group in groups:
+        group.values = group.repeats = 0.0
+    for column in core.columns[1 : core.totals[0].columns]:
+        state.groups[column.group].values += column.count
+        state.groups[column.group].repeats += max(column.count - 1, 0)
+    width = 0.0
+    for group in groups:
+        if group.values:  # One event's worth of repeats is granted, to start with.
+            group.guess = min(group.repeats / group.values + 1 / learned, 1.0) ** _REPEAT_POWER
+            width += group.guess * group.values / learned
+    for i, group in enumerate(groups):
+        if group.values:
+            group.guess *= (CATEGORY_GUESS if i else NUMBER_GUESS) * min(_LOGIT_GUESS / width, 1.0)
+        if group.values and not group.repeats:
+            group.prior = max(group.guess, _NARROWEST)
+
+
+@subroutine
+def _improve_groups(state: Bayes) -> None:
+    """A step of Fisher scoring on each log v, whose hyperprior is N(log guess, 1)."""
     for group in state.groups:
-        group.squares = group.settled = 0.0
-    for j in range(1, len(core.columns)):
-        if core.columns[j].count:
-            group = state.groups[core.columns[j].group]
-            for k in range(core.totals[0].outputs):
-                doubt = min(variance(state, k, j) / prior(state, j), 1 - 1e-9)
-                group.squares += min(core.mean[k, j] ** 2, _STANDS_OUT * group.prior)
-                group.settled += (1 - doubt) * (1 + overstep * doubt)
+        group.score = group.information = 0.0
+    for j in range(1, state.core.totals[0].columns):
+        if state.core.columns[j].count > 1:
+            group = state.groups[state.core.columns[j].group]
+            score, information, error = _score(state, j, group.prior)
+            group.score += min(score, _STANDS_OUT * error)
+            group.information += information
+    for group in state.groups[NUMBERS:]:
+        if group.repeats:
+            v = group.prior
+            step = v * group.score / 2 - math.log(v / group.guess)
+            step /= v * v * group.information / 2 + 1
+            ratio = min(1 + step if step > 0 else math.exp(step), _LARGEST_STEP)
+            group.prior = min(max(v * ratio, v / _LARGEST_STEP, _NARROWEST), _WIDEST)
 
 
 @subroutine
-def _mean_square(state: Bayes, j: int) -> float:
-    outputs, total = state.core.totals[0].outputs, 0.0
+def _column_prior(state: Bayes, j: int) -> float:
+    """Its group's, moved towards what its own weights say, and further if they stand out."""
+    column = state.core.columns[j]
+    group = state.groups[column.group]
+    v = wanted = group.prior
+    score, information, error = _score(state, j, v) if column.count > 1 else (0.0, 0.0, 0.0)
+    if information:
+        if column.slot >= 0 or column.group == NUMBERS:
+            wanted = max(v + score / (information + _POOLING / (v * v)), _NARROWEST)
+        wanted = max(wanted, v + (score - _STANDS_OUT * error) / information)
+    if state.belief[0].rate and column.slot >= 0:
+        wanted = max(wanted, group.guess)  # While weights drift, an idle one may come to matter.
+    return min(wanted, max(column.prior * _LARGEST_STEP, v, group.guess), _WIDEST)
+
+
+@subroutine
+def _score(state: Bayes, j: int, v: float) -> tuple[float, float, float]:
+    """Twice a column's derivative in v, twice the information, and the former's standard error."""
+    column, outputs = state.core.columns[j], state.core.totals[0].outputs
+    if column.slot < 0:
+        belief.catch_up(state, j)
+    excess = information = total = weighted = squares = 0.0
     for k in range(outputs):
-        total += state.core.mean[k, j] ** 2
-    return total / outputs
-
-
-@subroutine
-def _stands_out(state: Bayes, j: int) -> bool:
-    return _mean_square(state, j) > _STANDS_OUT * state.groups[state.core.columns[j].group].prior
-
-
-@subroutine
-def _towards(current: float, wanted: float) -> float:
-    return min(wanted, current * _LARGEST_STEP, _WIDEST)
-
-
-@subroutine
-def variance(state: Bayes, k: int, j: int) -> float:
-    slot = state.core.columns[j].slot
-    return entry(state.covariance[k], slot, slot) if slot >= 0 else outside_variance(state, k, j)
-
-
-@subroutine
-def set_prior(state: Bayes, j: int, new: float) -> None:
-    """Swap a column's prior, leaving the evidence as it is."""
-    column, old = state.core.columns[j], prior(state, j)
-    precision = 1 / new - 1 / old
-    for k in range(state.core.totals[0].outputs if precision else 0):
-        if column.slot >= 0:
-            add_precision(state, k, j, precision, 1.0)
-        else:
-            d = 1 + precision * old * state.doubt[k, j]
-            state.core.mean[k, j] /= d
-            state.doubt[k, j] *= old / new / d
-    column.prior = new
-
-
-@subroutine
-def add_precision(state: Bayes, k: int, j: int, precision: float, ratio: float) -> None:
-    """Add to the prior precision of a weight in the block, and multiply that weight by `ratio`."""
-    covariance, mean, slot = state.covariance[k], state.core.mean[k], state.core.columns[j].slot
-    size = state.belief[0].members
-    u, weight, before = state.event.u[k, : width(state)], mean[j], entry(covariance, slot, slot)
-    d = 1 + precision * before
-    u[size:] = 0.0
-    for a in range(size):
-        u[a] = entry(covariance, slot, a)
-        mean[state.members[a]] -= precision / d * weight * u[a]
-        set_entry(covariance, slot, a, u[a] * ratio / d)
-    mean[j] = weight * ratio / d
-    set_entry(covariance, slot, slot, before * ratio * ratio / d)
-    u[slot] = 0.0  # Its row is set above, free of the cancellation that the step would bring.
-    downdate(covariance, u, precision / d, state.event.spare)
+        precision = 1 / belief.variance(state, k, j) + column.forgotten
+        G, H = state.core.mean[k, j] * precision, max(precision - 1 / column.prior, 0.0)
+        w = 1 / (1 + v * H) ** 2
+        excess, information = excess + w * (G * G - H), information + w * H * H
+        total, weighted, squares = total + H, weighted + w * H, squares + H * H
+    if not squares:
+        return 0.0, 0.0, 0.0
+    own = weighted / total * column.own_score
+    information *= max(1 - column.own_information / squares, 0.0)
+    # A few rare positives make G far from normal. Their own squares then measure its spread.
+    spread = max(information, (weighted + own) ** 2 / outputs if own > 0 else 0.0)
+    return excess - own - v * information, information, math.sqrt(2 * spread)

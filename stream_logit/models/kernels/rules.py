@@ -1,64 +1,54 @@
-"""The scalar problem of each update.
+"""The scalar problem of each event: its gradient g and curvature h, from a logit that is N(m, c).
 
-Before an event its logit is N(m, c). A rule finds the gradient g and the curvature h with which
-
-    μ ← μ + g·u        V ← V − h/(1 + hc) · u uᵀ        where u = Vz.
+`update` has what is done with them.
 """
 
 import math
 
-from stream_logit.compiling import subroutine
-from stream_logit.models.kernels.links import moderated_softmax, moderation, sigmoid
-from stream_logit.models.kernels.state import Event
+from stream_logit.models.kernels import links
+from stream_logit.models.kernels.state import Logits
+from stream_logit.models.kernels.update import shrink
+from stream_logit.native.compiling import shared_subroutine, subroutine
+
+_TOLERANCE = 0.01  # Of the last step, which leaves about its square as the error.
+_LONGEST_MOVE = 0.3  # In logits, for each part of a heavy event.
 
 
 @subroutine
 def rvga(m: float, c: float, label: int, weight: float) -> tuple[float, float]:
     """The recursive variational Gaussian approximation (Lambert, Bonnabel and Bach, 2022).
 
-    With m′ = m + cg and c′ = c/(1 + hc), it solves
+    With means over the logit's posterior N(m′, c′), where m′ = m + cg and c′ = c/(1 + hc),
 
-        k = moderation(c′)        p = σ(k·m′)        g = y − p        h = k·p(1 − p)
+        g = y − E σ        h = E σ′
     """
-    sign = 2 * label - 1  # Mirror a negative event, so that 1 − p keeps its digits.
+    sign = 2 * label - 1  # Mirror a negative event, so that 1 − σ keeps its digits.
     m *= sign
-    k, after, miss, reach = moderation(c), m, 0.0, weight * c
-    for _ in range(100):  # Newton's method on k, with m′ solved for each.
-        after, miss = _implicit_step(m, reach, k, after)
-        if reach * c < 1e-8:  # Then h hardly changes c′, and k is right to nine digits.
-            break
-        spread = miss * (1 - miss)
-        per_d = 1 / (1 + reach * k * spread)
-        wanted = moderation(c * per_d)
-        # How the miss, h and the k that they ask for change with k.
-        miss_slope = -spread * after * per_d
-        h_slope = spread + k * (1 - 2 * miss) * miss_slope
-        wanted_slope = (1 - wanted * wanted) * wanted * per_d * reach * h_slope / 2
-        step = (wanted - k) / (1 - min(wanted_slope, 0.9))
-        if abs(step) * (1 + abs(after) * k) < 1e-5 * k:  # Its square is all that is left.
-            miss, k = miss + miss_slope * step, k + step
-            break
-        k = max(k + step, min(k, wanted) / 2)
-    return sign * weight * miss, weight * k * miss * (1 - miss)
-
-
-@subroutine
-def _implicit_step(m: float, reach: float, k: float, after: float) -> tuple[float, float]:
-    """Solve after = m + reach·σ(−k·after) by Newton's method, kept inside its bracket."""
-    low, high, miss, stride = m, m + reach, 0.0, math.inf
-    for _ in range(300):
-        miss = sigmoid(-k * after)
-        slope = k * miss * (1 - miss)
-        excess = after - m - reach * miss
-        step = excess / (1 + reach * slope)
-        if abs(k * step) < 3e-5:  # What is left after this step is its square.
-            return after - step, miss + slope * step
-        low, high = (low, after) if excess > 0 else (after, high)
-        if not low <= after - step <= high or abs(step) > stride / 2:
-            step = after - (low + high) / 2
-        after -= step
-        stride = abs(step)
-    return after, miss
+    reach = weight * c
+    after, variance, low, high, stride = m, c, m, m + reach, math.inf
+    miss, slope, last_change, damping = 0.0, 0.0, 0.0, 1.0
+    for _ in range(1000):  # Newton's method on m′, kept inside a bracket. c′ follows when close.
+        miss, slope, bend = links.expected_sigmoid(-after, variance)
+        d = 1 + reach * slope
+        step = (m + reach * miss - after) / d
+        sharpness = max(slope / miss, abs(bend) / slope)  # How fast they change, per logit.
+        if abs(step) * sharpness > 0.3:
+            low, high = (after, high) if step > 0 else (low, after)
+            if not low <= after + step <= high or abs(step) > stride / 2:
+                step = (low + high) / 2 - after
+            after, stride = after + step, abs(step)
+            continue
+        change = c / (d - reach * bend * step) - variance
+        drift = bend * change / 2 / d  # Of the miss.
+        if max(abs(step), abs(change) * sharpness) * sharpness < _TOLERANCE:
+            if abs(change) < _TOLERANCE * (1 + variance):
+                miss, slope = miss - slope * step + drift, slope - bend * step
+                break
+        damping = damping / 2 if change * last_change < 0 else min(1.25 * damping, 1.0)
+        after, variance = after + step + damping * reach * drift, variance + damping * change
+        last_change = change
+        low, high, stride = m, m + reach, math.inf
+    return sign * weight * miss, weight * slope
 
 
 @subroutine
@@ -68,52 +58,83 @@ def jaakkola(m: float, c: float, label: int, weight: float, past: float) -> tupl
     `past` is NaN to iterate until ξ settles. Drugowitsch's routine stops sooner, by a rule on the
     whole bound; to follow it, pass logdet V + μᵀV⁻¹μ.
     """
-    pull = weight * (label - 0.5)
+    lean = weight * (label - 0.5)
     xi, h = 0.0, weight / 4
-    bound = _bound(m, c, pull, xi, h, past)
+    bound = _bound(m, c, lean, xi, h, past)
     for _ in range(500):
         d = 1 + h * c
-        previous_xi, xi = xi, math.sqrt(c / d + ((m + pull * c) / d) ** 2)
+        previous_xi, xi = xi, math.sqrt(c / d + ((m + lean * c) / d) ** 2)
         h = weight * (math.tanh(xi / 2) / (2 * xi) if xi else 0.25)
-        previous_bound, bound = bound, _bound(m, c, pull, xi, h, past)
+        previous_bound, bound = bound, _bound(m, c, lean, xi, h, past)
         # A bound that falls does so by rounding alone, which also means convergence.
         if abs(xi - previous_xi) <= 1e-12 * xi or bound - previous_bound < 1e-5 * abs(bound):
             break
-    return (pull - h * m) / (1 + h * c), h
+    return (lean - h * m) / (1 + h * c), h
 
 
 @subroutine
-def _bound(m: float, c: float, pull: float, xi: float, h: float, past: float) -> float:
+def _bound(m: float, c: float, lean: float, xi: float, h: float, past: float) -> float:
     if math.isnan(past):
         return past
-    total = past + evidence_gain(m, c, pull, h)
+    total = past + evidence_gain(m, c, lean, h)
     return (total - xi + h * xi * xi) / 2 - math.log1p(math.exp(-xi))
 
 
 @subroutine
-def evidence_gain(m: float, c: float, pull: float, h: float) -> float:
+def evidence_gain(m: float, c: float, lean: float, h: float) -> float:
     """What an event under the bound adds to logdet V + μᵀV⁻¹μ."""
     d = 1 + h * c
-    return (2 * pull * m + pull * pull * c - h * m * m) / d - math.log(d)
+    return (2 * lean * m + lean * lean * c - h * m * m) / d - math.log(d)
 
 
 @subroutine
-def match_softmax(event: Event, classes: int, label: int, weight: float) -> None:
-    """Moment matching for a softmax: set each class's gradient and shrink.
+def mackay(m: float, c: float) -> float:
+    """The probability that goes with the bound. It is too large for rare events."""
+    return links.sigmoid(m / math.sqrt(1 + math.pi / 8 * c))
 
-    They are the first and second derivatives of the label's log probability in that class's logit.
+
+@shared_subroutine
+def match_moments(m: float, c: float, weight: float) -> tuple[float, float]:
+    """Give the posterior of a positive event's logit its exact mean and variance.
+
+    Those follow from the derivatives of log E σ. A heavy event is taken in parts, as repeats.
     """
-    variances, p = event.variances, event.gradients[:classes]
+    gradient = curvature = 0.0
+    variance = c
+    for _ in range(1000):
+        p, slope, bend = links.expected_sigmoid(m, variance)
+        g = slope / p
+        s = min(max(g * g - bend / p, 0.0), 0.999 / variance)
+        h = s / (1 - s * variance)
+        part = min(weight, max(_LONGEST_MOVE / (variance * g), 1.0))
+        kept = 1 / (1 + part * h * variance)
+        g *= part * (1 + h * variance) * kept
+        gradient += g / (1 + curvature * c)
+        m, variance, curvature = m + variance * g, variance * kept, curvature + part * h
+        weight -= part
+        if weight <= 0:
+            break
+    return gradient, curvature
+
+
+@shared_subroutine
+def match_softmax(logits: Logits, classes: int, label: int, weight: float) -> None:
+    """Set each class's gradient and shrink, from its binary problem against the rest.
+
+    A softmax ignores a shift of all logits, so the others' are scaled to cancel the label's.
+    """
+    if classes < 2:
+        logits.gradients[0] = logits.shrinks[0] = 0.0
+        return
+    links.set_rests(logits, classes)
+    others = 0.0
     for k in range(classes):
-        variances[k] *= weight  # A heavy event counts as a light one against a vaguer belief.
-    moderated_softmax(event.logits, variances, label, p)
-    pull = spread = 0.0
+        m, c = links.against_rest(logits, k)
+        g, h = match_moments(m if k == label else -m, c, weight)
+        logits.gradients[k], logits.shrinks[k] = g, shrink(h, logits.rest_variances[k])
+        others += g if k != label else 0.0
+    balance = logits.gradients[label] / others if others else 1.0
     for k in range(classes):
-        if k != label:
-            scale = moderation(variances[k] + variances[label])
-            pull += scale * p[k]
-            spread += scale * scale * p[k]
-            event.shrinks[k] = weight * scale * scale * p[k] * (1 - p[k])
-            event.gradients[k] = -weight * scale * p[k]
-    event.shrinks[label] = weight * max(spread - pull * pull, 0.0)
-    event.gradients[label] = weight * pull
+        factor = 1.0 if k == label else balance
+        logits.gradients[k] *= 1.0 if k == label else -balance
+        logits.shrinks[k] = shrink(factor * logits.shrinks[k], logits.variances[k])

@@ -5,91 +5,89 @@ from typing import Any
 
 import numpy as np
 
-from stream_logit.compiling import subroutine
-from stream_logit.models.kernels import links
-from stream_logit.models.kernels.gaussian import dot
-from stream_logit.models.kernels.state import (
-    ADAGRAD,
-    INTERCEPT,
-    INVERSE_SQRT,
-    Columns,
-    Floats,
-    Indices,
-    Sgd,
-)
-from stream_logit.models.kernels.units import gather, observe, review
+from stream_logit.arrays import Floats, Indices, Integers
+from stream_logit.features import design, units
+from stream_logit.features.rows import INTERCEPT
+from stream_logit.models.kernels import links, observing
+from stream_logit.models.kernels.state import ADAGRAD, INVERSE_SQRT, Sgd
+from stream_logit.native.compiling import subroutine
+from stream_logit.native.symmetric import dot
 
 _ADAGRAD_START = 0.25  # About one event's worth, so that a first step is not a full stride.
-_MATURE = 256  # Values, after which a weight is worth keeping when its unit doubles.
+_NARROW_EVENT = 16  # Features. The noise of a step grows with their number.
 
 
 @subroutine
 def step(
-    state: Sgd, columns: Columns, values: Floats, target: int, weight: float, out: Floats
+    state: Sgd, inputs: Integers, values: Floats, target: int, weight: float, out: Floats
 ) -> None:
     """Score a row into `out`, unless that is empty. Then learn from it, unless `target` is -1."""
-    core, event, totals = state.core, state.event, state.core.totals[0]
-    count = gather(core, event, columns, values)
+    core, (row, logits, _), totals = state.core, state.scratch, state.core.totals[0]
+    count = design.expand(core.scaler, inputs, values, row)
     is_new_class = totals.softmax and target == totals.outputs
     for k in range(totals.outputs + is_new_class):
-        event.logits[k] = _logit(state, k, count)
-    _predict(state, event.probabilities)
+        logits.means[k] = _logit(state, k, count)
+    _predict(state)
     for k in range(totals.outputs if len(out) else 0):
-        out[k] = event.probabilities[k]
+        out[k] = logits.probabilities[k]
     if target < 0:
         return
 
-    if is_new_class:
-        totals.outputs += 1
-        _predict(state, event.probabilities)
+    if is_new_class or totals.log_negative_rate:
+        totals.outputs += is_new_class
+        logits.means[0] -= totals.log_negative_rate
+        _predict(state)
     for k in range(totals.outputs):
-        label = target == k if totals.softmax else target == 1
-        event.gradients[k] = weight * (label - event.probabilities[k])
+        label, p = target == k if totals.softmax else target == 1, logits.probabilities[k]
+        logits.gradients[k], logits.shrinks[k] = weight * (label - p), weight * p * (1 - p)
     if state.descent[0].batch_size == 1:
         _descend_at_once(state, count)
     else:
         _descend_in_batches(state, count)
 
     totals.learned += 1
-    if totals.raw:  # There are no units to review.
+    if core.scaler.header[0].raw:
         for i in range(count):
-            core.columns[event.columns[i]].count += event.z[i] != 0
+            core.columns[row.columns[i]].count += row.z[i] != 0
         return
     for i in range(count):
-        j = event.columns[i]
-        if observe(core, j, event.values[i], event.z[i]):
-            _restate(state, j, *review(core, j))
+        if observing.observe(core, state.scratch, i):
+            j = row.columns[i]
+            _reparameterize(state, j, *units.refit(core.scaler, j, totals.learned, False))
 
 
 @subroutine
-def _restate(state: Sgd, j: int, shift: float, ratio: float) -> None:
-    """Keep the raw weight, unless its unit grew so much that this would only magnify its noise."""
+def _reparameterize(state: Sgd, j: int, shift: float, ratio: float) -> None:
+    """Keep the logit at the new origin. Under a larger unit the raw weight shrinks.
+
+    A clock's unit grows for ever, and would otherwise magnify the noise in its weight.
+    """
     core = state.core
     for k in range(core.totals[0].outputs):
         core.mean[k, INTERCEPT] += shift * decayed(state, k, j)
-        core.mean[k, j] *= min(ratio, 2.0 if core.columns[j].count >= _MATURE else 1.0)
+        core.mean[k, j] *= min(ratio, 1.0)
         state.squares[k, j] /= max(ratio, 1.0) ** 2
 
 
 @subroutine
 def _logit(state: Sgd, k: int, count: int) -> float:
     if not state.descent[0].l2:
-        return dot(state.core.mean[k], state.event.columns[:count], state.event.z)
+        return dot(state.core.mean[k], state.scratch.row.columns[:count], state.scratch.row.z)
     logit = 0.0
     for i in range(count):
-        logit += decayed(state, k, state.event.columns[i]) * state.event.z[i]
+        logit += decayed(state, k, state.scratch.row.columns[i]) * state.scratch.row.z[i]
     return logit
 
 
 @subroutine
-def _predict(state: Sgd, out: Floats) -> None:
-    totals = state.core.totals[0]
+def _predict(state: Sgd) -> None:
+    totals, logits = state.core.totals[0], state.scratch.logits
     if totals.softmax:
         for k in range(totals.outputs):
-            out[k] = state.event.logits[k]
-        links.softmax(out[: totals.outputs])
+            logits.probabilities[k] = logits.means[k]
+        links.softmax(logits.probabilities[: totals.outputs])
     else:
-        out[0] = links.probability(state.event.logits[0])
+        logits.probabilities[0] = links.bounded(links.sigmoid(logits.means[0]))
 
 
 @subroutine
@@ -139,22 +137,39 @@ def _descend(state: Sgd, k: int, columns: Indices, z: Floats, gradient: float, r
 
 @subroutine
 def _descend_at_once(state: Sgd, count: int) -> None:
-    event = state.event
-    rate = _start_step(state, event.columns[:count])
+    columns, z = state.scratch.row.columns[:count], state.scratch.row.z
+    rate, first = _start_step(state, columns), 0
+    slowing = _slowing(state, count)
+    if slowing < 1:
+        first = state.core.scaler.header[0].intercept
     for k in range(state.core.totals[0].outputs):
-        _descend(state, k, event.columns[:count], event.z, event.gradients[k], rate)
+        gradient = state.scratch.logits.gradients[k]
+        if first:
+            _descend(state, k, columns[:first], z, gradient, rate)
+        _descend(state, k, columns[first:], z[first:], gradient, rate * slowing)
+
+
+@subroutine
+def _slowing(state: Sgd, count: int) -> float:
+    """The share of the rate that a wide event's weights take. The intercept takes it all."""
+    is_slowed = state.descent[0].slows_when_wide and count > _NARROW_EVENT
+    return math.sqrt(_NARROW_EVENT / count) if is_slowed else 1.0
 
 
 @subroutine
 def _descend_in_batches(state: Sgd, count: int) -> None:
-    event, descent, outputs = state.event, state.descent[0], state.core.totals[0].outputs
+    (row, logits, _), descent, outputs = (
+        state.scratch,
+        state.descent[0],
+        state.core.totals[0].outputs,
+    )
     for i in range(count):
-        j = event.columns[i]
+        j = row.columns[i]
         if not state.is_touched[j]:
             state.is_touched[j], state.touched[descent.touched] = True, j
             descent.touched += 1
         for k in range(outputs):
-            state.pending[k, j] += event.gradients[k] * event.z[i] / descent.batch_size
+            state.pending[k, j] += logits.gradients[k] * row.z[i] / descent.batch_size
     descent.batched += 1
     if descent.batched < descent.batch_size:
         return

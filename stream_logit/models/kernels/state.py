@@ -1,62 +1,39 @@
-"""The arrays that kernels read and write. Their fields are part of the saved format."""
+"""The arrays that kernels read and write. Their fields are saved by name."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.uint32]
-Columns = NDArray[np.int32]
-Records = NDArray[Any]
-Record = Any
-"""One element of such an array. In a kernel its fields are attributes."""
+from stream_logit.arrays import Floats, Indices, Mask, Records
+from stream_logit.features.design import DesignRow
+from stream_logit.features.units import Scaler
 
-INTERCEPT = 0
-UNSEEN_NUMBER = -1
-"""A name that is new has minus its group for a column."""
+# In place of an event's target: only score it, by its probabilities or by its logits.
+UNLABELLED, LOGITS = -1, -2
 
 TOTALS = np.dtype(
     [
         ("learned", "i8"),  # events
+        ("columns", "i8"),  # that are set up, with the intercept's
         ("outputs", "i8"),  # logits: one if binary, otherwise one for each class so far
-        ("centred", "i8"),  # columns with an origin other than zero
         ("clock", "f8"),  # all forgetting or L2 decay so far; columns catch up when they are used
         ("softmax", "i8"),
-        ("intercept", "i8"),
-        ("raw", "i8"),  # whether values are taken as they are
+        ("log_negative_rate", "f8"),
     ]
 )
 
-# A column enters the model as z = (value − origin) · per_unit, held within ±limit.
 COLUMN = np.dtype(
     [
-        ("origin", "f8"),
-        ("per_unit", "f8"),
-        ("limit", "f8"),
-        ("clock", "f8"),  # as of its last update
         ("count", "i8"),  # events with z other than zero
-        ("born", "i8"),  # the first of them
-        ("prior", "f8"),  # variance of its weight, or 0 until it is met and takes its group's
-        ("group", "i8"),
         ("slot", "i4"),  # its place in the full-covariance block, or -1
-        ("window", "i4"),  # its place among the windows, or 0 if its units are fixed
-    ]
-)
-
-# What a numeric column has shown since its origin and unit were last reviewed.
-WINDOW = np.dtype(
-    [
-        ("start", "i8"),  # events before the window, and those in it where the value was missing
-        ("length", "i8"),  # moves that end it
-        ("anchored", "i8"),  # the origin stays until windows are this long again
-        ("moves", "i8"),  # values other than the origin
-        ("zeros", "i8"),  # moves to zero
-        ("strays", "i8"),  # latest moves in a row that were past the limit
-        ("nearest_stray", "f8"),
-        ("first", "f8"),
-        ("offsets", "f8"),  # sum of value − first, which is exact for a constant
-        ("squares", "f8"),  # sum of z²
+        ("group", "i4"),
+        ("prior", "f8"),  # variance of its weight, or 0 until it is met and takes its group's
+        ("clock", "f8"),  # as of its last update
+        ("born", "i8"),  # the first event that had it
+        ("forgotten", "f8"),  # precision that its mean rests on, and its variance has lost
+        # What single events outside the block added to its G² − H and H², as `priors` has them.
+        ("own_score", "f8"),
+        ("own_information", "f8"),
     ]
 )
 
@@ -65,15 +42,17 @@ BELIEF = np.dtype(
         ("members", "i8"),  # columns in the block
         ("block_size", "i8"),
         ("jaakkola", "i8"),
-        ("next_tuning", "f8"),  # of the priors, in events
-        ("strength", "f8"),  # the most that the logit has varied, as `temper` measures it
+        ("is_weighted", "i8"),  # whether any sample weight has been other than 1
+        ("reviewed", "f8"),  # events at the last review of the priors
+        ("next_review", "f8"),
+        ("log_growth", "f8"),  # over all reviews, as `tempering` has answered it
         ("block_clock", "f8"),
         ("rate", "f8"),  # of forgetting, per event
         ("adaptive", "i8"),
-        ("unrest", "f8"),  # the evidence that sets an adaptive rate
-        ("pull", "f8"),  # sum of the gradients along the trend, in this period
-        ("pull_squares", "f8"),
-        ("pull_variance", "f8"),
+        ("drift_score", "f8"),  # sets an adaptive rate
+        ("trend_gradient", "f8"),  # sum of the gradients along the trend, in this period
+        ("trend_squares", "f8"),
+        ("trend_variance", "f8"),
     ]
 )
 
@@ -81,16 +60,22 @@ BELIEF = np.dtype(
 GROUP = np.dtype(
     [
         ("prior", "f8"),  # variance of a weight on z
-        ("squares", "f8"),
-        ("settled", "f8"),
+        ("guess", "f8"),  # the centre of the hyperprior on that
+        # Sums over its columns, which a review makes anew.
+        ("values", "f8"),
+        ("repeats", "f8"),
+        ("score", "f8"),
+        ("information", "f8"),
     ]
 )
-NUMBERS, FIRST_FIELD = 1, 2
+
+CLASS = np.dtype([("events", "f8"), ("log_weights", "f8")])
 
 DESCENT = np.dtype(
     [
         ("schedule", "i8"),
         ("learning_rate", "f8"),
+        ("slows_when_wide", "i8"),
         ("l2", "f8"),
         ("batch_size", "i8"),
         ("steps", "i8"),
@@ -105,47 +90,59 @@ class Core(NamedTuple):
     """What every learner has."""
 
     totals: Records
+    scaler: Scaler
     columns: Records
-    windows: Records
-    centred: Indices  # ascending
     mean: Floats  # (outputs, columns)
 
 
-class Event(NamedTuple):
+class Logits(NamedTuple):
+    """One event's figures for each output."""
+
+    means: Floats
+    variances: Floats
+    rest_means: Floats  # of the log-sum-exp of the other classes' logits
+    rest_variances: Floats
+    probabilities: Floats
+    gradients: Floats
+    shrinks: Floats  # the factor of u uᵀ that leaves the covariance
+
+
+class Block(NamedTuple):
+    """Vectors by slot, padded for `symmetric`."""
+
+    z: Floats
+    u: Floats  # (outputs, slots) covariance · z
+    spare: Floats
+    slots: Indices  # of the event's columns that are in the block
+    bands: Indices
+
+
+class Scratch(NamedTuple):
     """Room for the event in hand. Nothing here outlives it."""
 
-    columns: Indices
-    values: Floats
-    z: Floats
-    logits: Floats  # (outputs,)
-    variances: Floats  # (outputs,)
-    probabilities: Floats  # (outputs,)
-    gradients: Floats  # (outputs,)
-    shrinks: Floats  # (outputs,) the factor of u uᵀ that leaves the covariance
-    slots: Indices  # of the event's columns that are in the block
-    bands: Indices  # for `gaussian.project`
-    block_z: Floats  # (block,) z by slot
-    spare: Floats  # (block,)
-    u: Floats  # (outputs, block) covariance · z
+    row: DesignRow
+    logits: Logits
+    block: Block
 
 
 class Bayes(NamedTuple):
     core: Core
-    event: Event
+    scratch: Scratch
     belief: Records
     groups: Records
+    classes: Records
     members: Indices  # the column in each slot
-    covariance: Floats  # (outputs, cells) in the tiles of `gaussian`; saved as squares
-    doubt: Floats  # (outputs, columns) variance as a share of the prior's, outside the block
-    waypoints: Floats  # (2, outputs, block) the block's mean at the ends of the last periods
-    trend: Floats  # (outputs, block)
+    covariance: Floats  # (outputs, cells) of the block, as `symmetric` keeps it; saved as squares
+    variance_ratio: Floats  # (outputs, columns) variance over the prior's, outside the block
+    waypoints: Floats  # (2, outputs, slots) the block's mean at the ends of the last periods
+    trend: Floats  # (outputs, slots)
 
 
 class Sgd(NamedTuple):
     core: Core
-    event: Event
+    scratch: Scratch
     descent: Records
     squares: Floats  # (outputs, columns) AdaGrad's sums
     pending: Floats  # (outputs, columns) the mini-batch's gradient so far
     touched: Indices
-    is_touched: NDArray[np.bool_]
+    is_touched: Mask

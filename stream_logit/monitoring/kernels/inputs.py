@@ -5,8 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logit.compiling import batch_kernel, subroutine
-from stream_logit.models.kernels.state import Floats, Record
+from stream_logit.arrays import Floats, Record
 from stream_logit.monitoring.kernels import record
 from stream_logit.monitoring.kernels.statistics import (
     BLOCK,
@@ -16,6 +15,7 @@ from stream_logit.monitoring.kernels.statistics import (
     measure,
     refit,
 )
+from stream_logit.native.compiling import batch_kernel, subroutine
 
 PROFILES = 8192
 """Numbers take the odd places in the order that the learner met them. Field f takes place 2f."""

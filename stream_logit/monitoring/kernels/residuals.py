@@ -11,8 +11,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logit.compiling import batch_kernel, subroutine
-from stream_logit.models.kernels.state import Floats, Record
+from stream_logit.arrays import Floats, Record
 from stream_logit.monitoring.kernels import record
 from stream_logit.monitoring.kernels.statistics import (
     BLOCK,
@@ -24,6 +23,7 @@ from stream_logit.monitoring.kernels.statistics import (
     measure,
     refit,
 )
+from stream_logit.native.compiling import batch_kernel, subroutine
 
 SHIFTS = (0.3, -0.3, 0.9, -0.9)
 """The changes that each test is tuned to, in logits per standard deviation."""

@@ -2,8 +2,8 @@
 
 import math
 
-from stream_logit.compiling import subroutine
-from stream_logit.models.kernels.state import Record
+from stream_logit.arrays import Record
+from stream_logit.native.compiling import subroutine
 
 RULER = "centre inverse_scale mass sum sum_of_squares past_mass glimpses glimpse "
 """The fields that `measure` and `refit` need of a record."""

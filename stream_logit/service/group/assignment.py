@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, closing
 
 from stream_logit.errors import StateError
-from stream_logit.models.merging import events_per_exchange
+from stream_logit.models.merge.evidence import events_per_exchange
 from stream_logit.service.counts import Counts
 from stream_logit.service.group.connection import GroupConnection
 from stream_logit.service.group.ledger import IN_OFFSETS, UNUSABLE_STATE, Positions

@@ -180,5 +180,5 @@ class GroupConnection:
         ledger = self.log.recover()
         if ledger is None or ledger.lineage != self.ledger.lineage:
             raise StreamLogitError(f"the topic {self.own_topic('model')!r} was deleted or replaced")
-        self.ledger.model._become(ledger.model)
+        self.ledger.model.assign(ledger.model)
         ledger.model, self.ledger = self.ledger.model, ledger

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from stream_logit.errors import NewerFormatError
-from stream_logit.models.merging import Evidence, absorb, evidence_since
+from stream_logit.models.merge.absorbing import absorb
+from stream_logit.models.merge.evidence import Evidence, evidence_since
 from stream_logit.models.saving import learner_from_state
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.monitor import KEPT_ALARMS

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logit.compiling import batch_kernel, subroutine
+from stream_logit.native.compiling import batch_kernel, subroutine
 from stream_logit.streams.contract import MAX_RECORD_BYTES
 
 GOOD, BLANK, LOOSE_QUOTES, WRONG_WIDTH, BAD_QUOTES, TOO_LARGE, NOT_UTF8, _INCOMPLETE = range(8)

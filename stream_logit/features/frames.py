@@ -1,0 +1,130 @@
+"""Arrays and data frames, as the columns that go in and the results that come out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from stream_logit.arrays import Floats
+from stream_logit.features.names import Name
+from stream_logit.features.values import Features, as_name
+from stream_logit.features.vocabulary import Vocabulary
+
+if TYPE_CHECKING:  # It is slow to import, and single events do without it.
+    import narwhals.stable.v2 as nw
+
+Events = Any
+"""A 2-D array, a data frame, or a sequence of dicts. An array's features are named 0, 1, 2, ..."""
+
+
+@dataclass
+class Table:
+    """Events as columns of numbers, and lists of any other values."""
+
+    size: int
+    number_names: list[Name]
+    numbers: Floats | list[Floats]
+    """A matrix, or its columns."""
+    others: dict[Name, list[Any]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return self.size
+
+    @property
+    def width(self) -> int:
+        return len(self.number_names) + len(self.others)
+
+    def number_block(self, start: int, stop: int, order: list[int]) -> Floats:
+        """Some rows of the numeric columns, in the given order of columns."""
+        if not order:
+            return np.empty((stop - start, 0))
+        if isinstance(self.numbers, list):
+            block = np.stack([self.numbers[i][start:stop] for i in order], axis=1)
+        else:
+            block = self.numbers[start:stop]
+            block = block if order == sorted(order) else block[:, order]
+        return np.require(block, np.float64, ["C_CONTIGUOUS", "ALIGNED", "WRITEABLE"])
+
+
+def read_batch(batch: Events) -> Table | list[Features]:
+    if isinstance(batch, Table):
+        return batch
+    frame = _as_frame(batch)
+    if frame is not None:
+        return _read_frame(frame)
+    if isinstance(batch, Sequence) and not (batch and isinstance(batch[0], list | tuple)):
+        return list(batch)
+    if isinstance(batch, Mapping) or not (
+        isinstance(batch, Sequence) or hasattr(batch, "__array__")
+    ):
+        raise TypeError(
+            f"a batch is a 2-D array, a data frame or a list of dicts, not {type(batch).__name__}"
+        )
+    matrix = np.asarray(batch)
+    if matrix.ndim != 2:
+        raise ValueError(f"an array of events has 2 dimensions, not {matrix.ndim}")
+    if matrix.dtype.kind not in "biuf":
+        columns = zip(*batch, strict=True)
+        return Table(len(matrix), [], [], dict(enumerate(map(list, columns))))
+    if np.ma.isMaskedArray(batch):
+        matrix = np.where(np.ma.getmask(batch), np.nan, matrix)
+    return Table(len(matrix), list(range(matrix.shape[1])), matrix)
+
+
+def check_naming(events: Table | list[Features], vocabulary: Vocabulary) -> None:
+    """Columns by number mean nothing to a model that has them by name, and the other way round."""
+    if not (isinstance(events, Table) and events.width and len(vocabulary) > 1):
+        return
+    known = {str(key).isdigit() for key in vocabulary.event_keys(np.arange(1, len(vocabulary)))}
+    given = {str(name).isdigit() for name in [*events.number_names, *events.others]}
+    if known.isdisjoint(given):
+        raise ValueError(
+            "this model knows its features by name; pass a frame, not an array"
+            if all(given)
+            else "this model knows its features by number; pass an array, not a frame"
+        )
+
+
+def _read_frame(frame: "nw.DataFrame[Any]") -> Table:
+    import narwhals.stable.v2 as nw
+
+    number_names, numbers, others = [], [], {}
+    for series in frame.iter_columns():
+        if series.dtype.is_numeric() or series.dtype == nw.Boolean:
+            number_names.append(as_name(series.name))
+            numbers.append(series.cast(nw.Float64).to_numpy().astype(np.float64, copy=False))
+        elif as_name(series.name) in others:
+            raise ValueError(f"two columns are both named {as_name(series.name)!r}")
+        else:
+            others[as_name(series.name)] = series.to_list()
+    return Table(len(frame), number_names, numbers, others)
+
+
+def _as_frame(batch: Events) -> "nw.DataFrame[Any] | None":
+    if isinstance(batch, list | np.ndarray):
+        return None
+    import narwhals.stable.v2 as nw
+
+    frame = nw.from_native(batch, eager_only=True, pass_through=True)
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def probabilities_like(batch: Events, probabilities: Floats, classes: list[Any]) -> Any:
+    """A frame of the caller's library with a column per class, or else the array."""
+    frame = _as_frame(batch)
+    if frame is None:
+        return probabilities
+    from river.utils.dataframe import to_native_frame
+
+    return to_native_frame(dict(zip(classes, probabilities.T, strict=True)), like=frame)
+
+
+def labels_like(batch: Events, labels: list[Any]) -> Any:
+    """A series of the caller's library, or else an array."""
+    frame = _as_frame(batch)
+    if frame is None:
+        return np.array(labels, dtype=object if len(set(map(type, labels))) > 1 else None)
+    from river.utils.dataframe import to_native_series
+
+    return to_native_series(labels, name=None, like=frame)

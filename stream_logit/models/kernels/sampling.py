@@ -1,0 +1,57 @@
+"""Streams in which some classes were thinned out.
+
+Weights that depend on the class only move the intercept. Learning them as they are would treat one
+kept negative as a hundred events of the same user. So each class's typical weight is divided out,
+and the logits are offset as if the class had been kept at that rate, as for `negative_rate`.
+"""
+
+import math
+
+from stream_logit.models.kernels import links
+from stream_logit.models.kernels.state import Bayes
+from stream_logit.native.compiling import shared_subroutine, subroutine
+
+
+@subroutine
+def correct(state: Bayes, target: int, weight: float) -> float:
+    """Offset the event's logits to those of the kept events, and return its weight among them."""
+    is_weighted, kept_weight = state.belief[0].is_weighted, weight
+    if is_weighted or state.core.totals[0].log_negative_rate:
+        kept_weight = offset_logits(state, target, weight)
+    state.classes[target].events += 1
+    if weight != 1 and not state.core.scaler.header[0].raw:
+        state.classes[target].log_weights += math.log(weight)
+        state.belief[0].is_weighted = True
+    return kept_weight
+
+
+@shared_subroutine
+def offset_logits(state: Bayes, target: int, weight: float) -> float:
+    """Events with a high logit are likelier to be kept, which moves its mean by c·(p̃ − p) more."""
+    logits, totals = state.scratch.logits, state.core.totals[0]
+    classes, lightest = max(totals.outputs, 2), math.inf
+    for seen in state.classes[:classes]:
+        lightest = min(lightest, seen.log_weights / seen.events) if seen.events else lightest
+
+    if totals.softmax:
+        links.expected_softmax(logits, totals.outputs)
+        kept = 0.0
+        for k in range(totals.outputs):
+            kept += logits.probabilities[k] * math.exp(_log_rate(state, k, lightest))
+        for k in range(totals.outputs):
+            offset, p = _log_rate(state, k, lightest), logits.probabilities[k]
+            logits.means[k] += offset + logits.variances[k] * p * (math.exp(offset) / kept - 1)
+    else:
+        offset = _log_rate(state, 1, lightest) - _log_rate(state, 0, lightest)
+        offset -= totals.log_negative_rate
+        p = links.expected_sigmoid(logits.means[0], logits.variances[0])[0]
+        kept_p = p / (p + (1 - p) * math.exp(-offset))
+        logits.means[0] += offset + logits.variances[0] * (kept_p - p)
+    return weight * math.exp(_log_rate(state, target, lightest))
+
+
+@subroutine
+def _log_rate(state: Bayes, k: int, lightest: float) -> float:
+    """From the geometric mean of the class's weights, which one huge weight hardly moves."""
+    seen = state.classes[k]
+    return lightest - seen.log_weights / seen.events if seen.events else 0.0

@@ -1,0 +1,1 @@
+"""Adding up what Bayesian learners have learned apart."""
