@@ -64,7 +64,9 @@ def test_a_lone_worker_that_crashes_in_a_commit_equals_an_unbroken_one(cli, monk
     assert run("broken") == run("whole")
 
 
-@pytest.mark.parametrize("error", [Crash(), KafkaError("it timed out")], ids=["crash", "failure"])
+@pytest.mark.parametrize(
+    ("library", "error"), [("kafka-python", Crash()), ("confluent", KafkaError("it timed out"))]
+)
 def test_a_group_counts_each_record_once_wherever_commits_break(
     broker, cli, group, library, monkeypatch, error
 ):

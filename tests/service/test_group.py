@@ -13,6 +13,7 @@ from scipy.special import expit
 
 from stream_logit import BayesianLogisticRegression, load
 from stream_logit.service.group import model_log
+from stream_logit.streams.options import LIBRARIES
 from tests.support.service import Service, click_stream, consume, produce, until, without
 from tests.support.simulation import fingerprint, losses
 
@@ -118,14 +119,23 @@ def test_a_worker_that_inherits_a_backlog_goes_back_in_event_time(broker, start)
     assert outcomes["joined"] == len(labels)
 
 
-def test_partitions_that_are_added_are_read(broker, start, library):
+def test_partitions_that_are_added_are_read(broker, group):
     topic, events = broker.create_topic(1), click_stream(1200)
-    worker = start("a", broker.url(topic), "--kafka-client", library)
-    for total in (2, 3):
-        broker.add_partitions(topic, total)
-        produce(broker, topic, events[600 * (total - 2) : 600 * (total - 1)])
-        worker.wait_for("learned_total", 600 * (total - 1))
-    assert worker.stop()["learned"] == 1200
+    with ExitStack() as running:
+        workers = []
+        for library in LIBRARIES:  # A group of each at once, as both only wait.
+            options = [*group, "--group", f"{group[1]}-{library}", "--kafka-client", library]
+            workers.append(
+                running.enter_context(Service("run", broker.url(topic), *options, *SHORT_SESSION))
+            )
+        for worker in workers:
+            until(lambda: worker.url and "info: reading t" in worker.log, "partitions")  # noqa: B023
+        for total in (2, 3):
+            broker.add_partitions(topic, total)
+            produce(broker, topic, events[600 * (total - 2) : 600 * (total - 1)])
+            for worker in workers:
+                worker.wait_for("learned_total", 600 * (total - 1))
+        assert [worker.stop()["learned"] for worker in workers] == [1200, 1200]
 
 
 def test_one_change_raises_one_alarm_and_nothing_is_counted_twice(broker, start):

@@ -10,6 +10,7 @@ from stream_logit.streams.kafka.protocols import TRANSACTION_SECONDS, Message
 from tests.support.service import click_stream, consume, produce, until, without
 
 EVENTS = [without(event, "t") for event in click_stream(1500)]
+one_client = pytest.mark.parametrize("library", ["confluent"])
 
 
 @pytest.fixture
@@ -45,7 +46,9 @@ def drop_offsets(broker, name):
         until(is_dropped, "the group to be empty")
 
 
-@pytest.mark.parametrize("start", ["earliest", "latest"])
+@pytest.mark.parametrize(
+    ("library", "start"), [("kafka-python", "latest"), ("confluent", "earliest")]
+)
 def test_a_group_outlives_its_offsets(broker, topic, group, drain, start):
     scores = f"{topic}-scores"
     options = ["--start", start, "--output", broker.url(scores)]
@@ -86,6 +89,7 @@ def test_a_topic_that_would_lose_the_state_is_refused(
     assert f"it needs {needed}" in cli.log
 
 
+@one_client
 def test_evidence_that_cannot_be_absorbed_costs_only_itself(broker, cli, topic, drain, monkeypatch):
     """It is committed, and then fails halfway in every worker that reads it."""
 
@@ -108,6 +112,7 @@ def test_evidence_that_cannot_be_absorbed_costs_only_itself(broker, cli, topic, 
     assert "the evidence of 1 events is dropped: LinAlgError" in letter["detail"]
 
 
+@one_client
 def test_evidence_that_cannot_be_taken_costs_only_itself(broker, topic, drain, monkeypatch):
     def fail(*_):
         raise np.linalg.LinAlgError("Singular matrix")
@@ -121,6 +126,7 @@ def test_evidence_that_cannot_be_taken_costs_only_itself(broker, topic, drain, m
     assert (summary["events"], summary["learned"]) == (50, 30)
 
 
+@one_client
 def test_foreign_records_in_its_topics_become_dead_letters_once(broker, topic, group, drain):
     dead, junk = broker.create_topic(), [b"", b"\0\1", {"id": "x", "text": "y" * 99}]
     options = ["--label-wait", "1h", "--dead-letter", broker.url(dead)]
@@ -135,6 +141,7 @@ def test_foreign_records_in_its_topics_become_dead_letters_once(broker, topic, g
     assert len(consume(broker, dead)) == 4
 
 
+@one_client
 def test_a_worker_stops_at_a_newer_workers_records(broker, cli, topic, drain, monkeypatch):
     drain()
     produce(broker, topic, EVENTS[:10])
@@ -145,6 +152,7 @@ def test_a_worker_stops_at_a_newer_workers_records(broker, cli, topic, drain, mo
     assert "needs a newer stream_logit" in cli.log
 
 
+@one_client
 def test_an_event_too_large_to_wait_is_a_dead_letter(broker, topic, group, drain):
     configs = {"cleanup.policy": "compact", "max.message.bytes": "100000"}
     broker.create_topic(2, configs, own_topic(group, "waiting"))

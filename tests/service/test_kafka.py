@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from stream_logit import BayesianLogisticRegression, load
+from stream_logit.streams.options import LIBRARIES
 from tests.support.broker import PASSWORD, USERNAME, free_ports
 from tests.support.prometheus import prometheus
 from tests.support.service import (
@@ -52,32 +53,44 @@ def test_a_stop_and_restart_halfway_gives_the_librarys_posterior(broker, cli, li
     np.testing.assert_array_equal(posterior.covariance, model.posterior.covariance)
 
 
-def test_every_event_counts_once_through_a_kill_an_outage_and_new_partitions(broker, library):
-    topic, scores, dead = broker.create_topic(3), broker.create_topic(), broker.create_topic()
-    command = ["run", broker.url(topic), "--kafka-client", library, "--port", 0, "--json"]
-    command += ["--output", broker.url(scores), "--dead-letter", broker.url(dead)]
+def test_every_event_counts_once_through_a_kill_an_outage_and_new_partitions(broker):
+    """Both clients share the one outage."""
+    topic, commands, outputs = broker.create_topic(3), [], []
+    for library in LIBRARIES:
+        scores, dead = broker.create_topic(), broker.create_topic()
+        command = ["run", broker.url(topic), "--kafka-client", library, "--port", 0, "--json"]
+        command += ["--output", broker.url(scores), "--dead-letter", broker.url(dead)]
+        commands.append([*command, "--state", library])
+        outputs.append((scores, dead))
     produce(broker, topic, [*EVENTS[:2000], b"not JSON"])
-    with Service(*command, "--checkpoint-every", "1h") as service:
-        service.wait_for("learned_total", 2000)
+    for command in commands:
+        with Service(*command, "--checkpoint-every", "1h") as service:
+            service.wait_for("learned_total", 2000)
 
-    with Service(*command) as service:
-        service.wait_for("learned_total", 2000)
+    def statuses(path, body=None):
+        return {service.request(path, body)[0] for service in services}
+
+    with Service(*commands[0]) as first, Service(*commands[1]) as second:
+        for service in (services := [first, second]):
+            service.wait_for("learned_total", 2000)
         broker.kill()
         try:
-            until(lambda: service.request("/readyz")[0] == 503, "the outage to show")
-            assert service.request("/healthz")[0] == service.request("/predict", {})[0] == 200
+            until(lambda: statuses("/readyz") == {503}, "the outage to show")
+            assert statuses("/healthz") == statuses("/predict", {}) == {200}
         finally:
             broker.start()
-        until(lambda: service.request("/readyz")[0] == 200, "the outage to end")
+        until(lambda: statuses("/readyz") == {200}, "the outage to end")
         broker.add_partitions(topic, 5)
         produce(broker, topic, EVENTS[2000:])
-        service.wait_for("learned_total", 6000)
-        summary = service.stop()
+        for service in services:
+            service.wait_for("learned_total", 6000)
+            summary = service.stop()
+            assert (summary["events"], summary["learned"], summary["rejected"]) == (6000, 6000, 1)
 
-    assert (summary["events"], summary["learned"], summary["rejected"]) == (6000, 6000, 1)
-    sent = Counter((s["id"], s["partition"], s["offset"]) for s in consume(broker, scores))
-    assert sorted(id for id, _, _ in sent) == sorted(event["id"] for event in EVENTS)
-    assert {letter["record"] for letter in consume(broker, dead)} == {"not JSON"}
+    for scores, dead in outputs:
+        sent = Counter((s["id"], s["partition"], s["offset"]) for s in consume(broker, scores))
+        assert sorted(id for id, _, _ in sent) == sorted(event["id"] for event in EVENTS)
+        assert {letter["record"] for letter in consume(broker, dead)} == {"not JSON"}
 
 
 def test_labels_on_their_own_topic_are_joined_across_partitions(broker, cli):

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 from contextlib import ExitStack, closing
 
 import pytest
@@ -14,13 +15,19 @@ from stream_logit.streams.options import LIBRARIES, ClientSettings
 from tests.support.service import Service, click_stream, consume, produce, until, without
 
 EVENTS = [without(event, "t") for event in click_stream(6000)]
+IMPATIENT = [
+    sys.executable,
+    "-c",
+    "from stream_logit.streams.kafka import stalls; stalls.STALL_SECONDS = 1;"
+    "from stream_logit.cli.main import main; main()",
+]
 
 
 @pytest.fixture
 def start():
     """These tests wait on Kafka, so each runs both clients at once."""
     with ExitStack() as running:
-        yield lambda *command: running.enter_context(Service(*command))
+        yield lambda *command, **options: running.enter_context(Service(*command, **options))
 
 
 def command(broker, topic, library, *, in_group, state=""):
@@ -112,7 +119,7 @@ def test_records_behind_an_open_transaction_show_as_a_stall(broker, start):
         upstream.send(topic, json.dumps(EVENTS[0]).encode()).get()
         produce(broker, topic, EVENTS[1:5000])
         services = [
-            start(*command(broker, topic, library, in_group=in_group))
+            start(*command(broker, topic, library, in_group=in_group), program=IMPATIENT)
             for library in LIBRARIES
             for in_group in (False, True)
         ]

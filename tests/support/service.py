@@ -29,10 +29,10 @@ def until(attempt, what, timeout=90):
 class Service:
     """`stream-logit` in the background."""
 
-    def __init__(self, *arguments, **options):
+    def __init__(self, *arguments, program=COMMAND, **options):
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [*COMMAND, *map(str, arguments)],
+            [*program, *map(str, arguments)],
             **{"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": self._log}
             | options,
         )

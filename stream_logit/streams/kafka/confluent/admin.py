@@ -41,6 +41,10 @@ class ConfluentAdmin:
         try:
             _await(self.native.describe_cluster(request_timeout=CONNECT_SECONDS), CONNECT_SECONDS)
         except KafkaException as error:
+            # That request goes to one broker, which may just have died. This one goes to any.
+            with contextlib.suppress(KafkaException):
+                self.native.list_topics(timeout=1)
+                return
             self.native.poll(0)
             cause = self._causes[0] if self._causes else error_text(error)
             raise cannot_connect(connection.servers, connection.settings, cause) from None
