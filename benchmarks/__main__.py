@@ -3,7 +3,18 @@
 import argparse
 import importlib
 
-NAMES = ("library", "files", "topics", "workers", "endurance", "kills", "soak", "drift", "quality")
+NAMES = (
+    "library",
+    "files",
+    "topics",
+    "workers",
+    "endurance",
+    "kills",
+    "soak",
+    "drift",
+    "quality",
+    "calibration",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))

@@ -49,6 +49,7 @@ def grouped(model, stream):
 
 
 WAYS = {way.__name__: way for way in (streamed, fitted, merged, grouped)}
+PARTS = (*WAYS, "others")
 
 
 @dataclass
@@ -96,13 +97,15 @@ class Trial:
         """The signals' weights, their deviations and the truth, each per standard deviation."""
         table = self.model.weight_table()
         rows = [table.names.index(name) for name in SIGNALS]
-        mean, truth = table.mean[rows], self.stream.true_weights
+        mean, std, truth = table.mean[rows], table.std[rows], self.stream.true_weights
         if truth.shape[1] > 1:
             truth = truth[:, self.model.classes]
             mean, truth = (a - a.mean(axis=1, keepdims=True) for a in (mean, truth))
-        elif mean.shape[1] > 1:
-            raise ValueError("two classes are judged by the binary learner")
-        return [a * self.stream.deviations[:, None] for a in (mean, table.std[rows], truth)]
+            classes = truth.shape[1]  # Only differences count, so the mean's error is in each.
+            std = np.sqrt(
+                std**2 * (1 - 2 / classes) + (std**2).mean(axis=1, keepdims=True) / classes
+            )
+        return [a * self.stream.deviations[:, None] for a in (mean, std, truth)]
 
 
 @dataclass
@@ -158,29 +161,45 @@ def worst_excess(cell, seeds):
     return dict(zip((learner.name for learner in learners), np.max(excesses, axis=0), strict=True))
 
 
-def main(seeds=range(100, 120), ways=tuple(WAYS), match=""):
-    cells = [cell for cell in CELLS if match in str(cell)]
+def _seeds_for(cell, seeds):
+    """Wide cells are slow, and their many weights or noise features need fewer seeds."""
+    return seeds[: -(-len(seeds) // 5)] if cell.classes >= 20 or cell.noise >= 100 else seeds
+
+
+def print_verdicts(cells, way, seeds):
+    print(f"\n### {way.__name__}")
     print_header(
-        "Cell", "Way", "Weights / truth", "Coverage", "Mean score / rate", "Useless fields cost",
+        "Cell", "Weights / truth", "Coverage", "Mean score / rate", "Useless fields cost",
         "Worst seed over the base rate, s.e.", "Misses",
     )  # fmt: skip
+    for cell in cells:
+        v = judge(cell, way, _seeds_for(cell, seeds))
+        cost = f"{v.useless_cost:.2%}" if cell.useless_fields else ""
+        figures = f"{v.recovery:.3f}", f"{v.coverage:.0%}", f"{v.rate_ratio:.3f}", cost
+        print_row(cell, *figures, f"{v.excess:.1f}", ", ".join(v.misses))
+
+
+def print_other_learners(cells, seeds):
+    print_header("Cell", "Worst seed over the base rate, s.e.")
+    for cell in cells:
+        worst = worst_excess(cell, _seeds_for(cell, seeds))
+        print_row(cell, ", ".join(f"{name} {excess:.1f}" for name, excess in worst.items()))
+
+
+def main(seeds=range(100, 120), parts=PARTS, match=""):
+    cells = [cell for cell in CELLS if match in str(cell)]
     with threadpool_limits(1):
-        for cell in cells:
-            for way in ways:
-                v = judge(cell, WAYS[way], seeds)
-                cost = f"{v.useless_cost:.2%}" if cell.useless_fields else ""
-                figures = f"{v.recovery:.3f}", f"{v.coverage:.0%}", f"{v.rate_ratio:.3f}", cost
-                print_row(cell, way, *figures, f"{v.excess:.1f}", ", ".join(v.misses))
-        print_header("Cell", "Worst seed over the base rate, s.e.")
-        for cell in cells:
-            worst = worst_excess(cell, seeds)
-            print_row(cell, ", ".join(f"{name} {excess:.1f}" for name, excess in worst.items()))
+        for part in parts:
+            if part in WAYS:
+                print_verdicts(cells, WAYS[part], seeds)
+            else:
+                print_other_learners(cells, seeds)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs=2, default=(100, 120), metavar=("FROM", "TO"))
-    parser.add_argument("--ways", nargs="*", default=list(WAYS), choices=WAYS)
+    parser.add_argument("--parts", nargs="*", default=PARTS, choices=PARTS)
     parser.add_argument("--match", default="", help="only cells whose description has this text")
     arguments = parser.parse_args()
-    main(range(*arguments.seeds), arguments.ways, arguments.match)
+    main(range(*arguments.seeds), arguments.parts, arguments.match)

@@ -84,8 +84,8 @@ def test_a_cached_kernel_is_keyed_on_all_that_it_imports(tmp_path, edited, kerne
 import importlib, pathlib, numba
 module = importlib.import_module("stream_logit.{kernel}")
 for _ in range(2):
-    kernels = [f for f in vars(module).values() if numba.extending.is_jitted(f) and f.stats.cache_path]
-    print(kernels[-1].py_func.__qualname__)
+    compiled = filter(numba.extending.is_jitted, vars(module).values())
+    print([f for f in compiled if f.stats.cache_path][-1].py_func.__qualname__)
     with open({str(copy / edited)!r}, "a") as file:
         file.write("EDITED = 1\\n")
     importlib.reload(importlib.import_module("stream_logit.native.compiling"))

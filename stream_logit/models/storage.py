@@ -103,5 +103,8 @@ def fill(state: Bayes | Sgd, arrays: Arrays) -> None:
     """Copy in as much of each array as fits."""
     for name, target in _lasting(state):
         overlap = tuple(map(slice, map(min, target.shape, arrays[name].shape)))
-        part = arrays[name][overlap]
-        target[overlap] = part if part.dtype == target.dtype else by_name(part, target.dtype)
+        part, place = arrays[name][overlap], target[overlap]
+        if target.dtype.names:  # NumPy would copy records field by field, which is slow.
+            part = part if part.dtype == target.dtype else by_name(part, target.dtype)
+            part, place = np.ascontiguousarray(part).view(np.uint8), place.view(np.uint8)
+        place[...] = part

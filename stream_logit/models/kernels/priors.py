@@ -27,20 +27,24 @@ _NARROWEST, _WIDEST = 1e-4, 25.0
 _REPEAT_POWER = 0.7
 _LARGEST_STEP = 4.0  # As a ratio.
 _NEWTON_STEPS = 4
+_NOTABLE_CHANGE = 0.1
 _STANDS_OUT = 3.0  # Standard errors.
 _POOLING = 4.0  # How many well-known weights a group's variance counts for in a column's own.
 
 
 @shared_subroutine
 def choose(state: Bayes) -> None:
-    """Leave a new prior for each column in the scratch row, for `apply`."""
+    """Leave a new prior for each column in the scratch row, for `apply`. 0 keeps the old."""
     _guess(state)
     for _ in range(_NEWTON_STEPS):
-        _improve_groups(state)
+        if not _improve_groups(state):
+            break
     chosen = state.scratch.row.z
     chosen[INTERCEPT] = INTERCEPT_PRIOR
     for j in range(1, state.core.totals[0].columns):
-        chosen[j] = _column_prior(state, j) if state.core.columns[j].prior else 0.0
+        column = state.core.columns[j]
+        prior = _column_prior(state, j) if column.prior else 0.0
+        chosen[j] = prior if column.slot >= 0 or _differs(prior, column.prior) else 0.0
 
 
 @shared_subroutine
@@ -72,8 +76,11 @@ def _guess(state: Bayes) -> None:
 
 
 @subroutine
-def _improve_groups(state: Bayes) -> None:
-    """A step of Fisher scoring on each log v, whose hyperprior is N(log guess, 1)."""
+def _improve_groups(state: Bayes) -> bool:
+    """A step of Fisher scoring on each log v, whose hyperprior is N(log guess, 1).
+
+    Tells whether any has moved notably.
+    """
     for group in state.groups:
         group.score = group.information = 0.0
     for j in range(1, state.core.totals[0].columns):
@@ -82,6 +89,7 @@ def _improve_groups(state: Bayes) -> None:
             score, information, error = _score(state, j, group.prior)
             group.score += min(score, _STANDS_OUT * error)
             group.information += information
+    has_moved = False
     for group in state.groups[NUMBERS:]:
         if group.repeats:
             v = group.prior
@@ -89,6 +97,13 @@ def _improve_groups(state: Bayes) -> None:
             step /= v * v * group.information / 2 + 1
             ratio = min(1 + step if step > 0 else math.exp(step), _LARGEST_STEP)
             group.prior = min(max(v * ratio, v / _LARGEST_STEP, _NARROWEST), _WIDEST)
+            has_moved |= _differs(group.prior, v)
+    return has_moved
+
+
+@subroutine
+def _differs(new: float, old: float) -> bool:
+    return abs(new - old) > _NOTABLE_CHANGE * old
 
 
 @subroutine

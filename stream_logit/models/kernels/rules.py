@@ -40,10 +40,10 @@ def rvga(m: float, c: float, label: int, weight: float) -> tuple[float, float]:
             continue
         change = c / (d - reach * bend * step) - variance
         drift = bend * change / 2 / d  # Of the miss.
-        if max(abs(step), abs(change) * sharpness) * sharpness < _TOLERANCE:
-            if abs(change) < _TOLERANCE * (1 + variance):
-                miss, slope = miss - slope * step + drift, slope - bend * step
-                break
+        error = max(abs(step) * sharpness, abs(change) * max(sharpness**2, 1 / (1 + variance)))
+        if error < _TOLERANCE:
+            miss, slope = miss - slope * step + drift, slope - bend * step
+            break
         damping = damping / 2 if change * last_change < 0 else min(1.25 * damping, 1.0)
         after, variance = after + step + damping * reach * drift, variance + damping * change
         last_change = change
@@ -93,19 +93,28 @@ def mackay(m: float, c: float) -> float:
     return links.sigmoid(m / math.sqrt(1 + math.pi / 8 * c))
 
 
-@shared_subroutine
+@subroutine
 def match_moments(m: float, c: float, weight: float) -> tuple[float, float]:
-    """Give the posterior of a positive event's logit its exact mean and variance.
+    """Give the posterior of a positive event's logit its exact mean and variance."""
+    return _match_one(m, c) if weight == 1 else _match_in_parts(m, c, weight)
 
-    Those follow from the derivatives of log E σ. A heavy event is taken in parts, as repeats.
-    """
+
+@subroutine
+def _match_one(m: float, c: float) -> tuple[float, float]:
+    """g and the shrink are the first derivative of log E σ, and minus the second."""
+    p, slope, bend = links.expected_sigmoid(m, c)
+    g = slope / p
+    s = max(g * g - bend / p, 0.0)
+    return g, s / max(1 - s * c, 1e-3)
+
+
+@shared_subroutine
+def _match_in_parts(m: float, c: float, weight: float) -> tuple[float, float]:
+    """A heavy event counts as its repeats would, taken many at a time where they do little."""
     gradient = curvature = 0.0
     variance = c
     for _ in range(1000):
-        p, slope, bend = links.expected_sigmoid(m, variance)
-        g = slope / p
-        s = min(max(g * g - bend / p, 0.0), 0.999 / variance)
-        h = s / (1 - s * variance)
+        g, h = _match_one(m, variance)
         part = min(weight, max(_LONGEST_MOVE / (variance * g), 1.0))
         kept = 1 / (1 + part * h * variance)
         g *= part * (1 + h * variance) * kept
