@@ -76,7 +76,7 @@ class Soak:
         ]  # fmt: skip
         self.workers = [self._start(n) for n in range(3)]
         for worker in self.workers:
-            until(lambda: worker.url and "info: reading t" in worker.log, "partitions")  # noqa: B023
+            until(lambda: worker.url and "info: reading t" in worker.log, "a start", 600)  # noqa: B023
         self.feed = Feed(cluster, views, clicks)
         self._led_topics = itertools.cycle([self.own[0], self.dead, views, "__transaction_state"])
 
