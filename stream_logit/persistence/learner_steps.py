@@ -75,7 +75,7 @@ def _belief(old: State, columns: Records) -> State:
 def factor_curvature(state: State) -> State:
     """Version 1 had each curvature as a matrix, and the schema had whole columns."""
     legend = state["legend"]
-    same = ("names", "fields", "is_numeric", "block_size", "base_counts", "classes", "adds_classes")
+    same = ("names", "fields", "is_numeric", "block_size", "base_counts", "classes")
     size = len(legend["names"])
     schema = {name: legend[name] for name in (*same, "events", "forgotten")} | {
         "counts": legend["columns"]["count"].copy(),

@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.calibration import Trial, fitted, grouped, judge, merged, streamed, worst_excess
-from benchmarks.grid import Cell, simulate
+from benchmarks.grid import SIGNALS, Cell, simulate
 from stream_logit import (
     BayesianLogisticRegression,
     BayesianSoftmaxRegression,
@@ -41,6 +41,7 @@ def one_by_one(model, stream):
         (Cell(30_000, 0.05, unique_ids=1, idle_ids=2_000), merged, 10),
         (Cell(30_000, 0.05, unique_ids=1, idle_ids=2_000), grouped, 10),
         (Cell(10_000, classes=20, idle_ids=200), streamed, 3),
+        (Cell(8_000, classes=100, clock=True), streamed, 1),
         (Cell(10_000, classes=5, real_ids=50), fitted, 4),
     ],
     ids=lambda value: getattr(value, "__name__", str(value)),
@@ -82,11 +83,40 @@ def test_raw_payments_score_as_if_their_useless_fields_were_ignored():
     assert raw < 1.01 * bare
 
 
+def test_ids_that_share_weights_leave_the_scores_as_they_were():
+    stream = simulate(Cell(300_000, 0.002, unique_ids=3), seed=0)
+    raw, bare = (
+        BayesianLogisticRegression().score_and_learn(events, stream.labels).probabilities[:, 1]
+        for events in (stream.events, stream.events.select(SIGNALS))
+    )
+    assert raw[240_000:].mean() == pytest.approx(bare[240_000:].mean(), rel=0.05)
+
+
+@pytest.mark.parametrize("intercept", [0, -5])
+def test_an_embedding_that_is_wider_than_the_block_is_learned(intercept):
+    rng = np.random.default_rng(0)
+    factors = rng.normal(size=(15_000, 5))
+    X = factors @ rng.normal(size=(5, 500)) + 0.3 * rng.normal(size=(15_000, 500))
+    truth = expit(factors.sum(axis=1) + intercept)
+    y = rng.random(15_000) < truth
+    least = -np.log(np.where(y, truth, 1 - truth)).mean()
+    assert losses(BayesianLogisticRegression(), X, y).mean() < least + 0.03
+
+
+def test_ids_do_no_harm_when_they_are_forgotten_before_they_repeat():
+    stream = simulate(Cell(60_000, idle_ids=3000, real_ids=3000), seed=0)
+    raw, bare = (
+        losses(BayesianLogisticRegression(forgetting=1e-3), events, stream.labels).mean()
+        for events in (stream.events, stream.events.select(SIGNALS))
+    )
+    assert raw < 1.01 * bare
+
+
 def test_a_field_that_comes_late_earns_its_prior():
     model, rng = BayesianLogisticRegression(), np.random.default_rng(0)
     model.learn_many(*logistic_stream(500_000, [1.0]))
-    effects, shops = 2 * rng.normal(size=2000), rng.integers(2000, size=60_000)
-    y = rng.random(60_000) < expit(effects[shops])
+    effects, shops = 2 * rng.normal(size=2000), rng.integers(2000, size=80_000)
+    y = rng.random(80_000) < expit(effects[shops])
     model.learn_many(pl.DataFrame({"shop": shops.astype(str)}), y)
     assert 2 < model.score_and_learn([{"shop": "new"}]).logits[0, 1] < 6
 

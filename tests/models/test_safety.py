@@ -14,6 +14,9 @@ from tests.support.simulation import LEARNERS, fingerprint, learn_each, logistic
 EVENTS = [{"n": float(i), "c": f"c{i}"} for i in range(16)]
 WIDE = {"n": 1.0, "odd": {"a", "b"}} | {f"new{i}": 1.0 if i % 2 else "x" for i in range(200)}
 
+# Python drops an interrupt that lands while it closes a generator.
+pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+
 
 def taught(learner):
     """Its arrays are full, so that a new name or a 17th class makes them grow."""

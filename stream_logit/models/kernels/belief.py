@@ -107,3 +107,19 @@ def set_prior(state: Bayes, j: int, new: float) -> None:
         if column.slot < 0:
             state.variance_ratio[k, j] *= old / new
     column.prior = new
+
+
+@shared_subroutine
+def centre(state: Bayes) -> None:
+    """Make each weight of a softmax add up to zero over the classes, as an exact posterior's does.
+
+    No score sees that sum, so nothing else holds it, and the priors would take it for an effect.
+    The intercepts keep theirs, which is how far a new class starts below the others.
+    """
+    totals, mean = state.core.totals[0], state.core.mean
+    for j in range(1, totals.columns if totals.softmax else 0):
+        total = 0.0
+        for k in range(totals.outputs):
+            total += mean[k, j]
+        for k in range(totals.outputs):
+            mean[k, j] -= total / totals.outputs

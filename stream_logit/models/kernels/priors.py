@@ -11,7 +11,7 @@ is left out. A variance is earned from repeats alone.
 
 import math
 
-from stream_logit.features.lexicon import NUMBERS
+from stream_logit.features.lexicon import FIRST_FIELD, NUMBERS
 from stream_logit.features.rows import INTERCEPT
 from stream_logit.models.kernels import belief
 from stream_logit.models.kernels.state import Bayes
@@ -19,14 +19,13 @@ from stream_logit.native.compiling import shared_subroutine, subroutine
 
 # Variances of weights on standard values.
 INTERCEPT_PRIOR = 9.0
-NUMBER_GUESS, CATEGORY_GUESS = 1.0, 0.4
+NUMBER_GUESS, CATEGORY_GUESS = 1.0, 0.5
 NEW_FIELD_PRIOR = 0.05
-_LOGIT_GUESS = 8.0  # The most that an event's features get between them.
+_LOGIT_GUESS = 12.0  # The most that an event's features get between them.
 _NARROWEST, _WIDEST = 1e-4, 25.0
 
 _REPEAT_POWER = 0.7
 _LARGEST_STEP = 4.0  # As a ratio.
-_NEWTON_STEPS = 4
 _NOTABLE_CHANGE = 0.1
 _STANDS_OUT = 3.0  # Standard errors.
 _POOLING = 4.0  # How many well-known weights a group's variance counts for in a column's own.
@@ -36,15 +35,14 @@ _POOLING = 4.0  # How many well-known weights a group's variance counts for in a
 def choose(state: Bayes) -> None:
     """Leave a new prior for each column in the scratch row, for `apply`. 0 keeps the old."""
     _guess(state)
-    for _ in range(_NEWTON_STEPS):
-        if not _improve_groups(state):
-            break
+    _improve_groups(state)
     chosen = state.scratch.row.z
     chosen[INTERCEPT] = INTERCEPT_PRIOR
     for j in range(1, state.core.totals[0].columns):
         column = state.core.columns[j]
         prior = _column_prior(state, j) if column.prior else 0.0
-        chosen[j] = prior if column.slot >= 0 or _differs(prior, column.prior) else 0.0
+        is_notable = abs(prior - column.prior) > _NOTABLE_CHANGE * column.prior
+        chosen[j] = prior if column.slot >= 0 or is_notable else 0.0
 
 
 @shared_subroutine
@@ -68,18 +66,22 @@ def _guess(state: Bayes) -> None:
         if group.values:  # One event's worth of repeats is granted, to start with.
             group.guess = min(group.repeats / group.values + 1 / learned, 1.0) ** _REPEAT_POWER
             width += group.guess * group.values / learned
-    for i, group in enumerate(groups):
+    for i, group in enumerate(groups, NUMBERS):
+        # The first field has the names that share weights, whose repeats are mostly collisions.
+        usual = CATEGORY_GUESS if i > FIRST_FIELD else NEW_FIELD_PRIOR
         if group.values:
-            group.guess *= (CATEGORY_GUESS if i else NUMBER_GUESS) * min(_LOGIT_GUESS / width, 1.0)
+            group.guess *= NUMBER_GUESS if i == NUMBERS else usual
+            group.guess *= min(_LOGIT_GUESS / width, 1.0)
         if group.values and not group.repeats:
             group.prior = max(group.guess, _NARROWEST)
 
 
 @subroutine
-def _improve_groups(state: Bayes) -> bool:
+def _improve_groups(state: Bayes) -> None:
     """A step of Fisher scoring on each log v, whose hyperprior is N(log guess, 1).
 
-    Tells whether any has moved notably.
+    One step is all that a review takes. Correlated weights outside the block each answer a change
+    as if they were alone, and so overshoot together.
     """
     for group in state.groups:
         group.score = group.information = 0.0
@@ -89,21 +91,15 @@ def _improve_groups(state: Bayes) -> bool:
             score, information, error = _score(state, j, group.prior)
             group.score += min(score, _STANDS_OUT * error)
             group.information += information
-    has_moved = False
-    for group in state.groups[NUMBERS:]:
+    for i, group in enumerate(state.groups[NUMBERS:], NUMBERS):
         if group.repeats:
             v = group.prior
             step = v * group.score / 2 - math.log(v / group.guess)
             step /= v * v * group.information / 2 + 1
-            ratio = min(1 + step if step > 0 else math.exp(step), _LARGEST_STEP)
-            group.prior = min(max(v * ratio, v / _LARGEST_STEP, _NARROWEST), _WIDEST)
-            has_moved |= _differs(group.prior, v)
-    return has_moved
-
-
-@subroutine
-def _differs(new: float, old: float) -> bool:
-    return abs(new - old) > _NOTABLE_CHANGE * old
+            wanted = v * (1 + step if step > 0 else math.exp(step))
+            # A field that comes late in a stream has few reviews in which to catch up.
+            highest = max(v * _LARGEST_STEP, group.guess if i > NUMBERS else 0.0)
+            group.prior = max(min(wanted, highest, _WIDEST), v / _LARGEST_STEP, _NARROWEST)
 
 
 @subroutine
@@ -117,9 +113,9 @@ def _column_prior(state: Bayes, j: int) -> float:
         if column.slot >= 0 or column.group == NUMBERS:
             wanted = max(v + score / (information + _POOLING / (v * v)), _NARROWEST)
         wanted = max(wanted, v + (score - _STANDS_OUT * error) / information)
-    if state.belief[0].rate and column.slot >= 0:
-        wanted = max(wanted, group.guess)  # While weights drift, an idle one may come to matter.
-    return min(wanted, max(column.prior * _LARGEST_STEP, v, group.guess), _WIDEST)
+    wanted = min(wanted, max(column.prior * _LARGEST_STEP, v), _WIDEST)
+    # While weights drift, an idle one may come to matter.
+    return max(wanted, group.guess) if state.belief[0].rate and column.slot >= 0 else wanted
 
 
 @subroutine
@@ -130,10 +126,12 @@ def _score(state: Bayes, j: int, v: float) -> tuple[float, float, float]:
         belief.catch_up(state, j)
     excess = information = total = weighted = squares = 0.0
     for k in range(outputs):
-        precision = 1 / belief.variance(state, k, j) + column.forgotten
+        variance = belief.variance(state, k, j)
+        precision = 1 / variance + column.forgotten
         G, H = state.core.mean[k, j] * precision, max(precision - 1 / column.prior, 0.0)
         w = 1 / (1 + v * H) ** 2
-        excess, information = excess + w * (G * G - H), information + w * H * H
+        jitter = variance * column.forgotten * precision  # What forgetting lets a mean wander.
+        excess, information = excess + w * (G * G - H - jitter), information + w * H * H
         total, weighted, squares = total + H, weighted + w * H, squares + H * H
     if not squares:
         return 0.0, 0.0, 0.0

@@ -29,6 +29,7 @@ def review_if_due(state: Bayes) -> None:
 @shared_subroutine
 def _review(state: Bayes) -> None:
     totals, schedule = state.core.totals[0], state.belief[0]
+    belief.centre(state)
     priors.choose(state)
     temper(state, math.log(totals.learned / schedule.reviewed) if schedule.reviewed else 0.0)
     longest = float(_LONGEST_GAP)

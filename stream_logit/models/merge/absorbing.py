@@ -46,10 +46,7 @@ def absorb(model: BayesianLearner, *pieces: Evidence) -> None:
     for evidence in pieces:
         columns, outputs = alignment.align_target(model, evidence.schema)
         scale, shift = alignment.conversion(model, evidence.schema, columns)
-        slides = len(outputs) < len(model.classes) or evidence.schema.adds_classes
-        _add_block(
-            model._state, evidence, columns, outputs, scale, shift, slides and model.multiclass
-        )
+        _add_block(model._state, evidence, columns, outputs, scale, shift)
         _add_outside(model._state, evidence, columns, outputs, scale)
         _add_sums(model._state, evidence, columns, outputs, scale)
         calls.count_events(model._state, evidence.schema.events)
@@ -62,7 +59,6 @@ def _add_block(
     outputs: Integers,
     scale: Floats,
     shift: Floats,
-    slides: bool,
 ) -> None:
     """The model's block and the evidence's may differ, so both are updated as one."""
     block = evidence.schema.pieces()[0]
@@ -73,6 +69,7 @@ def _add_block(
     point = evidence.block.point.copy()
     point[:, 0, :1] -= (state.core.mean[outputs][:, apart] @ shift[apart])[:, None]
     quadratic = evidence.block._replace(point=point)
+    slides = bool(state.core.totals["softmax"][0])
     gradient, rows = _multiply(state, joint[None], outputs, mapping, quadratic, slides)
 
     # What `forgetting.follow_trend` sums event by event.
@@ -129,8 +126,8 @@ def _multiply(
     calls.add_curvature(*flat, matrix, storage.new_block(size))
 
     if slides:
-        # A softmax sees only differences, so evidence on other classes than the model's may slide
-        # as one to fit. The slide has the weights' prior, as evidence alone may not bound it.
+        # A softmax sees only differences, so the evidence on all its classes may slide as one to
+        # fit. The slide has the weights' prior, as evidence alone may not bound it.
         curvature, identity = rows.mT @ rows, np.eye(size)
         kept = identity - curvature @ covariance
         prior = state.core.columns["prior"][pieces][..., None]

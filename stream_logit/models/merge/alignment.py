@@ -28,7 +28,6 @@ class EvidenceSchema:
     units: Records
     """As the learner had them, but with `start` counted back from its last event."""
     classes: list[Label]
-    adds_classes: bool
     events: int
     forgotten: float
 
@@ -62,7 +61,6 @@ def describe(base: BayesianLearner, part: BayesianLearner) -> tuple[EvidenceSche
         unit_places=unit_places.astype(np.int32),
         units=units,
         classes=part.classes,
-        adds_classes=len(part.classes) > len(base.classes),
         events=part.n_learned - base.n_learned,
         forgotten=float(core.totals["clock"][0] - base._state.core.totals["clock"][0]),
     )

@@ -38,6 +38,8 @@ def copy_settings(
         chosen[j] = state.core.columns[j].prior
     for i, j in enumerate(columns):
         chosen[j] = priors[i]
+    if log_growth:
+        belief.centre(state)
     tempering.temper(state, log_growth if state.core.totals[0].learned else 0.0)
     for i in range(len(columns)):
         if state.core.scaler.places[columns[i]] and _is_fitted(theirs[i]):
