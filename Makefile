@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint broker bench
+.PHONY: demo test bounds lint broker bench
 
 demo: .venv/.product  ## A simulated stream with drift, and its dashboard
 	$(BIN)/stream-logit demo
 
 test: .venv/.test
 	$(BIN)/pytest
+
+bounds: .venv/.test  ## The learners' tests, with every index in a kernel checked
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/models
 
 lint: .venv/.test
 	$(BIN)/ruff check .
