@@ -47,6 +47,11 @@ class ClientSettings:
         return "PLAIN" if self.sasl_username else None
 
     @property
+    def dotted(self) -> dict[str, str]:
+        """`extra`, with the names spelled as Kafka's documentation spells them."""
+        return {name.replace("_", "."): value for name, value in self.extra.items()}
+
+    @property
     def uses_tls(self) -> bool:
         return bool(self.tls or self.tls_ca or self.tls_cert)
 

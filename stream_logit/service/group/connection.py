@@ -17,12 +17,8 @@ from stream_logit.service.settings import Settings
 from stream_logit.streams.contract import POLL_SECONDS
 from stream_logit.streams.kafka.address import Address, is_kafka
 from stream_logit.streams.kafka.connecting import connect
-from stream_logit.streams.kafka.protocols import (
-    KafkaError,
-    Transactor,
-)
-from stream_logit.streams.kafka.reader import Position
-from stream_logit.streams.kafka.reading import PATIENCE_SECONDS
+from stream_logit.streams.kafka.protocols import KafkaError, Transactor
+from stream_logit.streams.kafka.reader import ABORT_SECONDS, Position
 from stream_logit.streams.kafka.sink import only_topic
 from stream_logit.streams.kafka.survey import Survey, patiently, survey
 from stream_logit.streams.kafka.topics import ensure_topic, require_topics
@@ -44,8 +40,7 @@ def check_group(settings: Settings) -> None:
             "with --group, SOURCE, --labels, --output and --dead-letter must be Kafka topics, "
             "as they commit in one transaction"
         )
-    extra = {name.replace("_", "."): value for name, value in settings.reading.client.extra.items()}
-    if extra.get("isolation.level", "read_committed") != "read_committed":
+    if settings.reading.client.dotted.get("isolation.level") not in (None, "read_committed"):
         raise StreamLogitError("a group reads only committed records; do not set isolation.level")
 
 
@@ -142,7 +137,7 @@ class GroupConnection:
             transactor.close()
 
     def _read_until(self, is_done: Callable[[], bool], failure: str) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + ABORT_SECONDS
         while self.is_stale or not is_done():
             if self._stop.is_set():
                 deadline = min(deadline, time.monotonic() + _PATIENCE_SECONDS_WHEN_STOPPING)

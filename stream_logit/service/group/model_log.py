@@ -23,8 +23,7 @@ from stream_logit.streams.kafka.protocols import (
     OutOfRangeError,
     Partition,
 )
-from stream_logit.streams.kafka.reader import Position, TruncatedError
-from stream_logit.streams.kafka.reading import read_up_to
+from stream_logit.streams.kafka.reader import Position, TruncatedError, read_up_to
 
 CHUNK_BYTES = 512 << 10
 INCREMENTS_PER_SNAPSHOT = 200

@@ -24,7 +24,7 @@ from stream_logit.streams.kafka.protocols import (
     Message,
     Partition,
 )
-from stream_logit.streams.kafka.reading import read_up_to
+from stream_logit.streams.kafka.reader import read_up_to
 
 _ALIKE = "to join labels in a group, key events and labels by id, on as many partitions"
 _ENOUGH_MISPLACED = 20

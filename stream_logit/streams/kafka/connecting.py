@@ -17,8 +17,8 @@ _OURS_ALONE = {
 
 
 def connect(servers: Sequence[str], settings: ClientSettings) -> Client:
-    for name in settings.extra:
-        if instead := _OURS_ALONE.get(name.replace("_", ".")):
+    for name in settings.dotted:
+        if instead := _OURS_ALONE.get(name):
             raise StreamLogitError(f"--kafka-setting cannot change {name}; use {instead}")
     _check_tls_files(settings)
     if settings.library == "kafka-python":

@@ -18,7 +18,7 @@ class Lease:
 
     offsets: dict[Partition, int | None]
     token: Any
-    epoch: tuple[int, int]
+    epoch: tuple[object, int]
 
 
 class Membership:
@@ -52,16 +52,16 @@ class Membership:
         self.join()  # The thread closes the member.
         self._thread.join(3)
 
-    def _epoch(self) -> tuple[int, int]:
-        return self._member.rebalances, self._renewals
+    def _epoch(self) -> tuple[object, int]:
+        return self._member.generation, self._renewals
 
     def _stay(self) -> None:
         member = self._member
         while not self._closing.is_set():
             try:
                 member.poll(_POLL_SECONDS)
-                epoch = self._epoch()
-                if epoch[0] % 2 and not self.lease:
+                generation, _ = epoch = self._epoch()
+                if generation and not self.lease:
                     token = member.token()
                     self._lease = Lease(member.committed(member.partitions()), token, epoch)
                 self.failure = None

@@ -146,8 +146,8 @@ class Producer(Protocol):
 class Member(Protocol):
     """A place in a consumer group, which holds partitions but reads none of them."""
 
-    rebalances: int
-    """It goes up whenever partitions are given or taken, and is odd while it holds its share."""
+    generation: object | None
+    """A new object whenever partitions are assigned, and None during a rebalance."""
 
     def poll(self, seconds: float) -> None: ...
 

@@ -1,10 +1,22 @@
-"""Fetching records from positions that are checked against the log."""
+"""Fetching records: from positions that are checked against the log, or up to its present end."""
 
-from collections.abc import Collection, Mapping
+import time
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from stream_logit.errors import StateError
-from stream_logit.streams.kafka.protocols import Consumer, Fetched, Partition
+from stream_logit.streams.contract import POLL_SECONDS
+from stream_logit.streams.kafka.protocols import (
+    TRANSACTION_SECONDS,
+    Admin,
+    Consumer,
+    Fetched,
+    KafkaError,
+    Partition,
+)
+
+ABORT_SECONDS = 3 * TRANSACTION_SECONDS
+"""Long enough for Kafka to abort a transaction that a dead worker left open."""
 
 
 class Position(NamedTuple):
@@ -88,3 +100,16 @@ class PartitionReader:
         elif partition.topic not in self._gapless_topics:
             return fetched
         raise TruncatedError(partition, position, "the last record that was read is gone")
+
+
+def read_up_to(admin: Admin, consumer: Consumer, starts: dict[Partition, int]) -> Iterator[Fetched]:
+    """It waits for open transactions, as one may be committed already without its marker yet."""
+    ends = admin.offsets(starts, end=True, committed=False)
+    consumer.assign(starts)
+    deadline = time.monotonic() + ABORT_SECONDS
+    while any((starts | consumer.positions())[part] < end for part, end in ends.items()):
+        if fetched := consumer.poll(POLL_SECONDS):
+            yield from fetched
+            deadline = time.monotonic() + ABORT_SECONDS
+        elif time.monotonic() > deadline:
+            raise KafkaError(f"Kafka does not deliver {', '.join(map(str, starts))}")

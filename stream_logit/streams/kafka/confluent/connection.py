@@ -11,11 +11,7 @@ from confluent_kafka import KafkaException, TopicPartition
 
 from stream_logit.errors import StreamLogitError
 from stream_logit.streams.kafka.failures import redact
-from stream_logit.streams.kafka.protocols import (
-    KafkaError,
-    OutOfRangeError,
-    Partition,
-)
+from stream_logit.streams.kafka.protocols import KafkaError, OutOfRangeError, Partition
 from stream_logit.streams.options import ClientSettings
 
 # Without a logger the library writes to standard error.
@@ -29,7 +25,7 @@ class Connection:
 
     def build(self, kind: Any, config: Mapping[str, Any]) -> Any:
         """Make one of the library's three clients."""
-        extra = {name.replace("_", "."): value for name, value in self.settings.extra.items()}
+        extra = self.settings.dotted
         if "group.id" in config:  # A member is in our group, whatever the user's settings say.
             extra.pop("group.id", None)
         elif kind is kafka.Consumer:  # The library demands a group, though it is never joined.

@@ -86,7 +86,7 @@ class ConfluentConsumer:
 
 class ConfluentMember:
     def __init__(self, connection: Connection, group: str, topics: Sequence[str]) -> None:
-        self.rebalances = 0
+        self.generation: object | None = None
         self._translating = connection.translating
         self._consumer = ConfluentConsumer(
             connection,
@@ -105,10 +105,10 @@ class ConfluentMember:
     def _assigned(self, _: Any, partitions: list[TopicPartition]) -> None:
         self._native.assign(partitions)
         self._native.pause(partitions)
-        self.rebalances += 1 + self.rebalances % 2
+        self.generation = object()
 
     def _revoked(self, *_: Any) -> None:
-        self.rebalances += self.rebalances % 2
+        self.generation = None
 
     def poll(self, seconds: float) -> None:
         self._consumer.poll(seconds)

@@ -9,9 +9,7 @@ from confluent_kafka import KafkaError as Code
 from confluent_kafka import KafkaException, TopicPartition
 
 from stream_logit.streams.kafka import deadline
-from stream_logit.streams.kafka.confluent.connection import (
-    Connection,
-)
+from stream_logit.streams.kafka.confluent.connection import Connection
 from stream_logit.streams.kafka.protocols import (
     DELIVERY_SECONDS,
     LARGEST_MESSAGE_BYTES,

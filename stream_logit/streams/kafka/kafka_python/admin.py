@@ -4,19 +4,11 @@ import contextlib
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 
-from kafka import (
-    KafkaAdminClient,
-    TopicPartition,
-    errors,
-)
+from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.admin import ConfigResource, ConfigResourceType, OffsetSpec
 
 from stream_logit.streams.kafka.kafka_python.connection import Connection
-from stream_logit.streams.kafka.protocols import (
-    REQUEST_SECONDS,
-    Partition,
-    Topic,
-)
+from stream_logit.streams.kafka.protocols import REQUEST_SECONDS, Partition, Topic
 
 
 class KafkaPythonAdmin:

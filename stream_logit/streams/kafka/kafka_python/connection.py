@@ -5,21 +5,12 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kafka import (
-    KafkaAdminClient,
-    KafkaConsumer,
-    KafkaProducer,
-    errors,
-)
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
 from stream_logit.errors import StreamLogitError
 from stream_logit.streams.kafka.failures import cannot_connect, redact
 from stream_logit.streams.kafka.kafka_python.logs import connection_failures, most_telling
-from stream_logit.streams.kafka.protocols import (
-    CONNECT_SECONDS,
-    KafkaError,
-    OutOfRangeError,
-)
+from stream_logit.streams.kafka.protocols import CONNECT_SECONDS, KafkaError, OutOfRangeError
 from stream_logit.streams.options import ClientSettings
 
 _DEFAULTS = KafkaAdminClient.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG

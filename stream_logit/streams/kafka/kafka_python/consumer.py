@@ -64,7 +64,7 @@ class KafkaPythonConsumer:
 
 class KafkaPythonMember(ConsumerRebalanceListener):
     def __init__(self, connection: Connection, group: str, topics: Sequence[str]) -> None:
-        self.rebalances = 0
+        self.generation: object | None = None
         self._translating = connection.translating
         self._connection, self._group, self._topics = connection, group, list(topics)
         self._subscribe()
@@ -87,16 +87,16 @@ class KafkaPythonMember(ConsumerRebalanceListener):
     # The library calls these three on its own thread, where they may not use the network.
     def on_partitions_assigned(self, assigned: Any) -> None:
         self._native.pause(*assigned)
-        self.rebalances += 1 + self.rebalances % 2
+        self.generation = object()
 
     def on_partitions_revoked(self, revoked: Any) -> None:
-        self.rebalances += self.rebalances % 2
+        self.generation = None
 
     on_partitions_lost = on_partitions_revoked
 
     def poll(self, seconds: float) -> None:
         self._consumer.poll(seconds)
-        self._seconds_outside = 0.0 if self.rebalances % 2 else self._seconds_outside + seconds
+        self._seconds_outside = 0.0 if self.generation else self._seconds_outside + seconds
         # A join that new partitions set off is lost for good if it ends between two polls. No
         # rebalance takes much longer than a session, so after that we start again.
         if self._seconds_outside > self._native.config["session_timeout_ms"] / 1000 + 3:

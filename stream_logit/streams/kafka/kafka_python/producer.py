@@ -5,12 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from kafka import (
-    KafkaProducer,
-    OffsetAndMetadata,
-    TopicPartition,
-    errors,
-)
+from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition, errors
 
 from stream_logit.streams.kafka import deadline
 from stream_logit.streams.kafka.kafka_python.connection import Connection
