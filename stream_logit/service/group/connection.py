@@ -17,12 +17,13 @@ from stream_logit.service.settings import Settings
 from stream_logit.streams.contract import POLL_SECONDS
 from stream_logit.streams.kafka.address import Address, is_kafka
 from stream_logit.streams.kafka.connecting import connect
-from stream_logit.streams.kafka.protocols import KafkaError, Transactor
+from stream_logit.streams.kafka.protocols import KafkaError, Message, Transactor
 from stream_logit.streams.kafka.reader import ABORT_SECONDS, Position
 from stream_logit.streams.kafka.sink import only_topic
 from stream_logit.streams.kafka.survey import Survey, patiently, survey
 from stream_logit.streams.kafka.topics import ensure_topic, require_topics
 
+SNAPSHOT_CHUNKS_PER_TRANSACTION = 8
 _PATIENCE_SECONDS_WHEN_STOPPING = 4.0
 
 
@@ -112,7 +113,7 @@ class GroupConnection:
     def snapshot_if_due(self, field_types: dict[str, Any]) -> None:
         if self.log.is_snapshot_due:
             self.ledger.field_types = field_types
-            self.prepare().commit(self.log.snapshot_messages(self.ledger), {}, None)
+            self._write_snapshot(self.log.snapshot_messages(self.ledger))
             self.log.trim()
 
     @property
@@ -136,6 +137,11 @@ class GroupConnection:
         if transactor:
             transactor.close()
 
+    def _write_snapshot(self, chunks: list[Message]) -> None:
+        """A model may be too large for one transaction. Readers ignore an unfinished snapshot."""
+        for first in range(0, len(chunks), SNAPSHOT_CHUNKS_PER_TRANSACTION):
+            self.prepare().commit(chunks[first : first + SNAPSHOT_CHUNKS_PER_TRANSACTION], {}, None)
+
     def _read_until(self, is_done: Callable[[], bool], failure: str) -> None:
         deadline = time.monotonic() + ABORT_SECONDS
         while self.is_stale or not is_done():
@@ -157,7 +163,7 @@ class GroupConnection:
                 positions={str(partition): Position(at) for partition, at in starts.items()},
             )
             try:
-                self.prepare().commit(self.log.snapshot_messages(first, is_first=True), {}, None)
+                self._write_snapshot(self.log.snapshot_messages(first, is_first=True))
             finally:
                 self.drop_transactor()  # The next must fit the other topics too.
         owner, fix = f"the group {settings.group!r}", "use its options, or another --group"

@@ -51,6 +51,12 @@ class _Entry(NamedTuple):
     data: bytes
 
 
+class _Unfinished(NamedTuple):
+    first_offset: int
+    cover: Cover
+    chunks: list[bytes]
+
+
 class StaleLedgerError(Exception):
     """The ledger cannot be brought up to date, and must be recovered from the log."""
 
@@ -61,7 +67,7 @@ class ModelLog:
         self.room = ensure_model_topic(admin, topic).room()
         self._client, self._admin, self._consumer = client, admin, client.consumer()
         self._position, self._is_used = 0, False
-        self._unfinished: dict[bytes, tuple[int, list[bytes]]] = {}
+        self._unfinished: dict[bytes, _Unfinished] = {}
         self._cover = _INCREMENT
         """That of the last snapshot read."""
         self._increments = self._increment_bytes = self._snapshot_bytes = 0
@@ -124,7 +130,8 @@ class ModelLog:
 
     def snapshot_messages(self, ledger: Ledger, *, is_first: bool = False) -> list[Message]:
         """The ledger must hold all that has been read. Of first snapshots, the earliest counts."""
-        needs = min([self._position, *(first for first, _ in self._unfinished.values())])
+        begun = [e.first_offset for e in self._unfinished.values() if e.cover == _INCREMENT]
+        needs = min([self._position, *begun])
         return self._messages(
             ledger.to_state(), Cover(0, 0) if is_first else Cover(self._position, needs)
         )
@@ -200,11 +207,12 @@ class ModelLog:
                 yield _Entry(offset, _INCREMENT, b"")
                 continue
             if place == 0:
-                self._unfinished[id] = offset, []
-            if id in self._unfinished:  # Its start may have been trimmed.
-                self._unfinished[id][1].append(value[_HEADER.size :])
+                self._unfinished[id] = _Unfinished(offset, Cover(*cover), [])
+            if begun := self._unfinished.get(id):  # Its start may have been trimmed.
+                begun.chunks.append(value[_HEADER.size :])
                 if place == count - 1:
-                    entry = _Entry(offset, Cover(*cover), b"".join(self._unfinished.pop(id)[1]))
+                    del self._unfinished[id]
+                    entry = _Entry(offset, begun.cover, b"".join(begun.chunks))
                     self._count(entry)
                     yield entry
 
@@ -215,6 +223,12 @@ class ModelLog:
         elif entry.cover > self._cover:
             self._cover = entry.cover
             self._increments, self._increment_bytes, self._snapshot_bytes = 0, 0, len(entry.data)
+            # Snapshots that were left half done would otherwise stay in memory.
+            self._unfinished = {
+                id: begun
+                for id, begun in self._unfinished.items()
+                if begun.cover == _INCREMENT or begun.cover > entry.cover
+            }
 
     def _decode(self, entry: _Entry) -> archive.State:
         return archive.from_bytes(entry.data, f"{self.partition} at offset {entry.last_offset}")
