@@ -1,13 +1,17 @@
 """A group's own topics: its positions, its settings, and records that cannot be used."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
+from kafka import KafkaProducer, TopicPartition
 
 from stream_logit import load
 from stream_logit.persistence import archive
-from stream_logit.service.group import ledger, transaction
-from stream_logit.streams.kafka.protocols import TRANSACTION_SECONDS, Message
+from stream_logit.service.group import connection, ledger, model_log, transaction
+from stream_logit.streams.kafka.protocols import TRANSACTION_SECONDS, KafkaError, Message
 from tests.support.service import click_stream, consume, produce, until, without
+from tests.support.simulation import fingerprint
 
 EVENTS = [without(event, "t") for event in click_stream(1500)]
 one_client = pytest.mark.parametrize("library", ["confluent"])
@@ -133,12 +137,16 @@ def test_foreign_records_in_its_topics_become_dead_letters_once(broker, topic, g
     produce(broker, topic, [without(event, "label") for event in EVENTS[:50]])
     drain(*options)
     produce(broker, own_topic(group, "model"), junk)
-    produce(broker, own_topic(group, "waiting"), junk[2:])
+    # Protobuf starts with a byte that could pass for a version.
+    protobuf = b"\x0a\x02e1"
+    with closing(KafkaProducer(bootstrap_servers=broker.address)) as producer:
+        for key, value in [(b"json", b'{"id": "x"}'), (b"protobuf", protobuf)]:
+            producer.send(own_topic(group, "waiting"), value, key)
     produce(broker, topic, [{"id": e["id"], "label": e["label"]} for e in EVENTS[:50]])
     for _ in range(2):
         summary = drain(*options)
-        assert (summary["learned"], summary["rejected_by_reason"]) == (50, {"unusable_state": 4})
-    assert len(consume(broker, dead)) == 4
+        assert (summary["learned"], summary["rejected_by_reason"]) == (50, {"unusable_state": 5})
+    assert len(consume(broker, dead)) == 5
 
 
 @one_client
@@ -177,6 +185,49 @@ def test_waits_that_end_at_once_are_spread_over_transactions(broker, topic, drai
     assert (summary["learned"], summary["waiting"]) == (6000, 1)
     assert sum(sizes) >= 12_000
     assert max(sizes) <= 2000
+
+
+def test_a_snapshot_spans_transactions_and_may_be_left_half_done(
+    broker, topic, group, drain, monkeypatch
+):
+    sizes, abandoned_at = [], []
+    log, real_connect = TopicPartition(own_topic(group, "model"), 0), connection.connect
+
+    def log_offset(which):
+        with broker.admin() as admin:
+            return admin.list_partition_offsets({log: which})[log].offset
+
+    def connect(*arguments):
+        client = real_connect(*arguments)
+        return client._replace(transactor=lambda *given: watched(client.transactor(*given)))
+
+    def watched(transactor):
+        def commit(messages, offsets, token):
+            real_commit(messages, offsets, token)
+            if token is None:  # Only snapshots are written without one.
+                sizes.append(len(messages))
+                if is_breaking and not abandoned_at:
+                    abandoned_at.append(log_offset(-1))
+                    raise KafkaError("it timed out")
+
+        real_commit, transactor.commit = transactor.commit, commit
+        return transactor
+
+    monkeypatch.setattr(connection, "connect", connect)
+    monkeypatch.setattr(connection, "SNAPSHOT_CHUNKS_PER_TRANSACTION", 2)
+    monkeypatch.setattr(model_log, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr(model_log, "INCREMENTS_PER_SNAPSHOT", 2)
+    is_breaking = False
+    drain()
+    assert len(sizes) > 1
+
+    is_breaking = True
+    produce(broker, topic, EVENTS)
+    assert drain("--state", "first")["learned"] == 1500
+    assert max(sizes) == 2
+    assert log_offset(-2) > abandoned_at[0]
+    assert drain("--state", "second")["learned"] == 1500
+    assert fingerprint(load("second")) == fingerprint(load("first"))
 
 
 def test_a_slow_transaction_makes_the_next_smaller():

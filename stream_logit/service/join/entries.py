@@ -15,6 +15,7 @@ from stream_logit.persistence.migrations import current_version, migrated, versi
 
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder().decode
 
+_LIST_OF_ONE = b"\x91"  # In MessagePack.
 _MOST_ADDED_BYTES = 10_000  # A probability for each of 1,000 classes, a label, and the times.
 
 
@@ -117,16 +118,16 @@ def entries_from_state(state: State) -> list[Entry]:
 
 
 def entry_to_bytes(entry: Entry) -> bytes:
-    """One byte for the version, and then the entry."""
+    """One byte for the version, and then a list of the entry. Every version must start so."""
     return bytes([current_version("waiting")]) + _encode([entry])
 
 
 def entry_from_bytes(data: bytes) -> Entry:
     """Raises ValueError for what is no entry of any version."""
-    if 1 < data[0] < ord(" "):
+    if 1 < data[0] < ord(" ") and data[1:2] == _LIST_OF_ONE:
         state = {"version": data[0], "changes": data[1:]}
     else:  # Version 1 has no such byte, and no list around the entry.
-        state = {"changes": b"\x91" + data}
+        state = {"changes": _LIST_OF_ONE + data}
     try:
         (entry,) = entries_from_state(state)
     except (msgspec.DecodeError, TypeError) as error:
