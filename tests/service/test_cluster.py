@@ -70,8 +70,7 @@ def test_a_group_that_may_not_read_settings_goes_on_and_says_so(cluster, cli, gr
     assert "allow DescribeConfigs" in cli.log
 
 
-def test_a_leader_that_does_not_answer_is_an_error_and_stops_no_start(cluster, cli):
-    """It leaves a broker dead, so it comes last."""
+def test_a_dead_leader_is_an_error_stops_no_start_and_is_found_on_its_return(cluster, cli):
     topic = cluster.create_topic()
     produce(cluster, topic, STREAM)
     leader, partition = cluster.leader(topic), Partition(topic, 0)
@@ -91,3 +90,12 @@ def test_a_leader_that_does_not_answer_is_an_error_and_stops_no_start(cluster, c
     for library in reversed(LIBRARIES):
         options = ["--kafka-client", library, "--no-state", "--exit-at-end", "--port", 0, "--json"]
         assert cli("run", url, *options)["learned"] == 300
+
+    with ExitStack() as stack:  # These have never heard of the dead broker.
+        admins = [stack.enter_context(closing(client.admin())) for client in clients]
+        leader.start()
+        spread = cluster.create_topic(3)
+        assert leader.number in [part["leader_id"] for part in cluster.partitions(spread)]
+        ends = {Partition(spread, number): 0 for number in range(3)}
+        for admin in admins:
+            assert patiently(partial(admin.offsets, ends, end=True)) == ends

@@ -13,7 +13,11 @@ from stream_logit.streams.kafka.protocols import REQUEST_SECONDS, Partition, Top
 
 class KafkaPythonAdmin:
     def __init__(self, connection: Connection) -> None:
-        self.native = connection.build(KafkaAdminClient, request_timeout_ms=1000 * REQUEST_SECONDS)
+        # The library asks for leaders at each request, but looks them up in a list of brokers
+        # that it keeps for five minutes. One that was down when the list was made is unknown.
+        self.native = connection.build(
+            KafkaAdminClient, request_timeout_ms=1000 * REQUEST_SECONDS, metadata_max_age_ms=1000
+        )
         self._translating = connection.translating
 
     def broker_count(self) -> int:
