@@ -14,10 +14,16 @@ from scipy.special import expit
 from stream_logit import BayesianLogisticRegression, load
 from stream_logit.service.group import model_log
 from stream_logit.streams.options import LIBRARIES
-from tests.support.service import Service, click_stream, consume, produce, until, without
+from tests.support.service import (
+    SHORT_SESSION,
+    Service,
+    click_stream,
+    consume,
+    produce,
+    until,
+    without,
+)
 from tests.support.simulation import fingerprint, losses
-
-SHORT_SESSION = ["--kafka-setting", "session.timeout.ms=3000"]
 
 
 @pytest.fixture
@@ -73,8 +79,9 @@ def test_workers_that_join_leave_die_and_freeze_learn_one_model(broker, start, l
 
     assert {(s["events"], s["learned"]) for s in summaries} == {(30_000, 30_000)}
     assert len({fingerprint(load(state)) for state in "abd"}) == 1
-    served = {score["id"]: score["probability"] for score in consume(broker, scores)}
-    assert len(consume(broker, scores)) == len(served) == 30_000
+    rows = consume(broker, scores)
+    served = {score["id"]: score["probability"] for score in rows}
+    assert len(rows) == len(served) == 30_000
 
     frame, single = pl.DataFrame(events), BayesianLogisticRegression()
     loss = losses(single, frame.drop("id", "label"), frame["label"]).mean()
@@ -147,9 +154,9 @@ def test_one_change_raises_one_alarm_and_nothing_is_counted_twice(broker, start)
         {"id": str(i), "a": a, "b": b, "label": int(y[i])} for i, (a, b) in enumerate(X.tolist())
     ]
     workers = [start(state, broker.url(topic)) for state in "ab"]
-    for first in range(0, 24_000, 2000):
-        produce(broker, topic, events[first : first + 2000])
-        until(lambda: sum(w.metric("learned_total") for w in workers) == first + 2000, "them")  # noqa: B023
+    for first, end in itertools.pairwise([0, *range(16_000, 24_001, 2000)]):
+        produce(broker, topic, events[first:end])
+        until(lambda: sum(w.metric("learned_total") for w in workers) == end, "them")  # noqa: B023
     for worker in workers:
         until(lambda: 'feature="a",kind="weight"' in worker.request("/metrics")[1], "the alarm")  # noqa: B023
     assert sum(worker.metric("drift_alarms_total") for worker in workers) == 1

@@ -117,4 +117,5 @@ def test_a_secret_reaches_no_log_checkpoint_metric_or_page(broker):
 def test_an_unknown_topic_or_absent_broker_gets_one_clear_line(broker):
     assert "does not exist" in failure("run", broker.url("no-such-topic"), "--port", 0)
     nowhere = f"kafka://127.0.0.1:{free_ports(1)[0]}/events"
-    assert "cannot connect" in failure("run", nowhere, "--port", 0)
+    impatient = ["--kafka-setting", "bootstrap_timeout_ms=500"]
+    assert "cannot connect" in failure("run", nowhere, "--port", 0, *impatient)

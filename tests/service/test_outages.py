@@ -9,10 +9,20 @@ from contextlib import ExitStack, closing
 import pytest
 from kafka import KafkaProducer
 
-from stream_logit.streams.kafka import hanging
+from stream_logit.streams.kafka import deadline, hanging
+from stream_logit.streams.kafka.confluent import producer
 from stream_logit.streams.kafka.connecting import connect
+from stream_logit.streams.kafka.protocols import KafkaError, Message
 from stream_logit.streams.options import LIBRARIES, ClientSettings
-from tests.support.service import Service, click_stream, consume, produce, until, without
+from tests.support.service import (
+    SHORT_SESSION,
+    Service,
+    click_stream,
+    consume,
+    produce,
+    until,
+    without,
+)
 
 EVENTS = [without(event, "t") for event in click_stream(6000)]
 IMPATIENT = [
@@ -42,7 +52,8 @@ def test_a_group_goes_on_after_its_broker_is_killed_and_can_stop_meanwhile(broke
         scores[library] = broker.create_topic()
         for state in "ab":
             options = command(broker, topic, library, in_group=True, state=state)
-            workers[library, state] = start(*options, "--output", broker.url(scores[library]))
+            options += ["--output", broker.url(scores[library]), *SHORT_SESSION]
+            workers[library, state] = start(*options)
     for worker in workers.values():
         until(lambda: worker.url and "info: reading t" in worker.log, "partitions")  # noqa: B023
     # Kafka 4.3 can lose the marker of a transaction that is open when its only broker dies.
@@ -69,6 +80,23 @@ def test_a_group_goes_on_after_its_broker_is_killed_and_can_stop_meanwhile(broke
         assert worker.stop()["events"] == 6000
         ids = sorted(score["id"] for score in consume(broker, scores[library]))
         assert ids == sorted(event["id"] for event in EVENTS)
+
+
+def test_a_commit_in_doubt_ends_quietly_and_the_next_transactor_settles_it(
+    broker, library, monkeypatch, recwarn
+):
+    topic, client = broker.create_topic(), connect([broker.address], ClientSettings(library))
+    transactor = client.transactor(topic, 10_000)
+    transactor.commit([Message(topic, None, b"0")], {}, None)
+    with monkeypatch.context() as patch, broker.frozen():
+        for module in (deadline, producer):
+            patch.setattr(module, "TRANSACTION_SECONDS", 0.2)
+        with pytest.raises(KafkaError):
+            transactor.commit([Message(topic, None, b"1")] * 3, {}, None)
+    transactor.close()
+    client.transactor(topic, 10_000).close()
+    assert consume(broker, topic) in ([0], [0, 1, 1, 1])
+    assert not recwarn.list
 
 
 def test_a_log_that_lost_its_tail_stops_its_readers_running_or_not(broker, cli, start):

@@ -1,5 +1,6 @@
 """The command line, driven as users drive it."""
 
+import itertools
 import json
 import re
 import signal
@@ -16,6 +17,7 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from scipy.special import expit
 
 COMMAND = [sys.executable, "-m", "stream_logit"]
+SHORT_SESSION = ["--kafka-setting", "session.timeout.ms=3000"]
 
 
 def until(attempt, what, timeout=90):
@@ -154,18 +156,22 @@ def produce(broker, topic, records, keyed=True, partition=None):
 
 def consume(broker, topic):
     """Every committed record of a topic."""
+    return [json.loads(message.value) for message in committed_messages(broker, topic)]
+
+
+def committed_messages(broker, topic):
     consumer = KafkaConsumer(bootstrap_servers=broker.address, isolation_level="read_committed")
     partitions = [TopicPartition(topic, n) for n in consumer.partitions_for_topic(topic)]
     consumer.assign(partitions)
     consumer.seek_to_beginning()
     with broker.admin() as admin:
         ends = admin.list_partition_offsets(dict.fromkeys(partitions, -1), "read_uncommitted")
-    records, deadline = [], time.monotonic() + 120
+    messages, deadline = [], time.monotonic() + 120
     while any(consumer.position(part) < end.offset for part, end in ends.items()):
         assert time.monotonic() < deadline, f"a transaction on {topic} stays open"
-        records += [json.loads(r.value) for run in consumer.poll(200).values() for r in run]
+        messages += itertools.chain(*consumer.poll(200).values())
     consumer.close()
-    return records
+    return messages
 
 
 def _encoded(record):

@@ -87,7 +87,7 @@ class GroupWorker(Worker):
 
         self._lease: Lease | None = None
         self._last_lease: Lease | None = None
-        self._leased_at = time.monotonic()
+        self._lease_ended_at = time.monotonic()
         self._failure: str | None = None
         self._failures = 0
         self._round = self._new_round()
@@ -118,7 +118,8 @@ class GroupWorker(Worker):
     def progress(self) -> Progress:
         progress = super().progress()
         problem = self._hanging.problem() or self._failure or self._membership.failure
-        if not (problem or self._lease) and time.monotonic() - self._leased_at > _REBALANCE_SECONDS:
+        is_overdue = time.monotonic() - self._lease_ended_at > _REBALANCE_SECONDS
+        if is_overdue and not (problem or self._lease):
             problem = "the group has not finished rebalancing"
         return dataclasses.replace(progress, problem=progress.problem or problem)
 
@@ -158,7 +159,6 @@ class GroupWorker(Worker):
             self._read_log(POLL_SECONDS)
             return
 
-        self._leased_at = time.monotonic()
         self._assignment.limit_steps(self.intake, self._transaction.step_size)
         self._send_unusable_records()
         self.step(self._round.model)
@@ -269,6 +269,8 @@ class GroupWorker(Worker):
             work.sent_positions = {r.partition: Position(r.offset + 1) for r in rejects}
 
     def _start_over(self, lease: Lease | None) -> None:
+        if self._lease:
+            self._lease_ended_at = time.monotonic()
         self._lease, self._round = None, self._new_round()
         self._transaction.clear()
         self.intake = self._assignment.take({})

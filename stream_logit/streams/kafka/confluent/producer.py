@@ -1,6 +1,7 @@
 """Writing, with or without transactions."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -73,6 +74,8 @@ class ConfluentProducer:
 
 class ConfluentTransactor:
     def __init__(self, connection: Connection, id: str, batch_bytes: int) -> None:
+        # Closing cannot abort a commit that timed out, and need not: the next transactor ends it.
+        warnings.filterwarnings("ignore", "Producer abort_transaction failed", RuntimeWarning)
         self._translating = connection.translating
         self._producer = ConfluentProducer(
             connection,
