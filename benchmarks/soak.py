@@ -5,6 +5,7 @@ import itertools
 import json
 import random
 import signal
+import statistics
 import tempfile
 import threading
 import time
@@ -19,9 +20,10 @@ from benchmarks.timing import print_header, print_row
 from stream_logit import load
 from stream_logit.streams.options import LIBRARIES
 from tests.support.cluster import LOGIN, Cluster
-from tests.support.service import Service, click_stream, consume, until, without
+from tests.support.service import Service, click_stream, committed_messages, consume, until, without
 from tests.support.simulation import fingerprint
 
+ROUNDS = 2
 RATE = 200
 LABEL_DELAY_EVENTS = 5 * RATE
 FREEZE_SECONDS = 15
@@ -34,6 +36,7 @@ class Feed(threading.Thread):
     def __init__(self, cluster, views, clicks):
         super().__init__(daemon=True)
         self.sent, self.failures, self.done = Counter(), [], threading.Event()
+        self.sent_at = {}
         self._views, self._clicks = views, clicks
         self._producer = Producer(
             {"bootstrap.servers": cluster.address, "enable.idempotence": True, "log_level": 0}
@@ -43,6 +46,7 @@ class Feed(threading.Thread):
         stream, start = click_stream(10_000), time.monotonic()
         for i in itertools.takewhile(lambda _: not self.done.is_set(), itertools.count()):
             event = without(stream[i % len(stream)], "label", "t") | {"id": f"e{i}"}
+            self.sent_at[event["id"]] = time.time()
             self._send("events", self._views, event["id"], json.dumps(event))
             if (late := i - LABEL_DELAY_EVENTS) >= 0 and late % 10:
                 label = {"id": f"e{late}", "label": stream[late % len(stream)]["label"]}
@@ -163,11 +167,17 @@ def miscounts(found, count):
     return f"{count - len(set(found))} / {len(found) - len(set(found))}"
 
 
-def main(libraries=LIBRARIES, rounds=3):
+def delays(scores, sent_at):
+    """The median and the longest time from an event to the transaction that holds its score."""
+    seconds = [score.timestamp / 1000 - sent_at[score.key.decode()] for score in scores]
+    return f"{statistics.median(seconds):.1f} / {max(seconds):.0f}"
+
+
+def main(libraries=LIBRARIES, rounds=ROUNDS):
     print_header(
         "Client", "Faults", "Events / labels / bad records", "The group's totals differ by",
         "Scores lost / doubled", "Dead letters lost / doubled", "Models", "Exits",
-        "Open transactions",
+        "Open transactions", "Median / longest delay, s",
     )  # fmt: skip
     for library in libraries:
         with ExitStack() as running:
@@ -177,7 +187,7 @@ def main(libraries=LIBRARIES, rounds=3):
             summary, sent = soak.run(rounds)[-1], soak.feed.sent
             time.sleep(2)  # The last markers follow the last commit.
             if not (held := soak.open_transactions()):
-                scores = [score["id"] for score in consume(cluster, soak.scores)]
+                scores = committed_messages(cluster, soak.scores)
                 letters = [letter["record"] for letter in consume(cluster, soak.dead)]
             kinds = ("events", "learned", "rejected")
             print_row(
@@ -185,17 +195,18 @@ def main(libraries=LIBRARIES, rounds=3):
                 ", ".join(f"{count} {fault}" for fault, count in soak.faults.items()),
                 " / ".join(f"{sent[kind]:,}" for kind in kinds),
                 " / ".join(str(summary[kind] - sent[kind]) for kind in kinds),
-                "unread" if held else miscounts(scores, sent["events"]),
+                "unread" if held else miscounts([score.key for score in scores], sent["events"]),
                 "unread" if held else miscounts(letters, sent["rejected"]),
                 len({fingerprint(load(folder / str(number))) for number in range(3)}),
                 soak.exits,
                 ", ".join(f"{part.topic}/{part.partition}" for part in held) or "none",
+                "unread" if held else delays(scores, soak.feed.sent_at),
             )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--client", choices=LIBRARIES, action="append")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=ROUNDS)
     arguments = parser.parse_args()
     main(arguments.client or LIBRARIES, arguments.rounds)
