@@ -30,5 +30,6 @@ def warm_up(model: Learner[Any], *, explains: bool, merges: bool) -> None:
             from stream_logit.models.merge.absorbing import merge
 
             merge([blank, blank])  # type: ignore[type-var]
+            blank.predict_proba_one({})  # As the ledger does, to check each increment.
     finally:
         notice.cancel()

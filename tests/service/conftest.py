@@ -5,8 +5,16 @@ import uuid
 
 import pytest
 
+from stream_logit import BayesianLogisticRegression
 from stream_logit.cli.main import main
+from stream_logit.service.warm_up import warm_up
 from stream_logit.streams.options import LIBRARIES
+
+
+@pytest.fixture(autouse=True, scope="session")
+def compiled_kernels():
+    """With an empty cache, the workers of a test would all compile at once, and start too late."""
+    warm_up(BayesianLogisticRegression(), explains=True, merges=True)
 
 
 @pytest.fixture(autouse=True)

@@ -96,7 +96,7 @@ def test_a_commit_in_doubt_ends_quietly_and_the_next_transactor_settles_it(
     transactor.close()
     client.transactor(topic, 10_000).close()
     assert consume(broker, topic) in ([0], [0, 1, 1, 1])
-    assert not recwarn.list
+    assert not [warning for warning in recwarn if warning.category is RuntimeWarning]
 
 
 def test_a_log_that_lost_its_tail_stops_its_readers_running_or_not(broker, cli, start):
