@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from stream_logit.features.schema import Schema
     from stream_logit.models.bayesian import BayesianLogisticRegression, BayesianSoftmaxRegression
     from stream_logit.models.fit.original import vb_logit_fit_iter
     from stream_logit.models.merge.absorbing import merge
@@ -20,6 +21,7 @@ __all__ = [
     "DriftMonitor",
     "SGDLogisticRegression",
     "SGDSoftmaxRegression",
+    "Schema",
     "load",
     "merge",
     "vb_logit_fit_iter",
@@ -31,6 +33,7 @@ _HOMES = {
     "DriftMonitor": "monitoring.drift_monitor",
     "SGDLogisticRegression": "models.sgd",
     "SGDSoftmaxRegression": "models.sgd",
+    "Schema": "features.schema",
     "load": "models.saving",
     "merge": "models.merge.absorbing",
     "vb_logit_fit_iter": "models.fit.original",

@@ -47,6 +47,7 @@ def closing_summary(summary: State) -> str:
         "Events": f"{summary['events']:,}",
         "Learned": f"{summary['learned']:,}",
         "Rejected": f"{summary['rejected']:,}" + (f" ({listed(reasons)})" if reasons else ""),
+        "Deletes": summary["deletes"] and f"{summary['deletes']:,} skipped",
         "Skipped": summary["skipped"] and f"{summary['skipped']:,}",
         "Waiting": summary["waiting"] and f"{summary['waiting']:,} for a label",
         "Labels": listed(summary["label_outcomes"]),
@@ -55,4 +56,10 @@ def closing_summary(summary: State) -> str:
         "Alarms": f"{summary['alarms']:,}",
         "State": summary["state"],
     }
-    return "\n".join(f"{name:<10}{plain(text)}" for name, text in lines.items() if text)
+    rows = [(name, text) for name, text in lines.items() if text]
+    odd_values = sorted(summary["odd_values"].items(), key=lambda item: -item[1]["count"])
+    rows[3:3] = [
+        ("Odd", f"{odd['count']:,} in {name}, read as missing: {odd['example']}")
+        for name, odd in odd_values[:10]
+    ]
+    return "\n".join(f"{name:<10}{plain(text)}" for name, text in rows)

@@ -18,6 +18,7 @@ from stream_logit.models.saving import learner_from_state, read_state
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.migrations import migrated
+from stream_logit.service.field_table import describe_fields, table_lines
 
 
 def inspect_state(path: Path, top: int, as_json: bool) -> None:
@@ -33,6 +34,7 @@ def inspect_state(path: Path, top: int, as_json: bool) -> None:
         **state.get("summary", {}),
         "positions": state.get("positions", {}),
         "recent_alarms": [_described(alarm) for alarm in alarms],
+        "fields": state.get("fields") or (describe_fields(model.schema) if model.schema else []),
         "features": len(model.vocabulary) - 1,
         "weights": _weights(model, None if as_json else top),
     }
@@ -75,6 +77,8 @@ def _print(report: State, top: int) -> None:
         print(f"Position  {plain(partition)}: {offset:,}")
     for alarm in report["recent_alarms"][-10:]:
         print(f"Alarm     at event {alarm['event']:,}: {plain(alarm['message'])}")
+    if report["fields"]:
+        print("", *map(plain, table_lines(report["fields"])), sep="\n")
 
     titles = {
         "feature": "Feature",

@@ -54,10 +54,11 @@ def demo(**given: Any) -> None:
         run_demo(given, stop)
 
 
-@commands.command()
+@commands.command(cls=options.HeadedCommand)
 @click.argument("source", envvar="STREAM_LOGIT_SOURCE")
 @options.model
 @options.events
+@options.files
 @options.results
 @options.late_labels
 @options.serving
@@ -78,24 +79,25 @@ def run(**given: Any) -> None:
         run_source(given, stop)
 
 
-@commands.command()
+@commands.command(cls=options.HeadedCommand)
 @click.argument("file")
 @click.argument("topic")
 @options.sending
 @options.events
+@options.files
 @options.kafka
 @options.common
 def send(**given: Any) -> None:
     """Publish FILE's rows as events to TOPIC, which is kafka://host:port/topic."""
     logs.configure(given["log_format"])
-    from stream_logit.streams.contract import Fields
+    from stream_logit.features.schema import Schema
     from stream_logit.streams.sending import send
 
     reading = options.source_options(given)
     sent = send(
         given["file"],
         given["topic"],
-        options.fill(Fields, given),
+        Schema(**options.given_fields(given)),
         client=reading.client,
         partitions=given["partitions"],
         rate=given["rate"],

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
+from stream_logit.errors import StreamLogitError
 from stream_logit.streams.options import (
     COMPRESSIONS,
     LIBRARIES,
@@ -54,6 +56,19 @@ class Names(click.ParamType):
         return str(value)
 
 
+class HeadedCommand(click.Command):
+    """Its help lists the options under their headings."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for param in self.get_params(ctx):
+            if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
+                sections.setdefault(getattr(param, "heading", "General"), []).append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+
 def _option(flag: str, help: str, **settings: Any) -> Callable[[Command], Command]:
     variable = _PREFIX + flag.removeprefix("--").replace("-", "_").upper()
     return click.option(
@@ -61,13 +76,18 @@ def _option(flag: str, help: str, **settings: Any) -> Callable[[Command], Comman
     )
 
 
-def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    def apply(command: Command) -> Command:
+def _together(heading: str, *options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def apply(command: Any) -> Any:
         for option in reversed(options):
             command = option(command)
+            command.__click_params__[-1].heading = heading
         return command
 
     return apply
+
+
+def _fields_option(flag: str, help: str, **settings: Any) -> Callable[[Command], Command]:
+    return _option(flag, help, type=Names(), multiple=True, callback=_names, **settings)
 
 
 def _all_parameters() -> list[click.Parameter]:
@@ -126,6 +146,7 @@ def _names(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -> tup
 
 
 common = _together(
+    "General",
     _option("--json", "Print the result as one JSON object.", is_flag=True),
     _option(
         "--log-format", "How to write the log.", type=click.Choice(["text", "json"]), default="text"
@@ -141,6 +162,7 @@ common = _together(
 )
 
 model = _together(
+    "Model",
     _option("--model", "The learner.  [default: bayes]", type=click.Choice(MODELS)),
     _option(
         "--model-option",
@@ -163,24 +185,29 @@ model = _together(
 )
 
 events = _together(
+    "Fields",
+    _option("--root", "The event is the object at this path, such as payload.", metavar="FIELD"),
     _option("--label", "The field with the label.", metavar="FIELD", default="label"),
     _option("--id", "The field with the event's id.", metavar="FIELD", default="id"),
     _option("--weight", "The field with a sample weight.", metavar="FIELD"),
     _option("--time", "The field with the event's time.", metavar="FIELD"),
     _option("--positive", "The label that counts as positive.", metavar="VALUE"),
-    _option("--ignore", "Fields to drop.", type=Names(), multiple=True, callback=_names),
-    _option(
-        "--categorical",
-        "Fields whose numbers are categories.",
-        type=Names(),
-        multiple=True,
-        callback=_names,
-    ),
+    _fields_option("--ignore", "Fields to drop."),
+    _fields_option("--categorical", "Fields whose numbers are categories."),
+    _fields_option("--text", "Fields of free text, each read as its set of words."),
+    _fields_option("--cross", "Make each pair of values of two fields a category.", metavar="A:B"),
+)
+
+files = _together(
+    "Reading a file",
+    _option("--encoding", "Of a text file that is not UTF-8, such as cp1252.", metavar="NAME"),
+    _fields_option("--columns", "The names of a CSV's columns, if it has no header."),
     _option("--separator", "A CSV's separator, if it is in doubt.", metavar="MARK"),
     _option("--decimal", "The decimal mark, if it is in doubt.", metavar="MARK"),
 )
 
 results = _together(
+    "State and results",
     _option(
         "--state",
         "The folder for checkpoints.  [default: named after SOURCE]",
@@ -194,11 +221,12 @@ results = _together(
 )
 
 late_labels = _together(
+    "Labels that come late or never",
     _option("--label-wait", "Join labels that come up to this late, by id.", type=Duration()),
     _option("--labels", "Labels on a source of their own.", metavar="SOURCE"),
     _option(
         "--unlabelled",
-        "What a wait without a label means.",
+        "What it means if an event gets no label.",
         type=click.Choice(["drop", "negative"]),
         default="drop",
     ),
@@ -208,6 +236,7 @@ late_labels = _together(
 )
 
 serving = _together(
+    "HTTP",
     _option(
         "--port",
         "The HTTP port.  [default: 8000 if it is free; none for a file]",
@@ -217,6 +246,7 @@ serving = _together(
 )
 
 consuming = _together(
+    "Reading a topic",
     _option("--group", "Learn one model with the other workers of this name.", metavar="NAME"),
     _option("--exit-at-end", "Stop when caught up with a topic.", is_flag=True),
     _option(
@@ -229,6 +259,7 @@ consuming = _together(
 )
 
 kafka = _together(
+    "Connecting to Kafka",
     _option(
         "--kafka-client", "The client library.", type=click.Choice(LIBRARIES), default=LIBRARIES[0]
     ),
@@ -250,6 +281,7 @@ kafka = _together(
 )
 
 sending = _together(
+    "Sending",
     _option(
         "--partitions", "Of the topic, if it has to be created.", type=click.IntRange(1), default=1
     ),
@@ -260,6 +292,20 @@ sending = _together(
 def fill(kind: Any, given: Given, **others: Any) -> Any:
     """Build a dataclass from the options that are named like its fields."""
     return kind(**{f.name: given[f.name] for f in fields(kind) if f.name in given} | others)
+
+
+def given_fields(given: Given) -> Given:
+    """The options of a schema that the user has set. The model's own schema has the rest."""
+    from stream_logit.features.schema import Schema
+
+    origin = click.get_current_context().get_parameter_source
+    names = (*Schema().options(), "decimal")
+    chosen = {name: given[name] for name in names if origin(name) is not ParameterSource.DEFAULT}
+    try:
+        Schema(**chosen)
+    except ValueError as error:
+        raise StreamLogitError(str(error)) from None
+    return chosen | ({"root": None} if chosen.get("root") == "" else {})
 
 
 def source_options(given: Given) -> SourceOptions:

@@ -18,7 +18,6 @@ from stream_logit.service.settings import Settings, starting_model
 from stream_logit.service.stopping import StopRequest
 from stream_logit.service.warm_up import warm_up
 from stream_logit.service.worker import Worker
-from stream_logit.streams.contract import Fields
 from stream_logit.streams.kafka.address import Address, is_kafka
 
 log = logging.getLogger(__name__)
@@ -53,7 +52,8 @@ def run_worker(
         settings, published.current_lag = worker.settings, worker.lag
         shows_scores = "-" in (settings.output, settings.dead_letter)
         stop.before_early_exit = lambda: _print(worker.summary(), given, shows_scores)
-        if worker.counts.events:
+        is_new = not worker.counts.events
+        if not is_new:
             log.info(
                 "going on after %s events, from %s", f"{worker.counts.events:,}", settings.state
             )
@@ -70,7 +70,11 @@ def run_worker(
         if is_published:
             resources.enter_context(logging_problems(published))
         summary = loop.run(worker, stop, published if is_published else None, show)
+        is_pipe = not (settings.is_file or is_kafka(settings.source))
+        verdict = worker.diagnostics.verdict() if is_new and is_pipe and worker.finished else None
     _print(summary, given, shows_scores)
+    if verdict:
+        raise StreamLogitError(verdict)
     return summary
 
 
@@ -101,8 +105,8 @@ def _settings(given: Given) -> Settings:
         Settings,
         given,
         model=model,
-        fields=options.fill(Fields, given, multiclass=model.multiclass),
         reading=options.source_options(given),
+        fields=options.given_fields(given),
         state=state,
         checkpoint_seconds=given["checkpoint_every"],
     )

@@ -3,8 +3,9 @@
 import msgspec
 
 from stream_logit.demo.feed import Feed
+from stream_logit.features.schema import Schema
 from stream_logit.persistence.archive import State
-from stream_logit.streams.contract import POLL_SECONDS, EventBatch, Fields
+from stream_logit.streams.contract import POLL_SECONDS, EventBatch
 from stream_logit.streams.decoding.events import EventDecoder
 
 NAME = "simulated payments"
@@ -14,12 +15,12 @@ class SimulatedSource:
     skipped = 0
 
     def __init__(self, feed: Feed) -> None:
-        self.decoder = EventDecoder(Fields())
+        self.decoder = EventDecoder(Schema())
         self._feed = feed
 
     @property
-    def fields_seen(self) -> list[str]:
-        return self.decoder.fields_seen
+    def schema(self) -> Schema:
+        return self.decoder.schema
 
     @property
     def finished(self) -> bool:

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from stream_logit.arrays import Floats
 from stream_logit.features.names import Name
+from stream_logit.features.spelling import as_text
 from stream_logit.features.values import Features, as_name
 from stream_logit.features.vocabulary import Vocabulary
 
@@ -47,12 +48,23 @@ class Table:
         return np.require(block, np.float64, ["C_CONTIGUOUS", "ALIGNED", "WRITEABLE"])
 
 
-def read_batch(batch: Events) -> Table | list[Features]:
+class Prepared(NamedTuple):
+    """A batch that a schema has read already."""
+
+    events: Events
+    errors: Mapping[int, Exception] = {}
+    """Of the events that it refused, by place."""
+    odd_values: Sequence[tuple[int, str, str]] = ()
+
+
+def read_batch(batch: Events, vocabulary: Vocabulary) -> Table | list[Features]:
+    if isinstance(batch, Prepared):
+        batch = batch.events
     if isinstance(batch, Table):
         return batch
     frame = _as_frame(batch)
     if frame is not None:
-        return _read_frame(frame)
+        return _read_frame(frame, vocabulary)
     if isinstance(batch, Sequence) and not (batch and isinstance(batch[0], list | tuple)):
         return list(batch)
     if isinstance(batch, Mapping) or not (
@@ -86,7 +98,28 @@ def check_naming(events: Table | list[Features], vocabulary: Vocabulary) -> None
         )
 
 
-def _read_frame(frame: "nw.DataFrame[Any]") -> Table:
+def as_dicts(batch: Events) -> tuple[list[Any], list[str]] | None:
+    """A batch's events and its categorical columns, or None if its fields have no names."""
+    if (frame := _as_frame(batch)) is not None:
+        categorical = [
+            str(series.name) for series in frame.iter_columns() if _is_categorical(series)
+        ]
+        columns = [series.to_list() for series in frame.iter_columns()]
+        rows = zip(*columns, strict=True) if columns else [()] * len(frame)
+        names = frame.columns
+        return [dict(zip(names, row, strict=True)) for row in rows], categorical
+    if isinstance(batch, Sequence) and not (batch and isinstance(batch[0], list | tuple)):
+        return list(batch), []
+    return None
+
+
+def _is_categorical(series: Any) -> bool:
+    import narwhals.stable.v2 as nw
+
+    return series.dtype in (nw.Categorical, nw.Enum)
+
+
+def _read_frame(frame: "nw.DataFrame[Any]", vocabulary: Vocabulary) -> Table:
     import narwhals.stable.v2 as nw
 
     number_names, numbers, others = [], [], {}
@@ -97,7 +130,11 @@ def _read_frame(frame: "nw.DataFrame[Any]") -> Table:
         elif as_name(series.name) in others:
             raise ValueError(f"two columns are both named {as_name(series.name)!r}")
         else:
-            others[as_name(series.name)] = series.to_list()
+            name, cells = as_name(series.name), series.to_list()
+            # A column that the model has learned as a number stays one.
+            if _is_categorical(series) and not vocabulary.has_number(name):
+                cells = [as_text(c) if isinstance(c, int | float) and c == c else c for c in cells]
+            others[name] = cells
     return Table(len(frame), number_names, numbers, others)
 
 

@@ -2,17 +2,21 @@
 
 import math
 import numbers
-from collections.abc import Mapping
-from datetime import date
+from collections.abc import Callable, Mapping
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
+from stream_logit.features import dates
 from stream_logit.features.names import Name, spell
 from stream_logit.features.reading import DEEPEST_NESTING
 
 Features = Mapping[Any, Any]
+
+PLAIN_TYPES = frozenset({type(None), bool, int, float, str, datetime, list, dict})
 
 _BAGS = (list, tuple, set, frozenset, np.ndarray)
 
@@ -28,6 +32,48 @@ def plain(x: Features, limit: float) -> Features:
     if not isinstance(x, Mapping):
         raise TypeError(f"an event is a dict of features, not {type(x).__name__}")
     return _plain_object(x, "", limit, depth=1)
+
+
+def as_plain(value: Any) -> Any:
+    """As one of `PLAIN_TYPES`, if it means the same as any. NaN is None."""
+    if type(value) in PLAIN_TYPES:
+        return value if value == value else None
+    if isinstance(value, np.ndarray) and not value.ndim:
+        return None if value is np.ma.masked else as_plain(value[()])
+    if is_missing(value):
+        return None
+    for kinds, convert in _CONVERSIONS:
+        if isinstance(value, kinds):
+            return convert(value)
+    return value
+
+
+def _from_decimal(value: Decimal) -> float:
+    """A long id keeps its digits."""
+    is_whole = value.is_finite() and value.adjusted() < 40 and value == int(value)
+    return int(value) if is_whole else float(value)
+
+
+def _from_numpy_time(value: np.datetime64 | np.timedelta64) -> Any:
+    return as_plain(value.astype(f"{value.dtype.kind}8[us]").item())
+
+
+_CONVERSIONS: list[tuple[Any, Callable[[Any], Any]]] = [
+    (str, str.__str__),
+    (np.datetime64 | np.timedelta64, _from_numpy_time),
+    (np.bool_, bool),
+    (numbers.Integral, int),
+    (Decimal, _from_decimal),
+    (numbers.Real, float),
+    (datetime, lambda moment: datetime.combine(moment.date(), moment.timetz())),
+    (date, lambda day: datetime.combine(day, time())),
+    (time, lambda at: 3600 * at.hour + 60 * at.minute + at.second + at.microsecond / 1e6),
+    (timedelta, timedelta.total_seconds),
+    (Mapping, dict),
+    (_BAGS, list),
+    (bytes, bytes.hex),
+    (UUID, str),
+]
 
 
 def as_name(key: object) -> Name:
@@ -49,10 +95,16 @@ def readable(word: Name) -> str | Spelled:
 def _plain_object(x: Features, prefix: str, limit: float, depth: int) -> Features:
     if depth > DEEPEST_NESTING:
         raise ValueError(f"feature {prefix[:-1]!r} is nested more than {DEEPEST_NESTING} deep")
-    result = {}
+    result: dict[Any, Any] = {}
     for key, value in x.items():
         name = key if type(key) is str else as_name(key)
-        if type(value) is not float or not abs(value) <= limit:
+        if isinstance(value, date | np.datetime64):
+            moment = as_plain(value)
+            value = None if moment is None else dates.seconds_of(moment)
+            for part in dates.CALENDAR if moment else ():
+                (category,) = dates.calendar(part, np.array([value]))
+                result[Spelled(spell(f"{name}.{part}"))] = category
+        elif type(value) is not float or not abs(value) <= limit:
             value = _plain_value(f"{prefix}{name}" if prefix else name, value, limit, depth)
         result[readable(name) if name is key else Spelled(spell(name))] = value
     return result
@@ -74,7 +126,7 @@ def _category(field: Name, item: object) -> str | Spelled:
     if not isinstance(item, str):
         raise TypeError(
             f"feature {field!r} is a list with a {type(item).__name__} in it; "
-            "a list must hold strings"
+            "a list must hold strings, unless the learner has a schema"
         )
     return readable(item)
 
@@ -91,9 +143,7 @@ def _as_number(name: Name, value: object, limit: float) -> float:
     if isinstance(value, np.timedelta64) or not isinstance(
         value, numbers.Real | Decimal | np.bool_
     ):
-        fix = "use a number, a string, a list of strings, a dict or None"
-        if isinstance(value, date | np.datetime64):
-            fix = "give it as a number, such as Unix seconds or an age in days"
+        fix = "use a number, a string, a date, a list of strings, a dict or None"
         raise TypeError(f"feature {name!r} is a {type(value).__name__}; {fix}")
     try:
         number = float(value)

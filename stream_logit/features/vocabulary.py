@@ -86,6 +86,10 @@ class Vocabulary:
         """Negative where new."""
         return self._place(names, [None] * len(names), [True] * len(names), grow=False)
 
+    def has_number(self, name: Name) -> bool:
+        (index,) = self.find_numbers([name])
+        return bool(index > 0 and self.is_numeric(index))
+
     def adopt(
         self, names: list[Name], fields: list[str | None], is_numeric: list[bool]
     ) -> Integers:

@@ -12,6 +12,7 @@ from stream_logit.features import frames
 from stream_logit.features.batches import concatenate
 from stream_logit.features.frames import Events
 from stream_logit.features.rows import INTERCEPT
+from stream_logit.features.schema import Schema
 from stream_logit.features.values import Features
 from stream_logit.models import draws, intervals, storage, weights
 from stream_logit.models.kernels.links import LARGEST_LOGIT
@@ -35,6 +36,7 @@ class BayesianLearner(Learner[Bayes]):
         forgetting: Forgetting = "auto",
         seed: int | None = None,
         block_size: int = 128,
+        schema: Schema | None = None,
     ) -> None:
         if prior_variance is not None:
             check_number("prior_variance", prior_variance, above=0)
@@ -50,7 +52,7 @@ class BayesianLearner(Learner[Bayes]):
         self.seed = seed
         self.block_size = block_size
         self._random = random.Random(seed if seed is None else int(seed))
-        super().__init__(raw=prior_variance is not None, fit_intercept=fit_intercept)
+        super().__init__(raw=prior_variance is not None, fit_intercept=fit_intercept, schema=schema)
 
         belief = self._state.belief
         belief["block_size"] = block_size + fit_intercept
@@ -79,10 +81,8 @@ class BayesianLearner(Learner[Bayes]):
     @exclusive
     def sample_proba_many(self, X: Events) -> Any:
         """`predict_proba_many` under one draw of the weights for all rows, to rank candidates."""
-        events, generator = (
-            frames.read_batch(X),
-            np.random.default_rng(self._random.getrandbits(64)),
-        )
+        events, generator = self.prepare(X), np.random.default_rng(self._random.getrandbits(64))
+        events = events._replace(events=frames.read_batch(events, self.vocabulary))
         rows = concatenate(self._encode_unlabelled(events).chunks)
         logits = draws.of_known_names(self._state, rows, generator)
         if rows.inputs.min(initial=0) < 0:
@@ -162,6 +162,8 @@ class BayesianLogisticRegression(BayesianLearner):
         How many features have a full covariance. The rest have a variance each.
     negative_rate
         The share of negatives that was kept. Probabilities are those of the whole stream.
+    schema
+        How to read raw events, as the service does. None takes each value by its own type.
 
     Examples
     --------
@@ -186,11 +188,12 @@ class BayesianLogisticRegression(BayesianLearner):
         seed: int | None = None,
         block_size: int = 128,
         negative_rate: float = 1.0,
+        schema: Schema | None = None,
     ) -> None:
         check_choice("update", update, ["rvga", "jaakkola"])
         self.update = update
         self.negative_rate = negative_rate
-        super().__init__(prior_variance, fit_intercept, forgetting, seed, block_size)
+        super().__init__(prior_variance, fit_intercept, forgetting, seed, block_size, schema)
         self._state.belief["jaakkola"] = update == "jaakkola"
 
     @property

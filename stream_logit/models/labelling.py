@@ -24,15 +24,21 @@ class LabelledRows(NamedTuple):
 
 
 def encode(
-    encoder: Encoder, classes: list[Label] | None, X: frames.Events, y: Any, w: Any, strict: bool
+    encoder: Encoder,
+    classes: list[Label] | None,
+    X: frames.Events,
+    y: Any,
+    w: Any,
+    strict: bool,
 ) -> LabelledRows:
     """New names of labelled rows join the vocabulary. `strict` raises for a refused row."""
-    events = frames.read_batch(X)
+    events = frames.read_batch(X, encoder.vocabulary)
     size = len(events)
-    rejected: dict[int, Exception] = {}
+    rejected = dict(X.errors) if isinstance(X, frames.Prepared) else {}
     weights = labels.read_weights(w, size, rejected)
     given = np.full(size, np.nan) if y is None else labels.read_labels(y, size)
     wanted = weights > 0
+    wanted[list(rejected)] = False
     if y is None or not strict:
         wanted &= ~labels.is_absent(given)
 

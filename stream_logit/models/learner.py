@@ -6,11 +6,12 @@ may add names and classes that the arrays do not have yet, and `exclusive` drops
 
 import abc
 import collections
+import contextlib
 import functools
 import itertools
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
@@ -18,14 +19,16 @@ import numpy as np
 from river import base
 
 from stream_logit.arrays import Floats
-from stream_logit.features import frames
+from stream_logit.features import frames, raw_batches
 from stream_logit.features.batches import concatenate
 from stream_logit.features.design import design_matrix
 from stream_logit.features.encoder import Encoder
 from stream_logit.features.entries import NEEDS_ROOM
-from stream_logit.features.frames import Events
+from stream_logit.features.events import EventReader
+from stream_logit.features.frames import Events, Prepared
 from stream_logit.features.lexicon import FIRST_FIELD
 from stream_logit.features.names import Name
+from stream_logit.features.schema import Role, Schema
 from stream_logit.features.values import Features
 from stream_logit.features.vocabulary import Vocabulary
 from stream_logit.models import labelling, labels, storage, weights
@@ -48,6 +51,10 @@ BASELINE_NAME = "(baseline)"
 
 _NO_SCORE = np.empty(0)
 _SPARE_SCORE = np.empty(3)  # Written by every binary learner, and read by none.
+
+
+def _not_ready(*_: Any) -> float:
+    return calls.NOT_READY
 
 
 def exclusive(method: Method) -> Method:
@@ -78,10 +85,17 @@ class Learner(base.Classifier, Generic[Family]):
     _targets: dict[Any, int]
     """The target of each label that needs no check. It may lack the latest classes."""
     _parts: Pin[calls.Parts]
-    _step: ClassVar[Callable[..., float]] = staticmethod(lambda *_: calls.NOT_READY)
-    """`calls.step_one`, once a single event has had it compiled."""
+    _step: Callable[..., float] = staticmethod(_not_ready)
+    """`calls.step_one`, once a single event has had it compiled. A schema's events never skip the
+    checks."""
+    _schema: Schema | None
+    _reader: EventReader | None
+    """Made when it is first needed. From then on it has the latest schema."""
 
-    def __init__(self, *, raw: bool, fit_intercept: bool) -> None:
+    def __init__(self, *, raw: bool, fit_intercept: bool, schema: Schema | None) -> None:
+        if not isinstance(schema, Schema | None):
+            raise TypeError(f"schema must be a stream_logit.Schema or None, not {schema!r}")
+        self._read_by(schema)
         check_number("negative_rate", self.negative_rate, above=0, at_most=1)
         self.fit_intercept = fit_intercept
         self._raw = raw
@@ -148,18 +162,20 @@ class Learner(base.Classifier, Generic[Family]):
     def _learn_checked(self, x: Features, y: Any, w: float) -> None:
         places = labels.places(self._labels)
         target = labels.class_target(y, places) if self.multiclass else labels.binary_target(y)
-        if w != 1.0 and not check_weight(w):
-            self._encoder.row(x)
-            return
-        self._labels = list(places)
-        self._step_checked(x, target, w, _NO_SCORE)
+        with self._keeping_types_on_success():
+            x = self._features(x, learn=True)
+            if w != 1.0 and not check_weight(w):
+                self._encoder.row(x)
+                return
+            self._labels = list(places)
+            self._step_checked(x, target, w, _NO_SCORE)
         if self.multiclass:
             self._targets = places
 
     @exclusive
     def _score_checked(self, x: Features, target: int) -> Floats:
         out = self._blank_score(target)
-        self._step_checked(x, target, 0.0, out)
+        self._step_checked(self._features(x), target, 0.0, out)
         return out
 
     def _step_checked(self, x: Features, target: int, weight: float, out: Floats) -> None:
@@ -239,8 +255,9 @@ class Learner(base.Classifier, Generic[Family]):
         return self._score(self._encode_unlabelled(X))[0], self.classes
 
     def _encode_unlabelled(self, X: Events) -> LabelledRows:
-        events = frames.read_batch(X)
-        batch = self._encode(events, None, None, strict=True)
+        prepared = self.prepare(X)
+        events = frames.read_batch(prepared, self.vocabulary)
+        batch = self._encode(prepared._replace(events=events), None, None, strict=True)
         if batch.chunks and batch.chunks[0].inputs.max(initial=0) <= 0:
             frames.check_naming(events, self.vocabulary)
         return batch
@@ -256,7 +273,9 @@ class Learner(base.Classifier, Generic[Family]):
     def _encode(self, X: Events, y: Any, w: Any, strict: bool) -> LabelledRows:
         classes = self._labels if self.multiclass else None
         try:
-            batch = labelling.encode(self._encoder, classes, X, y, w, strict)
+            with self._keeping_types_on_success():
+                X = self.prepare(X, learn=y is not None)
+                batch = labelling.encode(self._encoder, classes, X, y, w, strict)
         except (TypeError, ValueError):
             self._drop_unlearned()
             raise
@@ -282,6 +301,64 @@ class Learner(base.Classifier, Generic[Family]):
         if runs:  # No Python runs between the chunks, so no interrupt can come between them.
             collections.deque(itertools.starmap(entry_point(calls.step_many, *runs[0]), runs), 0)
 
+    # The schema.
+
+    @property
+    def schema(self) -> Schema | None:
+        """How raw events are read, with the types that their fields have shown so far."""
+        with self._lock:
+            return self._reader.schema if self._reader else self._schema
+
+    @exclusive
+    def use_schema(self, schema: Schema) -> None:
+        """Read events by this schema from now on. A number that it makes text loses its weight."""
+        if schema is (before := self.schema):
+            return
+        if before is None and self.n_learned:
+            schema = raw_batches.fitted_to(schema, self.vocabulary)
+        if schema != before:
+            numbers = np.flatnonzero(self.vocabulary.is_numeric(slice(len(self.vocabulary))))
+            roles = map(schema.roles.of, self.vocabulary.names(numbers))
+            is_text = [role in (Role.CATEGORICAL, Role.TEXT) for role in roles]
+            self._state.core.mean[:, numbers[np.array(is_text, bool)]] = 0.0
+        self._read_by(schema)
+
+    def _read_by(self, schema: Schema | None) -> None:
+        self._schema, self._reader = schema, None
+        vars(self).pop("_step", None)
+        if schema:
+            self._step = _not_ready
+
+    def prepare(self, X: Events, *, learn: bool = False) -> Prepared:
+        """A batch as the schema reads it. Any method for batches takes that in its place."""
+        if isinstance(X, Prepared):
+            return X
+        with self._lock:
+            reader = self._schema_reader()
+            return raw_batches.prepare(reader, X, learn=learn) if reader else Prepared(X)
+
+    def _schema_reader(self) -> EventReader | None:
+        if self._schema and not self._reader:
+            self._reader = EventReader(self._schema)
+        return self._reader
+
+    def _features(self, x: Features, *, learn: bool = False) -> Features:
+        if not (reader := self._schema_reader()):
+            return x
+        (features,), errors, _ = raw_batches.prepare_dicts(reader, [x], learn=learn)
+        if errors:
+            raise errors[0]
+        return features
+
+    @contextlib.contextmanager
+    def _keeping_types_on_success(self) -> Iterator[None]:
+        before = self.schema
+        try:
+            yield
+        except BaseException:
+            self._read_by(before)
+            raise
+
     # What it has learned.
 
     @property
@@ -295,7 +372,7 @@ class Learner(base.Classifier, Generic[Family]):
 
     @property
     def options(self) -> dict[str, Any]:
-        return self._get_params()
+        return {name: value for name, value in self._get_params().items() if name != "schema"}
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -327,7 +404,7 @@ class Learner(base.Classifier, Generic[Family]):
         A number's share is measured from its usual value, and "(baseline)" is the logit of an
         event that has every number at its usual value and no category.
         """
-        _, columns, z = design_matrix(self._state.core.scaler, self._encoder.row(x))
+        _, columns, z = design_matrix(self._state.core.scaler, self._encoder.row(self._features(x)))
         names = self.vocabulary.names(columns)
         names[: self.fit_intercept] = [BASELINE_NAME] * self.fit_intercept
         return self.by_name(names, weights.means(self._state, columns) * z[:, None])
@@ -377,6 +454,7 @@ class Learner(base.Classifier, Generic[Family]):
             raise ValueError(f"{other!r} has other options than {self!r}")
         arrays = storage.lasting_arrays(other._state)
         self._take_over(other.vocabulary.copy(), other.classes, arrays)
+        self._read_by(other.schema)
 
     @exclusive
     def name_classes_by_text(self) -> None:
@@ -392,6 +470,7 @@ class Learner(base.Classifier, Generic[Family]):
             "options": self.options,
             "vocabulary": self.vocabulary.to_state(),
             "classes": self.classes,
+            "schema": self.schema and self.schema.to_state(),
             "arrays": storage.lasting_arrays(used),
         }
         return versioned("model", state)
@@ -407,6 +486,10 @@ class Learner(base.Classifier, Generic[Family]):
         self._take_over(
             Vocabulary.from_state(state["vocabulary"]), state["classes"], state["arrays"]
         )
+        if saved := state.get("schema"):
+            schema = Schema.from_state(saved)
+            is_fitted = saved["verbatim"] is not None
+            self._read_by(schema if is_fitted else raw_batches.fitted_to(schema, self.vocabulary))
 
     # Keeping the arrays in step with the names and classes.
 

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from stream_logit.features.frames import Events
 from stream_logit.features.rows import INTERCEPT
+from stream_logit.features.schema import Schema
 from stream_logit.models import storage
 from stream_logit.models.kernels.state import ADAGRAD, CONSTANT, INVERSE_SQRT, Sgd
 from stream_logit.models.learner import Learner
@@ -31,6 +32,7 @@ class SGDLearner(Learner[Sgd]):
         batch_size: int = 1,
         standardize: bool = True,
         fit_intercept: bool = True,
+        schema: Schema | None = None,
     ) -> None:
         check_choice("schedule", schedule, list(_SCHEDULES))
         code, usual_rate = _SCHEDULES[schedule]
@@ -43,7 +45,7 @@ class SGDLearner(Learner[Sgd]):
         self.l2 = l2
         self.batch_size = batch_size
         self.standardize = standardize
-        super().__init__(raw=not standardize, fit_intercept=fit_intercept)
+        super().__init__(raw=not standardize, fit_intercept=fit_intercept, schema=schema)
         settings = ["schedule", "learning_rate", "l2", "batch_size"]
         self._state.descent[settings] = code, rate, l2, batch_size
         self._state.descent["slows_when_wide"] = learning_rate is None and standardize
@@ -86,6 +88,8 @@ class SGDLogisticRegression(SGDLearner):
         Whether the logit has a constant term.
     negative_rate
         The share of negatives that was kept. Probabilities are those of the whole stream.
+    schema
+        How to read raw events, as the service does. None takes each value by its own type.
 
     Examples
     --------
@@ -106,9 +110,12 @@ class SGDLogisticRegression(SGDLearner):
         standardize: bool = True,
         fit_intercept: bool = True,
         negative_rate: float = 1.0,
+        schema: Schema | None = None,
     ) -> None:
         self.negative_rate = negative_rate
-        super().__init__(learning_rate, schedule, l2, batch_size, standardize, fit_intercept)
+        super().__init__(
+            learning_rate, schedule, l2, batch_size, standardize, fit_intercept, schema
+        )
         self._state.core.mean[0, INTERCEPT] = math.log(negative_rate) if fit_intercept else 0.0
 
 

@@ -25,6 +25,8 @@ def assess(
         return Health("failing", progress.problem)
     if not progress.events and any(progress.rejected.values()):
         return Health("failing", "Every record so far was rejected.")
+    if progress.doubt:
+        return Health("degraded", f"{progress.doubt[:1].upper()}{progress.doubt[1:]}.")
     if news:
         return Health("drifting", news.message)
     if not progress.events:

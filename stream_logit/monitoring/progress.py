@@ -1,6 +1,7 @@
 """What the loop reports about itself, for metrics, the dashboard and the closing summary."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,9 @@ class Progress:
     """By reason."""
     skipped: int = 0
     """Records that left the topic before they were read."""
+    deletes: int = 0
+    odd_values: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By field, their `count` and the latest `example`."""
     label_outcomes: dict[str, int] = field(default_factory=dict)
     """What became of late labels and the events that waited for them, by outcome."""
     waiting: int = 0
@@ -22,3 +26,5 @@ class Progress:
     """Unix time of the last checkpoint, or of the start if none is written yet. None: no state."""
     problem: str | None = None
     """Why the service is not ready."""
+    doubt: str | None = None
+    """Why the stream cannot be what the user meant."""

@@ -63,6 +63,48 @@ def _add_positions(state: State) -> State:
     return state | {"positions": None}
 
 
+def _schema(identity: State, decoder: State | None) -> State:
+    """Dates gave no hour and weekday. Whether categories keep their spelling is left open."""
+    options = ("label", "id", "weight", "time", "positive", "ignore", "categorical")
+    decoder = decoder or {"decimal": None, "tallies": {}}
+    learned: State = {
+        "types": decoder["tallies"],
+        "scales": {},
+        "calendar": False,
+        "verbatim": None,
+    }
+    return (
+        {name: identity[f"--{name}"] for name in options}
+        | learned
+        | {"decimal": decoder["decimal"]}
+    )
+
+
+def _with_schema(state: State, decoder: State | None) -> State:
+    identity = state["identity"] | {"--root": None, "--text": [], "--cross": []}
+    model = state["model"] | {"schema": _schema(identity, decoder)}
+    return state | {"identity": identity, "model": model}
+
+
+def _move_types_to_model(state: State) -> State:
+    """Each source kept the types of its fields."""
+    decoders = {name: state[name].get("decoder") for name in ("source", "labels") if name in state}
+    state = _with_schema(state, decoders.get("source"))
+    for name in decoders:
+        state[name] = {key: value for key, value in state[name].items() if key != "decoder"}
+        state[name] |= {"cr_endings": False} if "line" in state[name] else {}
+    if "labels" in decoders:
+        state["label_schema"] = _schema(
+            state["identity"] | {"--categorical": []}, decoders["labels"]
+        )
+    return state | {"fields": [], "summary": state["summary"] | {"odd_values": {}, "deletes": 0}}
+
+
+def _move_group_types_to_model(state: State) -> State:
+    rest = {key: value for key, value in state.items() if key != "field_types"}
+    return _with_schema(rest, state["field_types"])
+
+
 def _rename_witness(state: State) -> State:
     weights = dict(state["weights"])
     weights["reference"] = weights.pop("witness")
@@ -74,8 +116,14 @@ MIGRATIONS: dict[Part, list[Callable[[State], State]]] = {
     "evidence": [learner_steps.factor_curvature],
     "monitor": [_rename_witness],
     "waiting": [_name_waiting_fields],
-    "checkpoint": [_rename_tally, _keep_last_records, _keep_one_event_time, _add_claims],
-    "snapshot": [_rename_tally, _add_positions],
+    "checkpoint": [
+        _rename_tally,
+        _keep_last_records,
+        _keep_one_event_time,
+        _add_claims,
+        _move_types_to_model,
+    ],
+    "snapshot": [_rename_tally, _add_positions, _move_group_types_to_model],
     "increment": [_rename_tally, _add_positions],
 }
 

@@ -1,34 +1,61 @@
-"""Telling the operator about bad records and streams that teach nothing, without a flood."""
+"""Telling the operator what was understood and what was not, without a flood."""
 
 import logging
+import re
 import time
+from typing import Any
 
-import numpy as np
+import polars as pl
 
+from stream_logit.features.spelling import NOT_A_NUMBER
+from stream_logit.persistence.archive import State
 from stream_logit.service.counts import Counts
-from stream_logit.service.intake import LABEL_WITHOUT_EVENT
+from stream_logit.service.field_table import describe_fields, envelope_root, table_lines
+from stream_logit.service.input_check import InputCheck
+from stream_logit.service.intake import Steps
 from stream_logit.service.pipeline import Result
 from stream_logit.service.settings import Settings
-from stream_logit.streams.contract import Reason, Reject, Source
+from stream_logit.streams.contract import OddValue, Reject, Source
+from stream_logit.streams.decoding.missing_fields import clues
 
 _BURST = 200
 _LINES_PER_SECOND = 10
 _PATIENCE_RECORDS = 100
 _PATIENCE_SECONDS = 2.0
+_SAMPLE_EVENTS = 1000
+_MOST_ODD_FIELDS = 20
 
 log = logging.getLogger(__name__)
 
 
 class InputDiagnostics:
-    def __init__(self, settings: Settings, source: Source) -> None:
+    def __init__(
+        self, settings: Settings, source: Source, is_trained: bool, fields: list[State]
+    ) -> None:
+        self.fields = fields
+        """How each field is read, as of the start of the latest run."""
+        self.doubt: str | None = None
+        """Why the stream so far cannot be what the user meant."""
         self._settings, self._source = settings, source
+        self._check = InputCheck(settings, source.decoder, is_trained)
         self._allowance, self._checked_at = float(_BURST), time.monotonic()
         self._unlogged = 0
         self._seen = Counts()
         self._first_reject: Reject | None = None
         self._first_record_at: float | None = None
         self._has_judged = False
-        self._positives_only: int | None = 0
+        self._sample: list[Any] | None = []
+        self._odd_fields: set[str] = set()
+        self._warned: set[str] = set()
+
+    def look_at(self, steps: Steps) -> None:
+        self._check.note(steps.batch, steps.labels)
+        if self._sample is not None:
+            events = steps.batch.events[: _SAMPLE_EVENTS - len(self._sample)]
+            self._sample += events.to_dicts() if isinstance(events, pl.DataFrame) else events
+        for odd in steps.batch.odd_values:
+            if odd.field not in self._odd_fields and len(self._odd_fields) < _MOST_ODD_FIELDS:
+                self._log_odd_value(odd)
 
     def note(self, result: Result) -> None:
         self._seen.add(result.counts)
@@ -37,51 +64,76 @@ class InputDiagnostics:
         if result.rejects:
             self._first_reject = self._first_reject or result.rejects[0]
             self.log_rejects(result.rejects)
-        self._note_labels(result.scores.targets)
-
-    def _note_labels(self, targets: np.ndarray) -> None:
-        """Warn if all labels are positive, as clicks are, and unlabelled events are dropped."""
-        if self._positives_only is None:
-            return
-        self._positives_only += int(np.count_nonzero(targets == 1))
-        if (targets == 0).any() or self._settings.fields.multiclass:
-            self._positives_only = None
-        elif self._positives_only >= _PATIENCE_RECORDS and self._seen.label_outcomes["expired"]:
-            log.warning(
-                "every label so far is positive; if silence means no, pass --unlabelled negative"
-            )
-            self._positives_only = None
 
     def review(self, *, at_end: bool = False) -> None:
-        """Once there is enough to go by, say so if nothing can be learned."""
+        """Once there is enough to go by, say what was understood, and what looks wrong."""
         if at_end:
             self._log_unlogged()
-        if self._has_judged or self._first_record_at is None:
+        if self._first_record_at is None:
             return
-        seen = self._seen
-        has_waited = time.monotonic() - self._first_record_at > _PATIENCE_SECONDS
-        if not (at_end or has_waited or seen.events + seen.rejected.total() >= _PATIENCE_RECORDS):
+        has_waited = at_end or time.monotonic() - self._first_record_at > _PATIENCE_SECONDS
+        if self._sample and (has_waited or len(self._sample) >= _SAMPLE_EVENTS):
+            self._describe_fields(self._sample, at_end)
+        if not (has_waited or self._check.records >= _PATIENCE_RECORDS):
             return
+        if not self._has_judged:
+            self._judge()
+        if not self._settings.is_file:  # A file was checked before it was read.
+            self.doubt = self._check.problem(is_final=False)
+            self._warn_once(self.doubt)
+
+    def verdict(self) -> str | None:
+        """The same as `doubt`, for a source that has ended."""
+        return self._check.problem(is_final=True)
+
+    def _describe_fields(self, sample: list[Any], at_end: bool) -> None:
+        """A slow stream gets its table at once, and its hints when there is enough to go by."""
+        is_whole = at_end or len(sample) >= _SAMPLE_EVENTS
+        is_first = "table" not in self._warned
+        if not (is_first or is_whole):
+            return
+        rows = describe_fields(self._source.schema, sample)
+        news = rows if is_first else [row for row in rows if row["hint"] and row not in self.fields]
+        for line in table_lines(news) if news else ():
+            log.info("%s", line)
+        if len(sample) >= _PATIENCE_RECORDS or not any(row["hint"] for row in self.fields):
+            self.fields = rows
+        self._warned.add("table")
+        self._sample = None if is_whole else sample
+
+    def _judge(self) -> None:
+        seen, schema, names = self._seen, self._settings.schema, self._source.decoder.fields_seen
         self._has_judged = True
-        fields = ", ".join(self._source.fields_seen) or "none"
-        has_stray_labels = seen.rejected[LABEL_WITHOUT_EVENT] or seen.rejected[Reason.BAD_LABEL]
+        if not schema.root and (root := envelope_root(names)):
+            log.warning("the records look like envelopes; to read the event, pass --root %s", root)
         if not seen.events and self._first_reject:
             cause = self._first_reject.detail
-            log.error("every record so far was rejected: %s. Fields seen: %s", cause, fields)
-        elif self._settings.label_wait is None and not (seen.learned or has_stray_labels):
-            log.warning(
-                "no record so far has the label field %r, so events are only scored; name the "
-                "field with --label. Fields seen: %s",
-                self._settings.fields.label,
-                fields,
-            )
-        elif seen.label_outcomes["no_id"] >= seen.events:
+            log.error("every record so far was rejected: %s%s", cause, clues("", names))
+        elif seen.events and seen.label_outcomes["no_id"] >= seen.events:
             log.warning(
                 "no event so far has the id field %r, so no label can be joined; name the field "
-                "with --id. Fields seen: %s",
-                self._settings.fields.id,
-                fields,
+                "with --id%s",
+                *(schema.id, clues(schema.id, names)),
             )
+        elif self._check.only_scores:
+            self._warn_once(self._check.no_label(is_final=False))
+
+    def _warn_once(self, doubt: str | None) -> None:
+        if doubt and (cause := re.sub(r"[\d,]+|Fields seen.*", "", doubt)) not in self._warned:
+            self._warned.add(cause)
+            log.warning("%s", doubt)
+
+    def _log_odd_value(self, odd: OddValue) -> None:
+        self._odd_fields.add(odd.field)
+        advice = f"; if the field holds categories, pass --categorical {odd.field[:80]}"
+        log.warning(
+            "an odd value in %.80r is read as missing, at %s:%d: %.300s%s",
+            *(odd.field, odd.partition, odd.offset, odd.detail),
+            advice * odd.detail.endswith(NOT_A_NUMBER),
+            extra={
+                "fields": {"partition": odd.partition, "offset": odd.offset, "field": odd.field}
+            },
+        )
 
     def log_rejects(self, rejects: list[Reject]) -> None:
         now = time.monotonic()

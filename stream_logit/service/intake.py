@@ -44,9 +44,12 @@ class Steps:
 
 
 class Intake:
-    """Each event brings its own label, or is only scored."""
+    """Each event brings its own label, or else is only scored or a negative."""
 
-    def __init__(self, source: Source, has_seen_unlabelled: bool = False) -> None:
+    def __init__(
+        self, source: Source, unlabelled: str = "drop", has_seen_unlabelled: bool = False
+    ) -> None:
+        self._unlabelled = unlabelled
         self.source = source
         self.sources = [source]
         self.has_seen_unlabelled = has_seen_unlabelled
@@ -70,7 +73,9 @@ class Intake:
             return None
         if batch.ids is not None:
             batch = self._without_late_labels(batch, batch.ids)
-        return Steps(batch, batch.events, batch.labels, batch.weights)
+        return Steps(
+            batch, batch.events, with_default(batch.labels, self._unlabelled), batch.weights
+        )
 
     def state(self) -> State:
         return {"intake": {"has_seen_unlabelled": self.has_seen_unlabelled}}
@@ -109,6 +114,10 @@ def _record_at(batch: EventBatch, place: int, x: dict[str, Any]) -> bytes:
 def as_record(x: dict[str, Any], id: str | None, label: Any) -> bytes:
     roles = {"id": id, "label": label}
     return msgspec.json.encode(x | {name: role for name, role in roles.items() if role is not None})
+
+
+def with_default(labels: Floats | list[Any], unlabelled: str) -> Floats | list[Any]:
+    return np.nan_to_num(labels) if unlabelled == "negative" else labels
 
 
 def is_labelled(batch: EventBatch) -> NDArray[np.bool_]:

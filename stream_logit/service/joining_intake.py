@@ -37,7 +37,7 @@ class JoiningIntake(Intake):
         wait = settings.label_wait or 0.0
         self.join = Join(wait, settings.unlabelled == "negative", settings.max_waiting, entries)
         self.join.allowance = 0  # The first step ends any waits that the last run left due.
-        self.clock = EventClock(wait, clock) if settings.fields.time else WallClock(clock)
+        self.clock = EventClock(wait, clock) if settings.schema.time else WallClock(clock)
         self.waits_per_step = WAITS_PER_STEP
         self._labels, self._max_entry_bytes = labels, max_entry_bytes
         self.sources += [labels] if labels else []
@@ -79,6 +79,7 @@ class JoiningIntake(Intake):
             must_lead = bool(self._labels_to_read)
             if batch := labels.poll(POLL_SECONDS * must_lead):
                 self._read_labels(batch)
+                batch.odd_values = []  # Only the ids and labels are of use.
                 return self._finish(plan, batch)
             if must_lead:
                 return None

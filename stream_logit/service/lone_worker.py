@@ -1,10 +1,11 @@
 """One process that reads a whole source. Its checkpoint is the truth."""
 
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 from stream_logit.models.saving import learner_from_state
 from stream_logit.persistence.archive import State
-from stream_logit.service.diagnostics import InputDiagnostics
+from stream_logit.service.input_check import InputCheck
 from stream_logit.service.intake import Intake
 from stream_logit.service.join.entries import Changes
 from stream_logit.service.join.journal import Journal
@@ -13,7 +14,10 @@ from stream_logit.service.pipeline import Result
 from stream_logit.service.settings import Settings
 from stream_logit.service.worker import Worker, announce
 from stream_logit.streams.contract import Source
+from stream_logit.streams.decoding.events import EventDecoder
+from stream_logit.streams.files.source import FileSource
 from stream_logit.streams.opening import open_sink, open_source
+from stream_logit.streams.options import SourceOptions
 
 
 class LoneWorker(Worker):
@@ -22,19 +26,21 @@ class LoneWorker(Worker):
         super().__init__(settings, resources)
         saved, reading = self.saved or {}, settings.reading
         self.model = learner_from_state(saved["model"]) if saved else settings.model
+        settings.resume(self.model)
         self.monitor = self._restore_monitor()
 
         self._sources = {"source": source} if source else {}
-        for name, address, fields in [
-            ("source", None if source else settings.source, settings.fields),
-            ("labels", settings.labels, settings.label_fields),
-        ]:
-            if address:
-                opened = open_source(address, fields, resume=saved.get(name), options=reading)
-                self._sources[name] = resources.enter_context(closing(opened))
+        if not source:
+            self._open("source", settings.source, settings.decoder(self.model), reading, resources)
+        if settings.labels:
+            decoder = settings.label_decoder(saved.get("label_schema"))
+            self._open("labels", settings.labels, decoder, replace(reading, columns=()), resources)
+        if isinstance(source := self._sources["source"], FileSource) and not self.counts.events:
+            check = InputCheck(settings, source.decoder, self.model.n_learned > 0)
+            check.look_ahead(source.look_ahead())
         self._journal = self.folder and Journal(self.folder.path, saved.get("journal"))
         self.intake = self._open_intake(saved)
-        self.diagnostics = InputDiagnostics(settings, self.intake.source)
+        self.diagnostics = self._diagnose()
 
         self.sinks, partitions = {}, list(self.intake.source.positions())
         for name, address in settings.destinations.items():
@@ -71,6 +77,8 @@ class LoneWorker(Worker):
 
     def _write_model_and_positions(self, written: State) -> None:
         sources = {name: source.state() for name, source in self._sources.items()}
+        if labels := self._sources.get("labels"):
+            sources["label_schema"] = labels.schema.to_state()
         self._save(written | sources | self.intake.state())
 
     def _confirm(self) -> None:
@@ -80,10 +88,22 @@ class LoneWorker(Worker):
         if self._journal:
             self._journal.sweep()
 
+    def _open(
+        self,
+        name: str,
+        address: str,
+        decoder: EventDecoder,
+        options: SourceOptions,
+        resources: ExitStack,
+    ) -> None:
+        resume = (self.saved or {}).get(name)
+        source = open_source(address, decoder, resume=resume, options=options)
+        self._sources[name] = resources.enter_context(closing(source))
+
     def _open_intake(self, saved: State) -> Intake:
         settings, source = self.settings, self._sources["source"]
         if settings.label_wait is None:
-            return Intake(source, **saved.get("intake", {}))
+            return Intake(source, settings.unlabelled, **saved.get("intake", {}))
         entries = self._journal.read() if self._journal else []
         return JoiningIntake(
             settings, source, self._sources.get("labels"), entries, saved.get("clock")

@@ -49,6 +49,6 @@ def _tune_memory() -> None:
 def _report(worker: Worker, published: PublishedState | None, display: Display | None) -> None:
     snapshot = worker.monitor.snapshot(worker.progress())
     if published:
-        published.publish(snapshot, worker.model, worker.intake.source.decoder)
+        published.publish(snapshot, worker.model)
     if display:
         display(snapshot, worker.intake.source.fraction_done())

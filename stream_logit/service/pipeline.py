@@ -9,12 +9,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stream_logit.arrays import Floats
+from stream_logit.features.frames import Prepared
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
+from stream_logit.monitoring.names import printable
 from stream_logit.service.counts import Counts
 from stream_logit.service.intake import Intake, Steps
 from stream_logit.service.score_table import score_table
-from stream_logit.streams.contract import EventBatch, Reason, Reject
+from stream_logit.streams.contract import DELETE, EventBatch, Reason, Reject
 
 
 @dataclass(frozen=True)
@@ -49,16 +51,21 @@ def process(model: Learner[Any], intake: Intake, steps: Steps) -> Result:
     events = steps.events
     if isinstance(events, pl.DataFrame) and not events.width:
         events = [{}] * len(steps.labels)
-    scores = model.score_and_learn(events, steps.labels, steps.weights)
+    scores = model.score_and_learn(Prepared(events), steps.labels, steps.weights)
     served = None if steps.arrives is None else _remember_scores(steps, scores)
-    rejects = [*steps.batch.rejects, *_refusals(intake, steps, scores)]
+    rejects = [reject for reject in steps.batch.rejects if reject.reason != DELETE]
+    deletes = len(steps.batch.rejects) - len(rejects)
+    rejects += _refusals(intake, steps, scores)
     refused = sum(steps.arrives is None or steps.arrives[i] for i in scores.rejected)
     counts = Counts(
         events=len(steps.batch.offsets) - int(refused),
         learned=int(np.count_nonzero(scores.targets >= 0)),
         rejected=Counter(str(reject.reason) for reject in rejects),
         label_outcomes=steps.outcomes,
+        deletes=deletes,
     )
+    for odd in steps.batch.odd_values:
+        counts.count_odd(printable(odd.field), 1, odd.detail)
     return Result(scores, steps.arrives, served, steps.batch, rejects, counts)
 
 

@@ -7,12 +7,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from stream_logit.models.learner import Learner
 from stream_logit.monitoring.health import Health
 from stream_logit.monitoring.snapshot import Snapshot
-from stream_logit.streams.contract import Decoder
 
 HELD_UP_SECONDS = 5.0
 STUCK_SECONDS = 600.0
@@ -23,21 +22,17 @@ _WATCH_SECONDS = 0.5
 log = logging.getLogger(__name__)
 
 
-class Scorer(NamedTuple):
-    model: Learner[Any]
-    decoder: Decoder
-
-
 class PublishedState:
     def __init__(self) -> None:
-        self.scorer: Scorer | None = None
+        self.scorer: Learner[Any] | None = None
         self.current_lag: Callable[[], dict[str, int]] = dict
         self._snapshot: Snapshot | None = None
         self._heartbeat_at = time.monotonic()
 
-    def publish(self, snapshot: Snapshot, model: Learner[Any], decoder: Decoder) -> None:
-        if not self.scorer or self.scorer.model.n_learned != model.n_learned:
-            self.scorer = Scorer(model.copy(), decoder)
+    def publish(self, snapshot: Snapshot, model: Learner[Any]) -> None:
+        scorer = self.scorer
+        if not scorer or scorer.n_learned != model.n_learned or scorer.schema is not model.schema:
+            self.scorer = model.copy()
         self._snapshot = snapshot
         self.heartbeat()
 

@@ -1,16 +1,18 @@
 """Everything that a run is told."""
 
-import dataclasses
-from collections.abc import Mapping
+import os
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from stream_logit.errors import StateError, StreamLogitError
+from stream_logit.features.schema import Schema, folded
 from stream_logit.models.learner import Learner
 from stream_logit.models.saving import LEARNERS, load
 from stream_logit.persistence.archive import State
-from stream_logit.streams.contract import Fields
+from stream_logit.streams.decoding.events import EventDecoder
+from stream_logit.streams.files.formats import STANDARD_STREAM
 from stream_logit.streams.options import SourceOptions
 
 
@@ -19,7 +21,8 @@ class Settings:
     source: str
     model: Learner[Any]
     """What a new state starts from."""
-    fields: Fields = field(default_factory=Fields)
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    """The options of a schema that were given. They amend that of `model`."""
     reading: SourceOptions = field(default_factory=SourceOptions)
     state: Path | None = None
     checkpoint_seconds: float = 5.0
@@ -31,17 +34,72 @@ class Settings:
     max_waiting: int = 2_000_000
     reference: Literal["rolling", "pinned"] = "rolling"
     group: str | None = None
+    inherited: Schema | None = field(init=False)
+    """The schema that `model` came with."""
 
     def __post_init__(self) -> None:
         is_negative = self.unlabelled == "negative"
-        if self.label_wait is None and (self.labels or is_negative):
-            raise StreamLogitError("--labels and --unlabelled need --label-wait, such as 30m")
-        if is_negative and self.fields.multiclass:
+        if self.label_wait is None and self.labels:
+            raise StreamLogitError("--labels needs --label-wait, such as 30m")
+        if is_negative and self.model.multiclass:
             raise StreamLogitError("--unlabelled negative needs a binary model")
         addresses = [self.source, self.labels, self.output, self.dead_letter]
         places = [a if "://" in a else Path(a).resolve() for a in addresses if a and a != "-"]
         if len(set(places)) < len(places) or self.source == self.labels:
             raise StreamLogitError("SOURCE, --labels, --output and --dead-letter must all differ")
+        object.__setattr__(self, "inherited", self.model.schema)
+        try:
+            self.model.use_schema((self.inherited or Schema()).amended(**self.fields))
+        except ValueError as error:
+            raise StreamLogitError(str(error)) from None
+
+    @property
+    def schema(self) -> Schema:
+        assert self.model.schema
+        return self.model.schema
+
+    @property
+    def is_file(self) -> bool:
+        return self.source != STANDARD_STREAM and os.path.isfile(self.source)
+
+    @property
+    def named_fields(self) -> list[tuple[str, str]]:
+        """The fields that options name, and that the source must therefore have.
+
+        A model may score events that lack one which it was trained with, such as the weight.
+        """
+        usual = {*Schema().named_fields(), *(self.inherited or Schema()).named_fields()}
+        named = Schema(**self.fields).named_fields()
+        return [pair for pair in named if pair not in usual or pair[0] == "root"]
+
+    def needs_label(self, is_trained: bool) -> bool:
+        return not is_trained or (self.inherited or self.schema).label != self.schema.label
+
+    def decoder(self, model: Learner[Any]) -> EventDecoder:
+        """For the events that `model` is to get."""
+        required = [pair for pair in self.named_fields if pair[0] != "label"]
+        is_expected = self.label_wait is None or ("label" in self.fields and not self.labels)
+        if is_expected and self.needs_label(model.n_learned > 0):
+            required.append(("label", self.schema.label))
+        return EventDecoder(
+            model.schema or self.schema, multiclass=model.multiclass, required=required
+        )
+
+    def label_decoder(self, saved: State | None = None) -> EventDecoder:
+        """For a source that holds only labels. Its records may come without the envelope."""
+        kept = ("root", "label", "id", "time", "positive", "calendar")
+        schema = Schema(**{name: getattr(self.schema, name) for name in kept})
+        if saved:
+            schema = schema.merged(Schema.from_state(saved))
+        required = [pair for pair in self.named_fields if pair[0] in ("label", "id", "time")]
+        return EventDecoder(schema, multiclass=self.model.multiclass, required=required)
+
+    def resume(self, model: Learner[Any]) -> None:
+        """Give a saved model those options that may change during the life of its state."""
+        changed = {n: self.fields[n] for n in ("categorical", "decimal") if n in self.fields}
+        own = model.schema or self.schema
+        if (schema := own.amended(**changed)) != own or schema.decimal != own.decimal:
+            model.use_schema(schema)
 
     @property
     def destinations(self) -> dict[str, str]:
@@ -49,19 +107,11 @@ class Settings:
         addresses = {"output": self.output, "dead_letter": self.dead_letter}
         return {name: address for name, address in addresses.items() if address}
 
-    @property
-    def label_fields(self) -> Fields:
-        """The fields of a source that holds only labels."""
-        return dataclasses.replace(self.fields, weight=None, ignore=(), categorical=())
-
     def identity(self) -> State:
         """The options that give a state its meaning, and so cannot change during its life."""
         options = self.model.options
         options.pop("seed", None)
-        fields = vars(self.fields) | {
-            name: sorted(getattr(self.fields, name)) for name in ("ignore", "categorical")
-        }
-        del fields["multiclass"]
+        fields = Schema(**self.fields).options()
         return {
             "--model": self.model.name,
             **{f"--model-option {name}": value for name, value in options.items()},
@@ -72,12 +122,26 @@ class Settings:
             "--group": self.group,
         }
 
-    def check_identity(self, saved: State, owner: str, fix: str, more: State | None = None) -> None:
+    def check_identity(
+        self,
+        saved: State,
+        schema: Schema,
+        odd_fields: Collection[str],
+        owner: str,
+        fix: str,
+        more: State | None = None,
+    ) -> None:
+        """`schema` is the state's. A field that has had odd values may be made categorical."""
+        ours, theirs = self.schema.options(), schema.options()
+        added = set(map(folded, ours["categorical"])) - set(map(folded, theirs["categorical"]))
+        if added <= set(map(folded, odd_fields)):
+            theirs = schema.amended(categorical=self.schema.categorical).options()
+        agreed = {f"--{name}" for name in ours if ours[name] == theirs[name]}
         for option, value in (self.identity() | (more or {})).items():
             before = saved.get(option, value)
             # A state may start to wait for labels, but one that stopped would lose events.
             may_start = option in ("--label-wait", "--labels") and value and not self.group
-            if before != value and not may_start:
+            if before != value and not (may_start or option in agreed):
                 raise StateError(
                     f"{owner} has {_spelled(option, before)}, and this run has "
                     f"{_spelled(option, value)}; {fix}"

@@ -4,6 +4,7 @@ import logging
 import threading
 from typing import Any
 
+from stream_logit.features.frames import Prepared
 from stream_logit.models.learner import Learner
 from stream_logit.monitoring.monitor import Monitor
 from stream_logit.monitoring.progress import Progress
@@ -22,10 +23,10 @@ def warm_up(model: Learner[Any], *, explains: bool, merges: bool) -> None:
     try:
         blank = model.clone()
         monitor = Monitor(blank)
-        monitor.observe(blank.score_and_learn(_EVENTS, _LABELS))
+        monitor.observe(blank.score_and_learn(Prepared(_EVENTS), _LABELS))
         monitor.snapshot(Progress(""))
         if explains:
-            blank.explain_one(_EVENTS[0])
+            blank.explain_one({})
         if merges:
             from stream_logit.models.merge.absorbing import merge
 

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from stream_logit.errors import StateError, StreamLogitError
+from stream_logit.features.schema import Schema
 from stream_logit.models.learner import Learner
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.monitor import Monitor
@@ -61,7 +62,9 @@ class Worker(abc.ABC):
         if (steps := self.intake.next_steps()) is None:
             return
         start = time.perf_counter()
+        self.diagnostics.look_at(steps)
         result = process(model, self.intake, steps)
+        model.use_schema(self.intake.source.schema)
         if (sink := self.sinks.get("output")) and result.counts.events:
             table, detail = result.table(), "the event's score is too large for --output"
             result.add_rejects(
@@ -124,12 +127,12 @@ class Worker(abc.ABC):
         return self.intake.finished
 
     def stop(self) -> None:
+        self.diagnostics.review(at_end=True)
         if self.folder:
             self.folder.double_next()
         self.checkpoint()
         for sink in self.sinks.values():
             sink.release()
-        self.diagnostics.review(at_end=True)
 
     def checkpoint_if_due(self) -> None:
         if self._checkpoints.is_due:
@@ -161,6 +164,9 @@ class Worker(abc.ABC):
             learned=self.counts.learned,
             rejected=dict.fromkeys(map(str, Reason), 0) | self.counts.rejected,
             skipped=sum(source.skipped for source in sources),
+            deletes=self.counts.deletes,
+            odd_values=dict(self.counts.odd_values),
+            doubt=self.diagnostics.doubt,
             label_outcomes=outcomes,
             waiting=self.intake.waiting,
             lag=self.lag(),
@@ -177,12 +183,18 @@ class Worker(abc.ABC):
         owner = f"the state in {self.settings.state}"
         fix = "use the same options, or another --state"
         try:
-            self.settings.check_identity(saved["identity"], owner, fix)
+            schema = Schema.from_state(saved["model"]["schema"])
+            odd_fields = saved["summary"]["odd_values"]
+            self.settings.check_identity(saved["identity"], schema, odd_fields, owner, fix)
         except StateError:
             if saved["summary"]["learned"] or saved["summary"]["waiting"]:
                 raise
             return True
         return False
+
+    def _diagnose(self) -> InputDiagnostics:
+        fields = self.saved["fields"] if self.saved else []
+        return InputDiagnostics(self.settings, self.intake.source, self.model.n_learned > 0, fields)
 
     def _save(self, rest: State) -> None:
         if self.folder:
@@ -192,6 +204,7 @@ class Worker(abc.ABC):
                 "monitor": self.monitor.to_state(),
                 "counts": self.counts.to_state(),
                 "summary": self.summary(),
+                "fields": self.diagnostics.fields,
                 "source_name": self.settings.source,
                 "positions": {
                     name: at for s in self.intake.sources for name, at in s.positions().items()
@@ -215,6 +228,8 @@ class Worker(abc.ABC):
             "accuracy": accuracy,
             "alarms": sum(self.monitor.alarm_counts.values()),
             "rejected_by_reason": dict(counts.rejected),
+            "odd_values": dict(counts.odd_values),
+            "deletes": counts.deletes,
             "skipped": sum(source.skipped for source in self.intake.sources),
             "waiting": self.intake.waiting,
             "label_outcomes": dict(counts.label_outcomes),

@@ -1,6 +1,5 @@
 """What the service asks of a source or a sink, whether it is a file or a topic."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Protocol
@@ -9,6 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from stream_logit.features.events import EventReader
+from stream_logit.features.schema import Schema
 from stream_logit.persistence.archive import State
 
 MAX_RECORD_BYTES = 1 << 20
@@ -18,20 +19,6 @@ MAX_CLASS_LENGTH = 256
 
 POLL_SECONDS = 0.1
 """How long a source waits for records before it gives way."""
-
-
-@dataclass(frozen=True)
-class Fields:
-    """The role of each field. Those not named here are features."""
-
-    label: str = "label"
-    id: str = "id"
-    weight: str | None = None
-    time: str | None = None
-    positive: str | None = None
-    ignore: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    multiclass: bool = False
 
 
 class Reason(StrEnum):
@@ -49,6 +36,10 @@ class Reason(StrEnum):
     BAD_TIME = "bad_time"
 
 
+DELETE = "delete"
+"""In place of a reason: the record says that a row is gone. It is counted, and no dead letter."""
+
+
 @dataclass(frozen=True)
 class Reject:
     """A record that could not become an event."""
@@ -59,6 +50,16 @@ class Reject:
     """One of a few fixed words, fit for a metric's label."""
     detail: str
     record: bytes
+
+
+@dataclass(frozen=True)
+class OddValue:
+    """A value that does not fit its field, and was read as missing."""
+
+    partition: str
+    offset: int
+    field: str
+    detail: str
 
 
 @dataclass
@@ -79,6 +80,7 @@ class EventBatch:
     times: NDArray[np.float64] | None = None
     """Unix seconds from the time field; NaN where a record has none."""
     rejects: list[Reject] = field(default_factory=list)
+    odd_values: list[OddValue] = field(default_factory=list)
 
     @classmethod
     def empty(cls) -> "EventBatch":
@@ -92,7 +94,7 @@ class EventBatch:
         return [str(self.partition)] * len(self.offsets) if is_one else list(self.partition)
 
     def select(self, places: NDArray[np.intp]) -> "EventBatch":
-        """Some of the events, and all of the rejects."""
+        """Some of the events, and all of the rejects and odd values."""
 
         def pick(values: Any) -> Any:
             if isinstance(values, list):
@@ -100,33 +102,19 @@ class EventBatch:
             is_void = values is None or (isinstance(values, pl.DataFrame) and not values.width)
             return values if is_void or isinstance(values, str) else values[places]
 
-        return EventBatch(
-            **{name: pick(part) for name, part in vars(self).items() if name != "rejects"},
-            rejects=self.rejects,
-        )
-
-
-class Decoder(Protocol):
-    """Turns JSON into events, by what it has learned of each field's type."""
-
-    def decode(
-        self, partition: str, offsets: Sequence[int], records: Sequence[bytes | None]
-    ) -> EventBatch: ...
-
-    def features(self, event: dict[str, Any]) -> dict[str, Any]:
-        """One event's features, or ValueError. It changes nothing, and any thread may call it."""
-
-    def state(self) -> State: ...
+        whole: dict[str, Any] = {"rejects": self.rejects, "odd_values": self.odd_values}
+        parts = {name: pick(part) for name, part in vars(self).items() if name not in whole}
+        return EventBatch(**parts | whole)
 
 
 class Source(Protocol):
     @property
-    def decoder(self) -> Decoder:
-        """Reads a request just as this source's events are read."""
+    def decoder(self) -> EventReader:
+        """It may be ahead of the last batch returned."""
 
     @property
-    def fields_seen(self) -> list[str]:
-        """Some of the field names in recent records."""
+    def schema(self) -> Schema:
+        """With the types that the batches so far have shown."""
 
     @property
     def skipped(self) -> int:

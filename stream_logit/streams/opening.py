@@ -3,7 +3,8 @@
 from collections.abc import Collection
 
 from stream_logit.persistence.archive import State
-from stream_logit.streams.contract import Fields, Sink, Source
+from stream_logit.streams.contract import Sink, Source
+from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.files.sink import open_file_sink
 from stream_logit.streams.files.source import FileSource
 from stream_logit.streams.kafka.address import Address, is_kafka
@@ -14,7 +15,7 @@ from stream_logit.streams.options import ClientSettings, SourceOptions
 
 def open_source(
     address: str,
-    fields: Fields,
+    decoder: EventDecoder,
     *,
     resume: State | None = None,
     options: SourceOptions | None = None,
@@ -22,8 +23,8 @@ def open_source(
     """Open a file, `-` or `kafka://host:port/topic`, and go on from `resume` if there is one."""
     options = options or SourceOptions()
     if is_kafka(address):
-        return TopicSource(Address.parse(address), fields, resume, options)
-    return FileSource(address, fields, resume, options)
+        return TopicSource(Address.parse(address), decoder, resume, options)
+    return FileSource(address, decoder, resume, options)
 
 
 def open_sink(

@@ -1,7 +1,7 @@
 """How to read a source and how to reach Kafka."""
 
 import string
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -70,11 +70,18 @@ class SourceOptions:
     separator: str | None = None
     """One character, or `tab`."""
     decimal: str | None = None
+    encoding: str | None = None
+    columns: Sequence[str] = ()
+    """The names of a CSV's columns, if it has no header."""
     client: ClientSettings = field(default_factory=ClientSettings)
 
     def __post_init__(self) -> None:
         _check_choice("--start", self.start, STARTS)
         _check_choice("--decimal", self.decimal, (".", ","))
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, UnicodeError):
+            raise StreamLogitError(f"--encoding: there is no encoding {self.encoding!r}") from None
         if self.separator in ("tab", r"\t"):
             object.__setattr__(self, "separator", "\t")
         if self.separator not in {None, "\t", *string.punctuation} - {'"'}:

@@ -13,7 +13,6 @@ from stream_logit.service.http.server import serving
 from stream_logit.service.lone_worker import LoneWorker
 from stream_logit.service.published import PublishedState
 from stream_logit.service.settings import Settings, starting_model
-from stream_logit.streams.contract import Fields
 from stream_logit.streams.files import text
 from tests.support.browser import chromium, watched_page
 
@@ -53,13 +52,12 @@ def learn(published, tmp_path, monkeypatch):
     def run(records, model="bayes", name="events.jsonl", **options):
         path = tmp_path / name
         path.write_text("".join(f"{json.dumps(record)}\n" for record in records))
-        fields = Fields(multiclass="softmax" in model)
-        settings = Settings(str(path), starting_model(model, {}, None), fields, **options)
+        settings = Settings(str(path), starting_model(model, {}, None), **options)
         with contextlib.ExitStack() as resources:
             worker = LoneWorker(settings, resources)
             while True:
                 snapshot = worker.monitor.snapshot(worker.progress())
-                published.publish(snapshot, worker.model, worker.intake.source.decoder)
+                published.publish(snapshot, worker.model)
                 if worker.finished or not records:
                     return worker.model
                 worker.work()

@@ -8,9 +8,7 @@ import pytest
 
 from stream_logit import BayesianLogisticRegression
 from stream_logit.service.http import server
-from stream_logit.service.published import PublishedState, Scorer
-from stream_logit.streams.contract import Fields
-from stream_logit.streams.decoding.events import EventDecoder
+from stream_logit.service.published import PublishedState
 from tests.support.service import Service, click_stream, without
 
 EVENTS = [without(event, "t") for event in click_stream(500)]
@@ -46,15 +44,22 @@ def test_predict_gives_the_librarys_answer_and_learns_nothing(service):
     assert service.request("/predict", []) == (200, "[]")
 
 
+@pytest.mark.parametrize("odd", [b"NaN", b"Infinity", b'"cheap"'])
+def test_an_odd_value_is_missing_as_in_the_stream(service, odd):
+    missing = json.loads(service.request("/predict", {"price": None})[1])
+    answer = json.loads(service.request("/predict", b'{"price": %b}' % odd)[1])
+    assert without(answer, "odd_values") == missing
+    assert list(answer.get("odd_values", [])) == ["price"] * (odd != b"NaN")
+
+
 @pytest.mark.parametrize(
     ("body", "status", "named"),
     [
         (b'{"price": ', 400, "not valid JSON"),
         (b'{"a": "\xff"}', 400, "not valid JSON"),
         (b"[" * 100_000, 400, "nested too deeply"),
-        (b'{"price": 1e999}', 400, "out of range"),
         (b"3", 422, "must be a JSON object"),
-        ([{}, {"price": "cheap"}], 422, "event 1: field 'price'"),
+        ([{}, 3], 422, "event 1: an event must"),
         ([{}] * 10_001, 413, "10,000 events"),
         (b" " * (9 << 20), 413, "8 MiB"),
     ],
@@ -86,7 +91,7 @@ def test_requests_that_stall_give_their_connections_back(monkeypatch, sent):
     monkeypatch.setattr(server, "REQUEST_SECONDS", 0.5)
     monkeypatch.setattr(server, "MAX_CONNECTIONS", 20)
     published = PublishedState()
-    published.scorer = Scorer(BayesianLogisticRegression(), EventDecoder(Fields()))
+    published.scorer = BayesianLogisticRegression()
     with server.serving(published, "127.0.0.1", 0) as url, ExitStack() as opened:
         address = "127.0.0.1", int(url.rpartition(":")[2])
         stalled = [opened.enter_context(socket.create_connection(address, 60)) for _ in range(30)]

@@ -70,16 +70,19 @@ def test_a_mistyped_variable_is_pointed_out(tmp_path, monkeypatch):
 
 def test_an_event_without_a_label_is_scored_with_its_interval(cli):
     write_lines("one.jsonl", [{"a": 3}])
-    options = ["--model-option", "prior_variance=4", "--model-option", "fit_intercept=false"]
+    model = BayesianLogisticRegression(prior_variance=4, fit_intercept=False, forgetting=None)
+    model.learn_one({"b": 1}, True)
+    model.save("model")
+    options = ["--initial-model", "model"]
     (score,) = map(json.loads, cli("run", "one.jsonl", "--output", "-", *options).splitlines())
     assert logit(score["high"]) == pytest.approx(6 * 1.959964)
     assert "no record so far has the label field 'label'" in cli.log
-    assert "Fields seen: a" in cli.log
+    assert "Fields seen: a, b" in cli.log
 
 
 def test_bad_records_go_to_the_dead_letters_and_their_neighbours_count(cli):
-    bad = [b'{"a": 1', b'{"a": "\xff"}', b"null", b"[1]", b'{"a": 1e999}']
-    bad += [{"a": 1, "label": "maybe"}, {"id": "late", "label": 1}, {"a": [{}]}]
+    bad = [b'{"a": 1', b'{"a": "\xff"}', b"null", b"[1]"]
+    bad += [{"a": 1, "label": "maybe"}, {"id": "late", "label": 1}, {"id": [1]}, {"label": {}}]
     write_lines("events.jsonl", [EVENTS[0], *bad, EVENTS[1]])
     summary = cli(
         "run", "events.jsonl", "--dead-letter", "dead.jsonl", "--output", "s.jsonl", "--json"
@@ -87,7 +90,7 @@ def test_bad_records_go_to_the_dead_letters_and_their_neighbours_count(cli):
     assert (summary["events"], summary["learned"], summary["rejected"]) == (2, 2, 8)
     letters = {letter["offset"]: letter["reason"] for letter in read_lines("dead.jsonl")}
     assert sorted(letters) == list(range(2, 10))
-    assert letters[8] == "label_without_event"
+    assert letters[7] == "label_without_event"
     assert [score["offset"] for score in read_lines("s.jsonl")] == [1, 10]
     assert all(f"events.jsonl at {line} " in cli.log for line in letters)
 
@@ -207,7 +210,7 @@ def test_options_beat_the_environment_which_beats_the_file(cli, events, monkeypa
 
 
 def test_logs_keep_users_text_on_one_line_or_are_json(cli):
-    write_lines("events.jsonl", [{"a\n\x1b[2J": 1}, b"{"])
+    write_lines("events.jsonl", [{"a\n\x1b[2J": 1, "label": 1}, b"{"])
     cli("run", "events.jsonl", "--no-state")
     assert "a\\x0a\\x1b[2J" in cli.log
     cli("run", "events.jsonl", "--no-state", "--log-format", "json")

@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 import polars as pl
 
+from stream_logit import Schema
 from stream_logit.persistence import archive
-from stream_logit.streams.contract import Fields
+from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.opening import open_source
 from stream_logit.streams.options import SourceOptions
+
+CALENDAR = (".hour", ".weekday")
 
 
 class Row(NamedTuple):
@@ -26,6 +29,7 @@ class Row(NamedTuple):
 class Reading:
     rows: list = field(default_factory=list)
     rejects: list = field(default_factory=list)
+    odd_values: list = field(default_factory=list)
     stops: list = field(default_factory=list)
     """After each batch: the state as a checkpoint restores it, and the numbers of rows so far."""
     state: dict | None = None
@@ -42,6 +46,7 @@ class Reading:
         for values in zip(*columns, strict=True):
             self.rows.append(Row(*(None if value != value else value for value in values)))
         self.rejects += batch.rejects
+        self.odd_values += batch.odd_values
         return self
 
     @property
@@ -61,9 +66,16 @@ class Reading:
         return [(reject.offset, reject.reason) for reject in self.rejects]
 
     @property
+    def odd(self):
+        return [(odd.offset, odd.field) for odd in self.odd_values]
+
+    @property
     def exactly(self):
-        """Tells 1 from 1.0 and one key order from another. Offsets are left out."""
-        return [repr(row[1:]) for row in self.rows]
+        """What the model makes of the rows. A null category is none. Offsets are left out."""
+        return [
+            ({n: v for n, v in row.features.items() if v or not n.endswith(CALENDAR)}, *row[2:])
+            for row in self.rows
+        ]
 
     def column(self, name):
         return [row.features[name] for row in self.rows]
@@ -80,16 +92,19 @@ def drain(source, until=None):
     return reading
 
 
-def opened(address, fields=None, resume=None, **options):
-    options = SourceOptions(**options)
-    source = open_source(str(address), fields or Fields(), resume=resume, options=options)
+def opened(address, schema=None, resume=None, multiclass=False, **options):
+    schema = Schema.from_state(resume["schema"]) if resume else schema or Schema()
+    required = set(schema.named_fields()) - set(Schema().named_fields())
+    decoder = EventDecoder(schema, multiclass=multiclass, required=sorted(required))
+    source = open_source(str(address), decoder, resume=resume, options=SourceOptions(**options))
     return contextlib.closing(source)
 
 
-def read(address, fields=None, resume=None, **options):
-    with opened(address, fields, resume, exit_at_end=True, **options) as source:
+def read(address, schema=None, resume=None, **options):
+    with opened(address, schema, resume, exit_at_end=True, **options) as source:
         return drain(source)
 
 
 def saved(source):
-    return archive.from_bytes(archive.to_bytes(source.state()), "a test")
+    state = source.state() | {"schema": source.schema.to_state()}
+    return archive.from_bytes(archive.to_bytes(state), "a test")

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from stream_logit import Schema
 from stream_logit.errors import StreamLogitError
-from stream_logit.streams.contract import MAX_RECORD_BYTES, Fields
+from stream_logit.streams.contract import MAX_RECORD_BYTES
 from stream_logit.streams.files import text
 from tests.streams.reading import read
 
@@ -29,6 +30,7 @@ SPELLINGS = {
     "pipes": CLEAN.replace(",", "|"),
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "blank lines and empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n \n"),
+    "CR alone": CLEAN.replace("\n", "\r"),
     "no last newline": CLEAN.rstrip(),
     "title": "Sales, by city\nExported today\n\n" + CLEAN,
     "padded title": "Sales;;\n;;\n" + EUROPEAN,
@@ -74,9 +76,6 @@ def test_json_lines(write, name):
         (b"1,x", "malformed"),
         (b"1,x,1,1", "malformed"),
         (b'1,"x,1', "malformed"),
-        (b"1,\xe9,1", "not_utf8"),
-        (b"1e999,x,1", "bad_value"),
-        (b"oops,x,1", "bad_value"),
         (b"1,x,maybe", "bad_label"),
         pytest.param(b"1," + b"x" * MAX_RECORD_BYTES + b",1", "too_large", id="large"),
     ],
@@ -87,6 +86,48 @@ def test_a_bad_row_spares_its_neighbours(write, rows_before, row, reason):
     assert reading.column("a") == [1] * rows_before + [2, 3]
     assert reading.faults == [(rows_before + 2, reason)]
     assert reading.rejects[0].record == row[: MAX_RECORD_BYTES + 1]
+
+
+@pytest.mark.parametrize("rows_before", [30, 1200, 60_000])
+@pytest.mark.parametrize("cell", ["1e999", "-inf", "oops"])
+def test_an_odd_cell_costs_only_itself(write, rows_before, cell):
+    reading = read(write("a,b,label\n" + "1,x,1\n" * rows_before + f"{cell},y,0\nNaN,x,0\n2,x,0\n"))
+    assert reading.column("a")[-4:] == [1, None, None, 2]
+    assert (reading.odd, reading.rejects) == ([(rows_before + 2, "a")], [])
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_stops_a_file_until_it_is_named(write, small_batches, name, encoding):
+    small_batches(100)
+    line = "{}5 offer,1\n" if name == "a.csv" else '{{"price": "{}5 offer"}}\n'
+    text = "price,label\n" * (name == "a.csv") + line.format("x") * 1200 + line.format("£") * 300
+    path = write(text.encode(encoding), name)
+    with pytest.raises(StreamLogitError, match="--encoding"):
+        read(path)
+    whole = read(path, encoding=encoding)
+    assert whole.column("price") == ["x5 offer"] * 1200 + ["£5 offer"] * 300
+    state, rows, _ = whole.stops[-2]
+    assert read(path, resume=state, encoding=encoding).rows == whole.rows[rows:]
+    with pytest.raises(StreamLogitError, match="does not fit its --encoding"):
+        read(path, encoding="ascii")
+
+
+def test_a_file_with_cr_endings_resumes(write):
+    state = read(write("a,label\r1,1\r")).state
+    assert read(write("a,label\r1,1\r2,0\r"), resume=state).rows == [
+        (3, {"a": 2}, 0, None, None, None)
+    ]
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_columns_name_a_table_without_a_header(write, separator):
+    path = write("39,clerk,0\n50,cook,1\n".replace(",", separator))
+    reading = read(path, columns=("age", "job", "label"))
+    assert reading.features == [{"age": 39, "job": "clerk"}, {"age": 50, "job": "cook"}]
+    assert (reading.labels, reading.offsets) == ([0, 1], [1, 2])
+    with pytest.raises(StreamLogitError, match=r"--columns has 2 names, and events\.csv 3 columns"):
+        read(path, columns=("age", "label"))
 
 
 def test_an_endless_line_is_not_held_in_memory(write, monkeypatch):
@@ -110,8 +151,14 @@ def test_types_come_from_a_look_ahead(write):
     rows = ["oops,12,90210,True,1/2/2024"] + ["1,A1,01234,false,1/13/2024"] * 30
     reading = read(write("\n".join(["a,b,zip,flag,day", rows[1].replace("1,A1", "NA,12"), *rows])))
     day = 1705104000.0
-    assert reading.features[0] == {"a": None, "b": "12", "zip": "01234", "flag": 0.0, "day": day}
-    assert reading.faults == [(3, "bad_value")]
+    assert reading.features[0] == {
+        "a": None,
+        "b": "12",
+        "zip": "01234",
+        "flag": 0.0,
+        "day": day,
+    } | {"day.hour": "0", "day.weekday": "Sat"}
+    assert reading.odd == [(3, "a")]
 
 
 def test_numbers_read_as_categories_are_called_out(write, caplog):
@@ -127,8 +174,8 @@ def test_roles(write):
         "7.0,1,,,,\n"
         "8,-1,,,,\n"
     )
-    fields = Fields(weight="w", time="t", categorical=("n",), ignore=("skip",), multiclass=True)
-    reading = read(path, fields)
+    fields = Schema(weight="w", time="t", categorical=("n",), ignore=("skip", "t"))
+    reading = read(path, fields, multiclass=True)
     assert reading.rows == [
         (2, {"n": "3"}, "a", "12345678901234567890123", 2, 1704067200),
         (3, {"n": "3"}, "3", "007", 1, 1704067200),
@@ -157,12 +204,12 @@ def test_a_file_without_rows(write, content):
         ("a.csv", "größe,label\n1,1\n".encode("latin-1"), {}, "not UTF-8"),
         ("a.csv", gzip.compress(b"a\n1\n"), {}, "not UTF-8 text"),
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], {}, "cut short"),
-        ("a.csv", CLEAN.replace("\n", "\r"), {}, "CR alone"),
+        ("a.csv", "39,clerk,0\n50,cook,1\n", {}, "no header.*--columns"),
         ("a.json", '[{"a": 1}]', {}, "JSON array"),
         ("a.jsonl", '[\n{"a": 1},\n{"a": 2}\n]', {}, "JSON array"),
         ("a.parquet", CLEAN, {}, "as Parquet"),
         ("a.csv", "1,2\n3,4\n", {}, "no header"),
-        ("a.csv", CLEAN, {"weight": "w"}, "--weight names 'w'.*'amount'"),
+        ("a.csv", CLEAN, {"weight": "w"}, "--weight names 'w'.*amount"),
         ("a.csv", CLEAN, {"label": "y"}, "--label names 'y'"),
         ("a.csv", CLEAN, {"ignore": ("town",)}, "--ignore names 'town'"),
         ("a.csv", "label,Label\n1,1\n", {}, "two columns"),
@@ -173,7 +220,7 @@ def test_a_file_without_rows(write, content):
 )
 def test_what_cannot_be_read_is_named(write, name, content, fields, message):
     with pytest.raises(StreamLogitError, match=message):
-        read(write(content, name), Fields(**fields))
+        read(write(content, name), Schema(**fields))
 
 
 def test_a_missing_file_is_named(tmp_path):
@@ -224,8 +271,8 @@ def test_what_pythons_csv_module_writes_is_read_back(write, rows, separator, quo
 
 
 @property_test
-@given(st.lists(st.sampled_from([b'"', b",", b",", b"\n", b"\r", b" ", b"x", b"\xff", b"\0"])))
+@given(st.lists(st.sampled_from([b'"', b",", b",", b"\n", b"\r", b" ", b"x", b"\0"])))
 def test_no_garbage_stops_a_file_or_hides_the_rows_after_it(write, pieces):
     content = b"a,b\nx,x\n" + b"".join(pieces) + b"\nlast,row\n"
-    reading = read(write(content), Fields(categorical=("a", "b")), separator=",")
+    reading = read(write(content), Schema(categorical=("a", "b")), separator=",")
     assert reading.rows[-1][:2] == (content.count(b"\n"), {"a": "last", "b": "row"})

@@ -1,20 +1,22 @@
 import json
 import math
+from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_logit.streams.contract import MAX_RECORD_BYTES, Fields
+from stream_logit import Schema
+from stream_logit.features.field_types import MAX_FIELDS
+from stream_logit.streams.contract import MAX_RECORD_BYTES
 from stream_logit.streams.decoding.events import EventDecoder
-from stream_logit.streams.decoding.field_types import MAX_FIELDS
 from tests.streams.reading import Reading
 
 NEW_YEAR = 1704067200.0  # 2024-01-01 in UTC
 
 
-def decode(events, decoder=None, **fields):
-    decoder = decoder or EventDecoder(Fields(**fields))
+def decode(events, decoder=None, multiclass=False, **fields):
+    decoder = decoder or EventDecoder(Schema(**fields), multiclass=multiclass)
     records = [e if e is None or isinstance(e, bytes) else json.dumps(e).encode() for e in events]
     return Reading().add(decoder.decode("t/0", range(len(records)), records))
 
@@ -25,15 +27,15 @@ def column(values, **fields):
 
 def test_roles_are_never_features_whatever_their_case():
     event = {" Label": "yes", "ID": 7, "W": "2", "at": 5, "junk": [[1]], "a": 1.5, "weight": 80}
-    (row,) = decode([event], weight="w", time="AT", ignore=("JUNK",)).rows
-    assert row == (0, {"a": 1.5, "weight": 80}, 1.0, "7", 2.0, 5.0)
+    (row,) = decode([event], weight="w", time="AT", ignore=("JUNK", "at.HOUR")).rows
+    assert row == (0, {"a": 1.5, "weight": 80, "AT.weekday": "Thu"}, 1.0, "7", 2.0, 5.0)
 
 
 def test_dotted_names_reach_into_nested_objects():
     event = {"user": {"zip": 90210, "age": "41", "name": "x"}, "outcome": {"clicked": True}}
     fields = {"label": "outcome.clicked", "ignore": ("user.name",), "categorical": ("user.zip",)}
     reading = decode([event], **fields)
-    assert reading.features == [{"user": {"zip": "90210", "age": 41.0}, "outcome": {}}]
+    assert reading.features == [{"user.zip": "90210", "user.age": 41.0}]
     assert reading.labels == [1.0]
 
 
@@ -42,16 +44,11 @@ def test_dotted_names_reach_into_nested_objects():
     [
         (b'{"a": 1', "malformed"),
         (b"", "malformed"),
-        (b'{"a": Infinity}', "malformed"),
+        (b"\0\0\0\0\7\2\x06abc", "malformed"),
         (b'{"a": "\xff"}', "not_utf8"),
         (None, "not_an_object"),
         (b"null", "not_an_object"),
         (b"[1, 2]", "not_an_object"),
-        (b'{"a": 1e999}', "bad_value"),
-        (b'{"a": "1e999"}', "bad_value"),
-        (b'{"a": "oops"}', "bad_value"),
-        (b'{"a": [[1]]}', "bad_value"),
-        (b'{"$types": 3}', "bad_value"),
         pytest.param(b'{"a":' * 40 + b"1" + b"}" * 40, "too_deep", id="deep"),
         pytest.param(b'{"a":' + b"[" * 10**5 + b"]" * 10**5 + b"}", "too_deep", id="very deep"),
         pytest.param(b'{"b": "' + b"x" * MAX_RECORD_BYTES + b'"}', "too_large", id="large"),
@@ -60,6 +57,8 @@ def test_dotted_names_reach_into_nested_objects():
         (b'{"id": {}}', "bad_id"),
         (b'{"w": -1}', "bad_weight"),
         (b'{"w": "inf"}', "bad_weight"),
+        (b'{"w": Infinity}', "bad_weight"),
+        (b'{"t": [1]}', "bad_time"),
         pytest.param(b'{"w": ' + b"9" * 400 + b"}", "bad_weight", id="huge weight"),
         (b'{"t": "soon"}', "bad_time"),
         (b'{"t": 1e30}', "bad_time"),
@@ -70,6 +69,98 @@ def test_a_bad_record_spares_its_neighbours(record, reason):
     assert reading.rows == [(0, {"a": 1}, 1, None, 1, None), (2, {"a": 2}, 0, None, 1, None)]
     assert reading.faults == [(1, reason)]
     assert reading.rejects[0].record == (record or b"")
+
+
+@pytest.mark.parametrize("before", [1, 200])
+@pytest.mark.parametrize(
+    "odd", [b"Infinity", b"-Infinity", b"1e999", b'"1e999"', b'"oops"', b"9" * 400, b'"2024-01-01"']
+)
+def test_an_odd_value_costs_only_itself(before, odd):
+    records = [{"a": 1, "b": 1}] * before + [b'{"a": %b, "b": 2, "label": 1}' % odd, {"a": 3}]
+    reading = decode([{"a": 1}, *records])
+    assert reading.rows[-2][1:3] == ({"a": None, "b": 2}, 1)
+    assert (reading.rejects, reading.odd, reading.features[-1]) == (
+        [],
+        [(before + 1, "a")],
+        {"a": 3},
+    )
+
+
+def test_json_in_confluents_framing_needs_no_registry_and_avro_is_named():
+    reading = decode([b'\0\0\0\0\x07{"amount": 1, "label": 1}', b"\0\0\0\0\x07\x02\xff"])
+    assert (reading.features, reading.labels) == ([{"amount": 1}], [1])
+    assert (
+        "Avro or Protobuf, with the schema id 7; pass --schema-registry"
+        in reading.rejects[0].detail
+    )
+
+
+@pytest.mark.parametrize(
+    ("value", "options", "features"),
+    [
+        ([0.3, None, 2], {}, {"x.0": 0.3, "x.1": None, "x.2": 2}),
+        ([[1, 2], [3]], {}, {"x.0.0": 1, "x.0.1": 2, "x.1.0": 3}),
+        (["a", " a", None, "N/A"], {}, {"x": ["a", "a"]}),
+        ([7, 7.0, "8"], {"categorical": "x"}, {"x": ["7", "7", "8"]}),
+        ([], {}, {"x": []}),
+        ([{"sku": "a", "n": 2}], {}, {"x.sku": "a", "x.n": 2}),
+        (
+            [{"sku": "a", "n": 2, "tags": ["t"]}, None, {"sku": "b", "n": "1", "tags": ["t", "u"]}],
+            {},
+            {"x.sku": ["a", "b"], "x.n": 3, "x.tags": ["t", "t", "u"]},
+        ),
+        (
+            [{"n": 2, "m": 1}, {"n": 5}],
+            {"categorical": "x.n", "ignore": "x.m"},
+            {"x.n": ["2", "5"]},
+        ),
+        ({"a": 1, "b": {"c": 2}}, {"categorical": "X"}, {"x.a": "1", "x.b.c": "2"}),
+        ("Win a PRIZE, win 500!", {"text": "x"}, {"x": ["500", "a", "prize", "win"]}),
+        (["Caf\u00e9 b", "cafe\u0301"], {"text": "x"}, {"x": ["b", "caf\u00e9"]}),
+        ([{"t": "a b"}, {"t": "b c"}], {"text": "x.t"}, {"x.t": ["a", "b", "c"]}),
+    ],
+)
+@pytest.mark.parametrize("count", [1, 120])
+def test_lists_objects_and_text(value, options, features, count):
+    assert column([value] * count, **options).features == [features] * count
+
+
+def test_a_null_object_is_missing_fields():
+    values = [None, {"amount": 90, "card": {"age": 2}}, None, {"amount": 1, "card": None}]
+    present = [
+        {n: v for n, v in x.items() if n not in ("x", "x.card")} for x in column(values).features
+    ]
+    assert present == [
+        {},
+        {"x.amount": 90, "x.card.age": 2},
+        {"x.amount": None, "x.card.age": None},
+        {"x.amount": 1, "x.card.age": None},
+    ]
+
+
+def test_an_envelope_gives_its_event_and_deletes_are_told_apart():
+    row = {"id": 1, "amount": 5, "label": 1}
+    changes = [{"before": None, "after": row, "op": "c"}, {"before": row, "after": None, "op": "d"}]
+    records = [{"schema": {"fields": [{}]}, "Payload": change} for change in changes]
+    decoder = EventDecoder(Schema(root="payload.after"), required=[("root", "payload.after")])
+    reading = decode([*records, None, {"heartbeat": 1}, {"payload": {"after": "x"}}], decoder)
+    assert reading.rows == [(0, {"amount": 5}, 1, "1", None, None)]
+    assert [reason for _, reason in reading.faults] == ["delete"] * 2 + ["not_an_object"] * 2
+
+
+def test_crosses():
+    def crossed(*events):
+        return [x.get("a:b") for x in decode(events, cross="A:b").features]
+
+    assert crossed({"a": "x", "b": "y"}, {"a": "x"}, {"a": "x", "b": None}) == ["x:y", None, None]
+    assert crossed({"a": 7, "b": True}) == [["7:1"]]
+    assert crossed({"a": ["p", "q"], "b": "y"}) == [["p:y", "q:y"]]
+    assert len({*crossed({"a": "x:y", "b": "z"}, {"a": "x", "b": "y:z"})}) == 2
+    spread = [{"a": "x", "b": 10.5 + (-1) ** n} for n in range(100)]
+    late = crossed(*spread, *({"a": "x", "b": b} for b in (10.6, 11.5, 9.1, 1e9 + 0.5)))[100:]
+    assert late == [None, ["x:(above)"] * 2, ["x:(below)"] * 3, ["x:(above)"] * 6]
+    many = list(map(str, range(200)))
+    assert decode([{"a": many, "b": many}], cross="a:b").odd == [(0, "a:b")]
 
 
 def test_nan_from_pythons_json_module_is_missing():
@@ -114,6 +205,7 @@ def test_a_late_label_has_no_features():
     "time",
     [
         *(NEW_YEAR, 1704067200_000, 1704067200_000_000, "1704067200000000000"),
+        *(20240101, "20240101", 20240101000000),
         *("2024-01-01", "2024-01-01T01:00:00+01:00", "2024-01-01 00:00:00 UTC", "2024/1/1"),
         *("01.01.2024", "1/1/24 12:00 AM", "1-Jan-24", "January 1, 2024"),
         "Sun, 31 Dec 2023 19:00:00 -0500",
@@ -131,8 +223,7 @@ def test_quoted_numbers_are_numbers():
 def test_one_word_never_turns_numbers_into_categories():
     assert column(["oops", "1", "2"]).column("x") == ["oops", 1, 2]
     reading = column(["1"] * 200 + ["oops"] * 200 + ["2"])
-    assert set(reading.column("x")) == {1, 2}
-    assert "--categorical" in reading.rejects[0].detail
+    assert reading.column("x") == [1] * 200 + [None] * 200 + [2]
 
 
 def test_codes_stay_categories():
@@ -146,43 +237,49 @@ def test_dates_become_seconds():
         NEW_YEAR,
         NEW_YEAR + 86400,
     ]
-    assert column([1.5, 2.5, "2024-01-01"]).faults == [(2, "bad_value")]
+
+
+@settings(derandomize=True, max_examples=50)
+@given(st.datetimes(datetime(1950, 1, 1), datetime(2200, 1, 1)))
+def test_a_date_gives_its_hour_and_weekday_in_utc(moment):
+    moment = moment.replace(microsecond=0, tzinfo=UTC)
+    text = moment.astimezone(timezone(timedelta(hours=5))).isoformat()
+    event, label = decode(
+        [{"x": text, "t": text}, {"id": 1, "label": 1, "t": text}], time="t"
+    ).features
+    parts = {"hour": str(moment.hour), "weekday": f"{moment:%a}"}
+    calendar = {f"{name}.{part}": value for name in "xt" for part, value in parts.items()}
+    assert (event, label) == ({"x": moment.timestamp()} | calendar, {})
+
+
+def test_numbers_that_could_be_dates_are_not_taken_for_them():
+    assert column([1704067200] * 200).features[-1] == {"x": 1704067200}
+    clock = [20240090 + n for n in range(-100, 20)]
+    assert [row.time for row in decode([{"t": t} for t in clock], time="t").rows] == clock
 
 
 def test_doubtful_spellings_name_their_cause():
     reading = column(["02/01/2024", "13/01/2024", "02/01/2024"])
-    assert "day or the month first" in reading.rejects[0].detail
-    assert reading.column("x") == [NEW_YEAR + 12 * 86400, NEW_YEAR + 86400]
-    assert "--decimal" in column(["1,234"]).rejects[0].detail
-
-
-def test_a_request_is_read_as_the_stream_is_and_changes_nothing():
-    decoder = EventDecoder(Fields())
-    decode([{"size": "XL", "price": 1}] * 3, decoder)
-    state, request = decoder.state(), {"size": 12, "price": "2.5", "new": "3", "label": "?!"}
-    assert decoder.features(request) == {"size": "12", "price": 2.5, "new": 3.0}
-    with pytest.raises(ValueError, match="'price': 'free' is not a number"):
-        decoder.features({"price": "free"})
-    with pytest.raises(ValueError, match="object"):
-        decoder.features([1])
-    assert decoder.state() == state
-    assert request["size"] == 12
+    assert "day or the month first" in reading.odd_values[0].detail
+    assert reading.column("x") == [None, NEW_YEAR + 12 * 86400, NEW_YEAR + 86400]
+    assert "--decimal" in column(["1,234"]).odd_values[0].detail
 
 
 def test_what_is_remembered_of_fields_is_bounded():
-    decoder = EventDecoder(Fields())
+    decoder = EventDecoder(Schema())
     reading = decode([{f"f{n}": "1"} for n in range(MAX_FIELDS + 50)], decoder)
     assert reading.features[-1] == {f"f{MAX_FIELDS + 49}": 1.0}
-    assert len(decoder.state()["tallies"]) == MAX_FIELDS
-    assert len(decoder.fields_seen) == 50
+    assert len(decoder.schema.types) == MAX_FIELDS
+    assert len(decoder.names_seen) == 1000
 
 
 VALUES = st.sampled_from(
     [1, 2.5, True, None, "3", "007", "A1", "NA", "", "2024-01-01", "1/2/24", "13/2/24", ["a"], [1]]
 )
+INNER = st.dictionaries(st.sampled_from("nm"), VALUES)
 EVENTS = st.dictionaries(
     st.sampled_from(["a", "b", "c", "label", "Label", "id", "t"]),
-    VALUES | st.dictionaries(st.just("n"), VALUES),
+    VALUES | INNER | st.lists(INNER, max_size=2),
 )
 
 
@@ -190,14 +287,15 @@ EVENTS = st.dictionaries(
 @given(st.lists(st.tuples(EVENTS, st.sampled_from([1, 1, 2, 60, 110])), max_size=8), st.data())
 def test_batch_boundaries_and_restarts_change_nothing(runs, data):
     events = [event for event, count in runs for _ in range(count)]
-    fields = Fields(time="t", categorical=("c",), multiclass=True)
-    whole = decode(events, EventDecoder(fields))
+    schema = Schema(time="t", categorical="c", cross="a:b")
+    whole = decode(events, EventDecoder(schema, multiclass=True))
     cuts = sorted(data.draw(st.lists(st.integers(0, len(events)), max_size=6)))
-    state, rows, details = None, [], []
+    rows, details = [], []
     for start, end in zip([0, *cuts], [*cuts, len(events)], strict=True):
-        decoder = EventDecoder(fields, json.loads(json.dumps(state)))
+        decoder = EventDecoder(schema, multiclass=True)
         part = decode(events[start:end], decoder)
-        rows, state = rows + part.exactly, decoder.state()
-        details += [reject.detail for reject in part.rejects]
-    assert rows == whole.exactly
-    assert details == [reject.detail for reject in whole.rejects]
+        schema = Schema.from_state(json.loads(json.dumps(decoder.schema.to_state())))
+        rows += [row[1:] for row in part.rows]
+        details += [(start + r.offset, r.detail) for r in part.rejects + part.odd_values]
+    assert rows == [row[1:] for row in whole.rows]
+    assert sorted(details) == sorted((r.offset, r.detail) for r in whole.rejects + whole.odd_values)

@@ -3,12 +3,12 @@ import os
 
 import pytest
 
+from stream_logit import Schema
 from stream_logit.errors import StateError
-from stream_logit.streams.contract import Fields
 from tests.streams.messy import messy_table, save
-from tests.streams.reading import drain, opened, read
+from tests.streams.reading import drain, opened, read, saved
 
-FIELDS = Fields(time="t", weight="w")
+FIELDS = Schema(time="t", weight="w")
 NAMES = ["a.csv", "a.csv.gz", "a.jsonl", "a.jsonl.gz", "a.parquet"]
 
 
@@ -22,7 +22,7 @@ def test_resuming_from_any_state_gives_the_unbroken_run(tmp_path, small_batches,
     assert (in_pieces.exactly, in_pieces.faults) == (whole.exactly, whole.faults)
     small_batches(301)
     with opened(path, FIELDS) as source:
-        before_any_batch = (source.state(), 0, 0)
+        before_any_batch = (saved(source), 0, 0)
     for state, rows, rejects in [before_any_batch, *in_pieces.stops[-9:]]:
         rest = read(path, FIELDS, state)
         assert (rest.exactly, rest.offsets) == (whole.exactly[rows:], whole.offsets[rows:])

@@ -8,8 +8,9 @@ import polars as pl
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
+from stream_logit import Schema
 from stream_logit.errors import StateError, StreamLogitError
-from stream_logit.streams.contract import Fields, Reject
+from stream_logit.streams.contract import Reject
 from stream_logit.streams.dead_letters import dead_letters
 from stream_logit.streams.kafka import ordering
 from stream_logit.streams.kafka.connecting import connect
@@ -18,7 +19,7 @@ from stream_logit.streams.opening import open_sink
 from stream_logit.streams.options import LIBRARIES, ClientSettings
 from stream_logit.streams.sending import send
 from tests.streams.messy import messy_table, save
-from tests.streams.reading import drain, opened, read
+from tests.streams.reading import drain, opened, read, saved
 
 
 def produce(broker, topic, numbers, partition=0):
@@ -55,7 +56,7 @@ def test_every_partition_of_every_topic_is_read_once(broker, client):
         assert source.lag() == {f"{one}/0": 3, f"{one}/1": 1, f"{two}/0": 1}
         first = drain(source)
         assert (sum(source.lag().values()), source.fraction_done()) == (0, 1)
-        assert source.fields_seen == ["n"]
+        assert source.decoder.fields_seen == ["n"]
     assert sorted(first.column("n")) == [0, 1, 2, 3]
     assert first.faults == [(1, "not_an_object")]
     produce(broker, one, [4], partition=1)
@@ -117,7 +118,7 @@ def test_a_recreated_topic_is_noticed_running_or_resumed(broker, client):
     produce(broker, topic, [0])
     with opened(broker.url(topic), client=client) as source:
         take(source, 1)
-        state = source.state()
+        state = saved(source)
         with broker.admin() as admin:
             admin.delete_topics([topic])
         produce(broker, broker.create_topic(name=topic), range(3))
@@ -212,21 +213,21 @@ def test_no_commit_passes_a_refused_record(broker, client):
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.parquet"])
 def test_a_sent_file_reads_back_exactly(broker, client, tmp_path, caplog, name):
     table = messy_table(3).with_columns(zip=pl.Series(["90210", "01234"] * 700))
-    path, fields = save(table, tmp_path / name), Fields(time="t", weight="w")
+    path, fields = save(table, tmp_path / name), Schema(time="t", weight="w")
     address = broker.url(f"sent-{client.library}-{name}")
     sent = send(str(path), address, fields, client=client)
     from_file, from_topic = read(path, fields), read(address, fields, client=client)
     assert from_topic.exactly == from_file.exactly
     assert sent.events + sent.rejected == 1400
     assert sent.rejected + len(from_topic.rejects) == len(from_file.rejects)
-    bad = next(reject for reject in from_file.rejects if reject.reason == "bad_value")
+    bad = next(reject for reject in from_file.rejects if reject.reason == "bad_weight")
     assert f"{name}:{bad.offset} not sent" in caplog.text
 
 
 def test_send_writes_plain_json_at_its_pace(broker, write):
     path = write("id,x,city,label\n7,0.1,Oslo,\n7,,,1\n8,1e-7,Rome,spam\n")
     start = time.monotonic()
-    assert send(str(path), broker.url("paced"), Fields(), rate=5) == (3, 0)
+    assert send(str(path), broker.url("paced"), Schema(), rate=5) == (3, 0)
     assert time.monotonic() - start >= 0.4
     assert [(record.key, json.loads(record.value)) for record in consume(broker, "paced", 3)] == [
         (b"7", {"id": "7", "x": 0.1, "city": "Oslo"}),
@@ -238,7 +239,7 @@ def test_send_writes_plain_json_at_its_pace(broker, write):
 def test_both_libraries_put_a_key_in_the_same_partition(broker, write):
     path = write("id,x\n" + "".join(f"{n},1\n" for n in range(30)))
     for library in LIBRARIES:
-        send(str(path), broker.url("keyed"), Fields(), client=ClientSettings(library), partitions=3)
+        send(str(path), broker.url("keyed"), Schema(), client=ClientSettings(library), partitions=3)
     places = {(record.key, record.partition) for record in consume(broker, "keyed", 60)}
     assert (len(places), len({partition for _, partition in places})) == (30, 3)
 
@@ -247,7 +248,7 @@ def test_partitions_are_merged_by_time_and_resume_after_any_batch(broker, client
     """One partition is ten times as dense as the others, so those must be paused."""
     monkeypatch.setattr(ordering, "_PAUSE_BYTES", 2000)
     monkeypatch.setattr(ordering, "_MERGED_EVENTS", 300)
-    topic, fields = broker.create_topic(3), Fields(time="t")
+    topic, fields = broker.create_topic(3), Schema(time="t")
     with closing(KafkaProducer(bootstrap_servers=broker.address, batch_size=2000)) as producer:
         for n in range(6000):
             value = json.dumps({"n": n, "t": 1.7e9 + n + 1e6 * (n == 1234)}).encode()

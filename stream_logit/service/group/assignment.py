@@ -13,7 +13,8 @@ from stream_logit.service.intake import Intake
 from stream_logit.service.join.entries import Changes
 from stream_logit.service.joining_intake import JoiningIntake
 from stream_logit.service.settings import Settings
-from stream_logit.streams.contract import Fields, Reject
+from stream_logit.streams.contract import Reject
+from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.kafka.address import Address
 from stream_logit.streams.kafka.protocols import Message, Partition
 from stream_logit.streams.kafka.reader import Position
@@ -24,15 +25,14 @@ Offsets = Mapping[Partition, int | None]
 
 class Assignment:
     def __init__(self, settings: Settings, group: GroupConnection, resources: ExitStack) -> None:
-        def open_share(address: str, fields: Fields, types: object) -> TopicShare:
-            state = TopicShare.blank_state(types)
-            share = TopicShare(Address.parse(address), fields, state, settings.reading)
+        def open_share(address: str, decoder: EventDecoder) -> TopicShare:
+            share = TopicShare(Address.parse(address), decoder, None, settings.reading)
             return resources.enter_context(closing(share))
 
         self._settings, self._group = settings, group
-        self._events = open_share(settings.source, settings.fields, group.ledger.field_types)
+        self._events = open_share(settings.source, settings.decoder(group.ledger.model))
         self._labels = (
-            open_share(settings.labels, settings.label_fields, None) if settings.labels else None
+            open_share(settings.labels, settings.label_decoder()) if settings.labels else None
         )
         self._shares = [share for share in (self._events, self._labels) if share]
         self._unreadable: list[Reject] = []
@@ -48,12 +48,12 @@ class Assignment:
         for share in self._shares:
             share.assign(positions)
         if not self._waiting:
-            return Intake(self._events)
+            return Intake(self._events, self._settings.unlabelled)
         self._waiting.check_counts(self._partition_counts())
         entries, self._unreadable = self._waiting.read({part.number for part in committed})
         clock = None
         # Event time comes back from the records. The wall clock goes on from the oldest wait.
-        if not self._settings.fields.time and (ends := [e.deadline for e in entries if e.values]):
+        if not self._settings.schema.time and (ends := [e.deadline for e in entries if e.values]):
             clock = {"now": min(ends) - (self._settings.label_wait or 0)}
         return JoiningIntake(
             self._settings, self._events, self._labels, entries, clock, self._waiting.room

@@ -6,7 +6,6 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from typing import Any
 
 from stream_logit.errors import StreamLogitError
 from stream_logit.models.bayesian import BayesianLearner
@@ -110,9 +109,8 @@ class GroupConnection:
             lambda: self.last_number >= number, "a commit did not show up in the group's topic"
         )
 
-    def snapshot_if_due(self, field_types: dict[str, Any]) -> None:
+    def snapshot_if_due(self) -> None:
         if self.log.is_snapshot_due:
-            self.ledger.field_types = field_types
             self._write_snapshot(self.log.snapshot_messages(self.ledger))
             self.log.trim()
 
@@ -167,7 +165,8 @@ class GroupConnection:
             finally:
                 self.drop_transactor()  # The next must fit the other topics too.
         owner, fix = f"the group {settings.group!r}", "use its options, or another --group"
-        settings.check_identity(ledger.identity, owner, fix, sources)
+        schema, odd_fields = ledger.model.schema, ledger.counts.odd_values
+        settings.check_identity(ledger.identity, schema, odd_fields, owner, fix, sources)
         for name, id in ids.items():
             if ledger.identity["topic_ids"][name] != id:
                 raise StreamLogitError(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from stream_logit.errors import NewerFormatError
+from stream_logit.features.schema import Schema
 from stream_logit.models.merge.absorbing import absorb
 from stream_logit.models.merge.evidence import Evidence, evidence_since
 from stream_logit.models.saving import learner_from_state
@@ -52,6 +53,8 @@ class Increment:
     """Sums of weight, log loss and correct predictions."""
     alarms: list[Alarm] = field(default_factory=list)
     positions: Positions | None = field(default_factory=dict)
+    schema: State | None = None
+    """What the worker has learned of the fields since its last copy of the model."""
 
     def to_state(self) -> State:
         return versioned("increment", vars(self)) | {
@@ -88,8 +91,6 @@ class Ledger:
     quality: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])
     alarms: list[GroupAlarm] = field(default_factory=list)
     alarm_count: int = 0
-    field_types: State | None = None
-    """So that a new worker reads fields as the others do."""
     positions: Positions | None = field(default_factory=dict)
     last_numbers: dict[str, int] = field(default_factory=dict)
     """That of the latest increment of each recent worker."""
@@ -99,6 +100,8 @@ class Ledger:
     def apply(self, increment: Increment) -> None:
         if increment.evidence:
             self._absorb(increment.evidence)
+        if increment.schema:
+            self.model.use_schema(self.model.schema.merged(Schema.from_state(increment.schema)))
         self._advance(increment.positions)
         self.last_numbers.pop(increment.worker, None)
         self.last_numbers[increment.worker] = increment.number

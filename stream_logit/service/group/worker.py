@@ -17,7 +17,6 @@ from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.progress import Progress
 from stream_logit.persistence.archive import State
 from stream_logit.service.counts import Counts
-from stream_logit.service.diagnostics import InputDiagnostics
 from stream_logit.service.group.assignment import Assignment
 from stream_logit.service.group.connection import GroupConnection, check_group
 from stream_logit.service.group.ledger import Increment, evidence_state
@@ -69,7 +68,7 @@ class GroupWorker(Worker):
                 f"Kafka no longer has the group that the state in {settings.state} belongs to; to "
                 "go on from its model, pass that folder as --initial-model to a new group"
             )
-        self.monitor, self.saved = self._restore_monitor(), None
+        self.monitor = self._restore_monitor()
         self._transaction = Transaction()
         self.sinks = sinks = {
             name: group.open_sink(address, self._transaction)
@@ -77,7 +76,7 @@ class GroupWorker(Worker):
         }
         self._assignment = Assignment(settings, group, resources)
         self.intake = self._assignment.take({})
-        self.diagnostics = InputDiagnostics(settings, self.intake.source)
+        self.diagnostics, self.saved = self._diagnose(), None
         written = [group.log.partition.topic, *(sink.topic.name for sink in sinks.values())]
         written += [group.own_topic("waiting")] if settings.label_wait is not None else []
         hanging = HangingTransactions(group.client.admin(), written)
@@ -218,7 +217,7 @@ class GroupWorker(Worker):
 
     def _clean_up(self) -> None:
         if self._assignment.is_first:
-            self._group.snapshot_if_due(self.intake.source.decoder.state())
+            self._group.snapshot_if_due()
 
     def _new_increment(self) -> Increment:
         work, self._sent = self._round, self._sent + 1
@@ -226,7 +225,11 @@ class GroupWorker(Worker):
         positions = self._assignment.uncommitted_positions() | work.sent_positions
         evidence = evidence_state(self.model, work.model) if work.counts.learned else None
         worker, alarms = self._group.worker, list(self._alarms)
-        return Increment(worker, self._sent, work.counts, evidence, quality, alarms, positions)
+        ours, shared = self.intake.source.schema, self.model.schema
+        schema = ours.since(shared).to_state() if shared and ours is not shared else None
+        return Increment(
+            worker, self._sent, work.counts, evidence, quality, alarms, positions, schema
+        )
 
     def _read_log(self, seconds: float) -> None:
         if self._group.read(seconds):
@@ -290,7 +293,12 @@ class GroupWorker(Worker):
         self._group.drop_transactor()
 
     def _new_round(self) -> _Round:
-        return _Round(self.model.copy(), len(self.model.vocabulary))
+        """Fields are read by the group's schema, whatever this worker had made of them."""
+        model = self.model.copy()
+        self.settings.resume(model)
+        if model.schema and model.schema is not self.intake.source.schema:
+            self.intake.source.decoder.reset(model.schema)
+        return _Round(model, len(self.model.vocabulary))
 
     def _quality(self) -> list[float]:
         lifetime = self.monitor.lifetime

@@ -45,6 +45,9 @@ def _flow(snapshot: Snapshot) -> Iterator[Metric]:
     yield _counter("events", "Events scored.", progress.events)
     yield _counter("learned", "Events learned from.", progress.learned)
     yield _counter("rejected", "Records refused, by reason.", progress.rejected, "reason")
+    odd_values = {name: odd["count"] for name, odd in progress.odd_values.items()}
+    yield _counter("odd_values", "Values read as missing, by field.", odd_values, "field")
+    yield _counter("deletes", "Change events that delete a row.", progress.deletes)
     yield _counter("skipped", "Records that left the topic unread.", progress.skipped)
     yield _gauge("lag_records", "Records not yet read.", progress.lag, "partition")
     yield _gauge("waiting_events", "Events that wait for a label.", progress.waiting)

@@ -4,8 +4,9 @@ from typing import Any
 
 import msgspec
 
-from stream_logit.service.published import Scorer
+from stream_logit.models.learner import Learner
 from stream_logit.service.score_table import score_columns
+from stream_logit.streams.decoding.json_records import parse_json
 
 MAX_BODY_BYTES = 8 << 20
 MAX_EVENTS = 10_000
@@ -17,7 +18,7 @@ class RequestError(Exception):
         self.status = status
 
 
-def predict(scorer: Scorer, body: bytes, explain: bool) -> bytes:
+def predict(scorer: Learner[Any], body: bytes, explain: bool) -> bytes:
     """One score for a JSON object, or a list of them for a list."""
     request = _parse(body)
     is_list = isinstance(request, list)
@@ -28,27 +29,25 @@ def predict(scorer: Scorer, body: bytes, explain: bool) -> bytes:
     def refusal(place: int, cause: object) -> RequestError:
         return RequestError(422, f"event {place}: {cause}" if is_list else str(cause))
 
-    features = []
     for place, event in enumerate(events):
         if not isinstance(event, dict):
             raise refusal(place, "an event must be a JSON object")
-        try:
-            features.append(scorer.decoder.features(event))
-        except ValueError as error:
-            raise refusal(place, error) from None
-    scores = scorer.model.score_and_learn(features)
+    prepared = scorer.prepare(events)
+    scores = scorer.score_and_learn(prepared)
     if scores.rejected:
         raise refusal(*min(scores.rejected.items(), key=lambda item: item[0]))
 
     answers = _rows(score_columns(scores), len(events))
-    for answer, x in zip(answers, features if explain else (), strict=False):
-        answer["explanation"] = scorer.model.explain_one(x)
+    for answer, x in zip(answers, events if explain else (), strict=False):
+        answer["explanation"] = scorer.explain_one(x)
+    for place, name, detail in prepared.odd_values:
+        answers[place].setdefault("odd_values", {})[name] = detail
     return msgspec.json.encode(answers if is_list else answers[0])
 
 
 def _parse(body: bytes) -> Any:
     try:
-        return msgspec.json.decode(body)
+        return parse_json(body)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise RequestError(400, f"the body is not valid JSON: {error}") from None
     except RecursionError:

@@ -8,12 +8,18 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from stream_logit.streams.contract import MAX_ID_BYTES, MAX_RECORD_BYTES, EventBatch, Reason, Reject
+from stream_logit.features.events import Reading
+from stream_logit.streams.contract import (
+    MAX_ID_BYTES,
+    MAX_RECORD_BYTES,
+    EventBatch,
+    OddValue,
+    Reason,
+    Reject,
+)
 
 TOO_LARGE = f"the record is larger than {MAX_RECORD_BYTES >> 20} MiB"
 NOT_UTF8 = "the record is not UTF-8"
-
-_LARGEST_SECONDS = 1e11  # The year 5138. As milliseconds, it is 1973.
 
 
 class BadRecordError(ValueError):
@@ -22,49 +28,35 @@ class BadRecordError(ValueError):
         self.reason = reason
 
 
-class BatchBuilder:
+class BatchBuilder(Reading):
     def __init__(self, partition: str, offsets: Sequence[int] | NDArray[np.int64]) -> None:
+        super().__init__(len(offsets))
         self._partition = partition
         self._offsets = np.asarray(offsets, np.int64)
-        self._faults: dict[int, tuple[Reason, str]] = {}
         self.ids: pl.Series | None = None
         self._weights: NDArray[np.float64] | None = None
-        self._times: NDArray[np.float64] | None = None
 
-    def reject(self, rows: Iterable[int], reason: Reason, detail: str) -> None:
-        """The first fault found in a row is the one reported."""
+    def reject(self, rows: Iterable[int], reason: str, detail: str) -> None:
         for row in rows:
-            self._faults.setdefault(int(row), (reason, detail))
+            self.refuse(reason, "", int(row), detail)
 
     def read_each(
-        self,
-        read: Callable[[Any], Any],
-        cells: Iterable[tuple[int, Any]],
-        reason: Reason,
-        name: str,
+        self, read: Callable[[Any], Any], values: list[Any], reason: Reason, name: str
     ) -> list[Any]:
-        """Read (row, value) pairs of one field. One that fails gives None and rejects its row."""
+        """Read one field of every row. A value that fails gives None and rejects its row."""
         results = []
-        for row, value in cells:
+        for row, value in enumerate(values):
             try:
                 results.append(read(value))
-            except (ValueError, OverflowError) as error:
+            except ValueError as error:
                 results.append(None)
-                self.reject([row], reason, about(name, error))
+                self.refuse(reason, name, row, error)
         return results
 
     def set_weights(self, weights: NDArray[np.float64]) -> None:
         negative = np.flatnonzero(weights < 0)
         self.reject(negative, Reason.BAD_WEIGHT, "a weight cannot be negative")
         self._weights = np.where(np.isnan(weights), 1.0, weights)
-
-    def set_times(self, times: NDArray[np.float64]) -> None:
-        """The magnitude tells seconds from milliseconds, microseconds and nanoseconds."""
-        units = np.array([1, 1e3, 1e6, 1e9])
-        unit = np.searchsorted(units[:-1] * _LARGEST_SECONDS, np.abs(times), side="right")
-        self._times = times / units[unit]
-        beyond = np.flatnonzero(np.abs(self._times) >= _LARGEST_SECONDS)
-        self.reject(beyond, Reason.BAD_TIME, "the time is too large to be a Unix time")
 
     def finish(
         self,
@@ -75,21 +67,21 @@ class BatchBuilder:
         if self.ids is not None:
             too_long = (self.ids.str.len_bytes() > MAX_ID_BYTES).arg_true()
             self.reject(too_long, Reason.BAD_ID, f"the id is longer than {MAX_ID_BYTES >> 10} KiB")
-        columns = [self._offsets, events, labels, self.ids, self._weights, self._times]
-        rejects = [
-            Reject(self._partition, int(self._offsets[row]), reason.value, detail, record_of(row))
-            for row, (reason, detail) in sorted(self._faults.items())
-        ]
-        good = np.ones(len(self._offsets), np.bool_)
-        good[list(self._faults)] = False
-        kept: list[Any] = [_keep(column, good) for column in columns] if rejects else columns
+        columns = [self._offsets, events, labels, self.ids, self._weights, self.times]
+        good = np.ones(self.size, np.bool_)
+        good[list(self.errors)] = False
+        kept: list[Any] = [_keep(column, good) for column in columns] if self.errors else columns
         batch = EventBatch(self._partition, *kept)
-        batch.rejects = rejects
+        batch.rejects = [
+            Reject(self._partition, int(self._offsets[row]), str(reason), detail, record_of(row))
+            for row, (reason, detail) in sorted(self.errors.items())
+        ]
+        batch.odd_values = [
+            OddValue(self._partition, int(self._offsets[row]), name, detail)
+            for row, name, detail in sorted(self.odd_values)
+            if good[row]
+        ]
         return batch
-
-
-def about(name: str, problem: object) -> str:
-    return f"field {name[:80]!r}: {problem}"
 
 
 def _keep(column: Any, good: NDArray[np.bool_]) -> Any:

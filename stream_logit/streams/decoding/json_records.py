@@ -2,11 +2,12 @@
 
 import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
 
+from stream_logit.features.events import TOO_DEEP
 from stream_logit.streams.contract import MAX_RECORD_BYTES, Reason
 from stream_logit.streams.decoding.batch_builder import (
     NOT_UTF8,
@@ -15,14 +16,33 @@ from stream_logit.streams.decoding.batch_builder import (
     BatchBuilder,
 )
 
-MAX_DEPTH = 32
-TOO_DEEP = f"the record is nested more than {MAX_DEPTH} deep"
+FRAME_BYTES = 5
+"""Confluent's framing: a zero byte, and the id of a schema."""
 
 _parse_object = msgspec.json.Decoder(dict).decode
-_STRING_OR_NAN = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|NaN')
+_parse_leniently = msgspec.json.Decoder(float_hook=float).decode
+_STRING_OR_CONSTANT = re.compile(rb'"(?:[^"\\]|\\.)*+"?|NaN|Infinity')
+_CONSTANTS = {b"NaN": b"null", b"Infinity": b"1e999"}
 
 
-def parse_records(records: Sequence[Any], builder: BatchBuilder) -> list[dict[str, Any]]:
+def is_framed(record: bytes | None) -> bool:
+    return record is not None and len(record) >= FRAME_BYTES and record[0] == 0
+
+
+def parse_json(text: bytes) -> Any:
+    """NaN and Infinity are not JSON, but Python's json module writes them."""
+    with contextlib.suppress(msgspec.DecodeError):
+        return msgspec.json.decode(text)
+    return _parse_leniently(
+        _STRING_OR_CONSTANT.sub(lambda m: _CONSTANTS.get(m[0], m[0]), text).decode()
+    )
+
+
+def parse_records(
+    records: Sequence[Any],
+    builder: BatchBuilder,
+    parse_framed: Callable[[bytes], Any] | None = None,
+) -> list[dict[str, Any]]:
     """One object for each record. A rejected record leaves an empty one."""
     with contextlib.suppress(msgspec.DecodeError, ValueError, TypeError, RecursionError):
         if max(map(len, records)) <= MAX_RECORD_BYTES:
@@ -30,30 +50,37 @@ def parse_records(records: Sequence[Any], builder: BatchBuilder) -> list[dict[st
     objects = []
     for row, record in enumerate(records):
         try:
-            objects.append(_parse_record(record))
+            objects.append(_parse_record(record, parse_framed or _parse_framed_json))
         except BadRecordError as error:
             objects.append({})
             builder.reject([row], error.reason, str(error))
     return objects
 
 
-def _parse_record(record: bytes | None) -> dict[str, Any]:
+def _parse_record(record: bytes | None, parse_framed: Callable[[bytes], Any]) -> dict[str, Any]:
     if record is None:
         raise BadRecordError(Reason.NOT_AN_OBJECT, "the record has no value (a tombstone)")
     if len(record) > MAX_RECORD_BYTES:
         raise BadRecordError(Reason.TOO_LARGE, TOO_LARGE)
-    if b"NaN" in record:  # Not JSON, but Python's json module writes it.
-        record = _STRING_OR_NAN.sub(lambda match: match[1] or b"null", record)
     try:
-        value = msgspec.json.decode(record.decode())
-    except UnicodeDecodeError:
-        raise BadRecordError(Reason.NOT_UTF8, NOT_UTF8) from None
+        value = parse_framed(record) if is_framed(record) else parse_json(record)
     except RecursionError:
         raise BadRecordError(Reason.TOO_DEEP, TOO_DEEP) from None
     except msgspec.ValidationError as error:
         raise BadRecordError(Reason.BAD_VALUE, str(error)[:200]) from None
+    except UnicodeDecodeError:
+        raise BadRecordError(Reason.NOT_UTF8, NOT_UTF8) from None
     except msgspec.DecodeError as error:
         raise BadRecordError(Reason.MALFORMED, f"not JSON: {error}") from None
     if not isinstance(value, dict):
-        raise BadRecordError(Reason.NOT_AN_OBJECT, "the record is not a JSON object")
+        raise BadRecordError(Reason.NOT_AN_OBJECT, "the record is not an object")
     return value
+
+
+def _parse_framed_json(record: bytes) -> Any:
+    with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
+        if isinstance(value := parse_json(record[FRAME_BYTES:]), dict):
+            return value
+    id = int.from_bytes(record[1:FRAME_BYTES])
+    detail = f"the record looks like Avro or Protobuf, with the schema id {id}"
+    raise BadRecordError(Reason.MALFORMED, f"{detail}; pass --schema-registry")

@@ -1,10 +1,10 @@
-"""Turns the rows of a table into events, a column at a time.
+"""Turns a table into a batch of events.
 
-Polars reads the plain numbers. Any other cell goes through the same code as a JSON string.
+Polars reads the plain numbers. Any other cell is read by the same code as a value in JSON.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -12,19 +12,21 @@ import numpy as np
 import polars as pl
 
 from stream_logit.errors import StreamLogitError
-from stream_logit.streams.contract import EventBatch, Reason
-from stream_logit.streams.decoding.batch_builder import BatchBuilder, about
-from stream_logit.streams.decoding.events import EventDecoder
-from stream_logit.streams.decoding.field_types import NOT_FINITE, ORDER_IN_DOUBT
-from stream_logit.streams.decoding.roles import Role
-from stream_logit.streams.decoding.spelling import (
+from stream_logit.features.events import about
+from stream_logit.features.field_types import ORDER_IN_DOUBT, Rows
+from stream_logit.features.schema import FEATURE_ROLES, Role
+from stream_logit.features.spelling import (
     MISSING,
     NEVER_A_CATEGORY,
     WHOLE_NUMBER,
     ZERO_DECIMALS,
     as_text,
 )
-from stream_logit.streams.decoding.type_votes import Kind, Look, look_of
+from stream_logit.features.type_votes import Kind, Look, Votes, look_of
+from stream_logit.features.values import as_plain
+from stream_logit.streams.contract import EventBatch, Reason
+from stream_logit.streams.decoding.batch_builder import BatchBuilder
+from stream_logit.streams.decoding.events import EventDecoder
 
 PREVIEW_ROWS = 1000
 
@@ -33,114 +35,134 @@ class TableDecoder:
     """Decodes one table. With `preview`, all its rows vote before the first is read."""
 
     def __init__(self, decoder: EventDecoder, builder: BatchBuilder, *, preview: bool) -> None:
-        self._decoder = decoder
-        self._types = decoder.types
-        self._draft = builder
-        self._preview = preview
+        self._decoder, self._builder, self._preview = decoder, builder, preview
+        self._schema, self._types = decoder.schema, decoder.types
 
-    def decode(
-        self, table: list[pl.Series], height: int, record_of: Callable[[int], bytes]
-    ) -> EventBatch:
-        self._decoder.note_fields([column.name for column in table])
-        builder, features = self._draft, []
-        labels = pl.repeat(None, height, dtype=pl.String, eager=True)
+    def decode(self, table: list[pl.Series], record_of: Callable[[int], bytes]) -> EventBatch:
+        decoder, builder = self._decoder, self._builder
+        features: list[pl.Series] = []
         for column in table:
-            role = self._decoder.roles.of(column.name)
-            if column.dtype == pl.String and role is not Role.LABEL:
-                column = column.str.strip_chars()
-            match role:
-                case None:
-                    features.append(self._feature(column))
-                case Role.CATEGORICAL:
-                    features.append(_as_text(column))
+            self._look_at(column)
+        if any(column.dtype.is_nested() for column in table):
+            return decoder.decode_objects(self._objects(table), builder, record_of)
+        labels = pl.repeat(None, builder.size, dtype=pl.String, eager=True)
+        for column in table:
+            decoder.note(column.name)
+            match decoder.roles.of(column.name):
                 case Role.LABEL:
                     labels = column
                 case Role.ID:
-                    builder.ids = _as_text(column).alias("id")
+                    builder.ids = _ids(column)
                 case Role.WEIGHT:
-                    weights = self._numbers(column, self._types.read_number, Reason.BAD_WEIGHT)
-                    builder.set_weights(weights.to_numpy())
+                    refuse = partial(builder.refuse, Reason.BAD_WEIGHT, column.name)
+                    read = partial(self._types.read_numbers, on_error=refuse)
+                    builder.set_weights(self._numbers(column, read).to_numpy())
                 case Role.TIME:
-                    builder.set_times(self._times(column).to_numpy())
-        return builder.finish(_events(features, height), self._labels(labels), record_of)
+                    decoder.read_times(self._times(column), builder)
+                case _:
+                    features += self._features(column)
+        self._types.first_rows.clear()
+        return builder.finish(self._events(features), self._labels(labels), record_of)
 
-    def _feature(self, column: pl.Series) -> pl.Series:
-        name, types = column.name, self._types
-        if column.dtype.is_numeric() or column.dtype == pl.Boolean:
-            types.declare(name, Kind.NUMBER)
-            return column if column.dtype == pl.Boolean else self._finite(column, Reason.BAD_VALUE)
-        if column.dtype == pl.Categorical:
-            types.declare(name, Kind.TEXT)
-            return column.cast(pl.String)
-        if column.dtype != pl.String:
-            return column
-        column = _without(column, NEVER_A_CATEGORY)
-        is_voting = self._needs_votes(column)
-        read = partial(types.read, name, vote=is_voting)
-        if is_voting or not any(types.votes(name)):
-            return self._one_by_one(column, read, Reason.BAD_VALUE)
-        if types.votes(name).kind is Kind.TEXT:
-            return column
-        return self._numbers(column, read, Reason.BAD_VALUE)
+    def _look_at(self, column: pl.Series) -> None:
+        """What a column's own type, or a look ahead, says of its field."""
+        name, types, dtype = column.name, self._types, column.dtype
+        if self._decoder.roles.of(name) not in (None, Role.TIME):
+            return
+        if dtype in (pl.Categorical, pl.Enum):
+            types.suggest(name, Kind.TEXT)
+        elif dtype in (pl.Date, pl.Datetime):
+            types.suggest(name, Kind.DATE)
+        elif (dtype.is_numeric() or dtype == pl.Boolean) and not self._decoder.roles.of(name):
+            types.suggest(name, Kind.NUMBER)
+        elif dtype == pl.String and self._preview:
+            cells = column.drop_nulls().to_list()
+            types.preview(name, cells)
+            if types.votes.get(name, Votes()).order_in_doubt:
+                doubtful = next((c for c in cells if look_of(c) is Look.EITHER_FIRST), "it")
+                raise StreamLogitError(about(name, f"{doubtful!r} {ORDER_IN_DOUBT}"))
 
-    def _times(self, column: pl.Series) -> pl.Series:
-        is_voting = column.dtype == pl.String and self._needs_votes(column)
-        read = partial(self._types.read_moment, column.name, vote=is_voting)
-        read_column = self._one_by_one if is_voting else self._numbers
-        return read_column(column, read, Reason.BAD_TIME)
+    def _objects(self, table: list[pl.Series]) -> list[dict[str, Any]]:
+        """A row whose feature cells are all empty has no features, and may be a late label."""
+        rows = pl.DataFrame(table).to_dicts()
+        names = [c.name for c in table if self._decoder.roles.of(c.name) in FEATURE_ROLES]
+        for row in () if self._schema.root else rows:
+            if all(row[name] is None for name in names):
+                for name in names:
+                    del row[name]
+        return rows
 
-    def _needs_votes(self, column: pl.Series) -> bool:
-        """Whether the column's cells still have to vote as they are read."""
-        if not self._preview:
-            return self._types.takes_votes(column.name)
-        cells = column.drop_nulls().to_list()
-        self._types.preview(column.name, cells)
-        if self._types.votes(column.name).order_in_doubt:
-            doubtful = next((cell for cell in cells if look_of(cell) is Look.EITHER_FIRST), "it")
-            raise StreamLogitError(about(column.name, f"{doubtful!r} {ORDER_IN_DOUBT}"))
-        return False
+    def _features(self, column: pl.Series) -> Iterator[pl.Series]:
+        name, types, builder = column.name, self._types, self._builder
+        role, votes = self._decoder.roles.of(name), types.votes.get(name, Votes())
+        # The rows of a look ahead have voted already.
+        is_known = not role and (votes.settled or (self._preview and column.dtype == pl.String))
+        is_text = role is Role.CATEGORICAL or (is_known and votes.kind is Kind.TEXT)
+        if column.dtype in (pl.Categorical, pl.Enum):
+            column = column.cast(pl.String)
+        if column.dtype == pl.String and (self._schema.verbatim or not is_text):
+            column = column.str.strip_chars()
+            if self._schema.verbatim or not is_known:
+                column = _without(column, NEVER_A_CATEGORY)
+        if is_text and column.dtype == pl.String and not (role and self._schema.verbatim):
+            changes = types.respelled(column.unique().drop_nulls().to_list())
+            yield column.replace(changes) if changes else column
+        elif is_known and not is_text:
+            read = partial(types.read_settled, votes, on_error=partial(builder.odd, name))
+            yield (numbers := self._numbers(column, read))
+            if votes.kind is Kind.DATE:
+                for part, categories in self._decoder.calendar(name, numbers.to_numpy()):
+                    yield pl.Series(part, categories, pl.String)
+        else:
+            rows, values = _cells(column)
+            for feature, results in self._decoder.read_scalars(name, rows, values, builder):
+                cells = [None] * builder.size
+                for row, result in zip(rows, results, strict=True):
+                    cells[row] = result
+                yield _series(feature, cells)
 
-    def _one_by_one(
-        self, column: pl.Series, read: Callable[[str], Any], reason: Reason
-    ) -> pl.Series:
-        """For a column whose type may change from one row to the next."""
-        if self._types.votes(column.name).kind is Kind.NUMBER and _all_missing(column):
-            return pl.repeat(None, len(column), dtype=pl.Float64, eager=True).alias(column.name)
-        rows, values = self._read_cells(column, read, reason)
-        cells = np.full(len(column), None)
-        cells[rows] = values
-        held = set(map(type, values))
-        dtype = pl.Float64 if str not in held else pl.Object if float in held else pl.String
-        return pl.Series(column.name, cells.tolist(), dtype)
+    def _times(self, column: pl.Series) -> list[Any]:
+        numbers = self._plain_numbers(column)
+        is_plain = numbers.null_count() == column.null_count()
+        return (numbers.fill_nan(None) if is_plain else column.cast(pl.String)).to_list()
 
-    def _numbers(self, column: pl.Series, read: Callable[[str], Any], reason: Reason) -> pl.Series:
-        if column.dtype != pl.String:
-            return self._finite(column, reason)
-        plain = column
-        if self._types.decimal == ",":
-            plain = column.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
-        numbers = plain.cast(pl.Float64, strict=False)
-        if numbers.null_count() > column.null_count():
-            others = _without(column.set(numbers.is_not_null(), None), MISSING)
-            rows, values = self._read_cells(others, read, reason)
-            if rows:
-                numbers = numbers.scatter(rows, pl.Series(values, dtype=pl.Float64))
-        return self._finite(numbers, reason)
-
-    def _read_cells(
-        self, column: pl.Series, read: Callable[[str], Any], reason: Reason
-    ) -> tuple[list[int], list[Any]]:
-        rows = column.is_not_null().arg_true().to_list()
-        cells = zip(rows, column.drop_nulls().to_list(), strict=True)
-        return rows, self._draft.read_each(read, cells, reason, column.name)
-
-    def _finite(self, column: pl.Series, reason: Reason) -> pl.Series:
-        numbers = column.cast(pl.Float64)
-        if math.isfinite(numbers.sum()):
+    def _numbers(self, column: pl.Series, read: Callable[[Rows, list[Any]], Any]) -> pl.Series:
+        """`read` gets the cells that are not plainly finite numbers."""
+        numbers = self._plain_numbers(column)
+        if numbers.null_count() == column.null_count() and math.isfinite(numbers.sum()):
             return numbers
-        infinite = numbers.is_infinite().arg_true()
-        self._draft.reject(infinite, reason, about(column.name, NOT_FINITE))
-        return numbers.fill_nan(None)
+        is_plain = numbers.is_finite().fill_null(False)
+        others = column.zip_with(~is_plain, column.clear(len(column)))
+        rows, values = _cells(_without(others, MISSING) if column.dtype == pl.String else others)
+        numbers = numbers.set(~is_plain, None)
+        if not rows:
+            return numbers
+        return numbers.scatter(rows, pl.Series(np.array(read(rows, values), float)).fill_nan(None))
+
+    def _plain_numbers(self, column: pl.Series) -> pl.Series:
+        if column.dtype in (pl.Date, pl.Datetime):
+            # Polars multiplies by the reciprocal, which rounds differently from a date in text.
+            return pl.Series(column.name, column.dt.epoch("us").to_numpy() / 1e6, nan_to_null=True)
+        if column.dtype == pl.String and self._types.decimal == ",":
+            column = column.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+        if column.dtype.is_numeric() or column.dtype in (pl.String, pl.Boolean):
+            return column.cast(pl.Float64, strict=False)
+        cells = [cell if isinstance(cell, float) else None for cell in map(as_plain, column)]
+        return pl.Series(column.name, cells, pl.Float64)
+
+    def _events(self, features: list[pl.Series]) -> pl.DataFrame | list[dict[str, Any]]:
+        builder = self._builder
+        columns = {column.name: column for column in features}
+        if not columns:
+            return [{} for _ in range(builder.size)]
+        if (time := self._schema.time) and builder.times is not None:
+            is_bare = np.logical_and.reduce([column.is_null().to_numpy() for column in features])
+            for name, cells in self._decoder.calendar(
+                time, np.where(is_bare, np.nan, builder.times)
+            ):
+                columns[name] = pl.Series(name, cells, pl.String)
+        crossed = self._decoder.crosses(set(columns), lambda n: columns[n].to_list(), builder)
+        return pl.DataFrame(columns | {name: _series(name, cells) for name, cells in crossed})
 
     def _labels(self, column: pl.Series) -> Any:
         column = column.cast(pl.String).fill_null("")
@@ -158,21 +180,36 @@ class TableDecoder:
         if faults:
             rows = column.is_in(list(faults)).arg_true()
             for row, spelling in zip(rows, column.gather(rows), strict=True):
-                self._draft.reject([row], Reason.BAD_LABEL, faults[spelling])
+                self._builder.reject([row], Reason.BAD_LABEL, faults[spelling])
         places = codes.to_physical().to_numpy()
-        if self._decoder.fields.multiclass:
+        if self._decoder.multiclass:
             return np.array(labels, object)[places].tolist()
         return np.array(labels, np.float64)[places]
 
 
-def _as_text(column: pl.Series) -> pl.Series:
-    """`as_text` for a whole column."""
-    if column.dtype == pl.List:
-        return column.cast(pl.List(pl.String))
+def _cells(column: pl.Series) -> tuple[list[int], list[Any]]:
+    """The rows that have a value, and those values."""
     if column.dtype.is_float():
-        texts = [None if value is None else as_text(value) for value in column.fill_nan(None)]
-        return pl.Series(column.name, texts, pl.String)
-    column = _without(column.cast(pl.String), NEVER_A_CATEGORY)
+        column = column.fill_nan(None)
+    values = column.drop_nulls().to_list()
+    plain = values if column.dtype == pl.String else list(map(as_plain, values))
+    return column.is_not_null().arg_true().to_list(), plain
+
+
+def _series(name: str, cells: list[Any]) -> pl.Series:
+    """Bags stay Python's lists, as the model reads those."""
+    held = set(map(type, cells)) - {type(None)}
+    if held.isdisjoint((str, list)):
+        return pl.Series(name, np.array(cells, np.float64), nan_to_null=True)
+    return pl.Series(name, cells, pl.String if held == {str} else pl.Object)
+
+
+def _ids(column: pl.Series) -> pl.Series:
+    """`as_text` for a whole column."""
+    if not (column.dtype == pl.String or column.dtype.is_integer()):
+        values = map(as_plain, column.to_list())
+        return pl.Series("id", [None if v is None else as_text(v) for v in values], pl.String)
+    column = _without(column.cast(pl.String).str.strip_chars(), NEVER_A_CATEGORY).alias("id")
     if column.str.contains_any(ZERO_DECIMALS).any():
         return column.str.replace(WHOLE_NUMBER, "${1}")
     return column
@@ -183,14 +220,3 @@ def _without(column: pl.Series, markers: frozenset[str]) -> pl.Series:
     short = column.filter(column.str.len_bytes() <= max(map(len, markers))).unique()
     found = short.filter(short.str.to_lowercase().is_in(list(markers))).to_list()
     return column.set(column.is_in(found), None) if found else column
-
-
-def _all_missing(column: pl.Series) -> bool:
-    return _without(column, MISSING).null_count() == len(column)
-
-
-def _events(features: list[pl.Series], height: int) -> pl.DataFrame | list[dict[str, Any]]:
-    if not features:
-        return [{} for _ in range(height)]
-    frame = pl.DataFrame(features)
-    return frame.to_dicts() if pl.Object in frame.dtypes else frame

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
+from stream_logit.features.schema import Schema
 from stream_logit.persistence.archive import State
 from stream_logit.streams.contract import EventBatch
 
@@ -11,6 +12,7 @@ class Chunk(NamedTuple):
     batch: EventBatch
     state: State
     """Where to go on after this batch."""
+    schema: Schema
     fraction_done: float | None
 
 

@@ -3,24 +3,29 @@
 import logging
 import re
 
-from stream_logit.streams.decoding.roles import Role, Roles
+from stream_logit.errors import StreamLogitError
+from stream_logit.features.schema import LIST_ROLES, Role, Schema, folded, lineage
+from stream_logit.streams.decoding.events import EventDecoder
+from stream_logit.streams.decoding.missing_fields import never_seen, no_label
 
 _INDEX = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 
 log = logging.getLogger(__name__)
 
 
-def choose_columns(header: list[str], origin: str, roles: Roles) -> dict[int, str]:
+def choose_columns(header: list[str], origin: str, decoder: EventDecoder) -> dict[int, str]:
     """Unique names by position, without row indexes and ignored columns."""
-    roles.check_columns(header, origin)
+    _check_header(header, origin, decoder)
     chosen: dict[int, str] = {}
     taken = set(header)
     seen: set[str] = set()
     for index, name in enumerate(header):
-        role = roles.of(name)
+        role = decoder.roles.of(name)
         if role is None and _INDEX.fullmatch(name):
             log.info("%s: column %d has no name and is left out", origin, index + 1)
-        elif role is not Role.IGNORE:
+        elif role is Role.IGNORE:
+            decoder.note(name)
+        else:
             unique, copy = name, 0
             while name in seen and unique in taken:
                 copy += 1
@@ -31,3 +36,19 @@ def choose_columns(header: list[str], origin: str, roles: Roles) -> dict[int, st
             seen.add(name)
             taken.add(unique)
     return chosen
+
+
+def _check_header(header: list[str], origin: str, decoder: EventDecoder) -> None:
+    """A name may reach into a column, as one of a date or a list does."""
+    present = list(map(folded, header))
+    outer = {name for column in header for name in lineage(column)}
+    for option, name in decoder.required:
+        if folded(name) not in outer and set(present).isdisjoint(lineage(name)):
+            problem = never_seen(option, name, header, f"{origin} has no such column")
+            if (option, name) == ("label", Schema.label):
+                problem = no_label(name, header, f"no column of {origin} is")
+                problem += ". If that is a row of data, name the columns with --columns"
+            raise StreamLogitError(problem)
+    for name in set(present):
+        if decoder.roles.of(name) not in (None, *LIST_ROLES) and present.count(name) > 1:
+            raise StreamLogitError(f"{origin} has two columns named {name!r}; rename one")

@@ -5,14 +5,16 @@ import csv
 import io
 import logging
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
 from stream_logit.errors import StreamLogitError
-from stream_logit.streams.decoding.roles import Role, Roles
-from stream_logit.streams.decoding.spelling import decimal_marks
+from stream_logit.features.schema import Role, Roles, Schema
+from stream_logit.features.spelling import decimal_marks
 from stream_logit.streams.decoding.table_decoder import PREVIEW_ROWS
+from stream_logit.streams.files.formats import not_utf8
 
 _SEPARATORS = "\t;|,"  # A tie goes to the first: a comma may be a decimal mark.
 _MAX_TITLE_ROWS = 50
@@ -32,10 +34,13 @@ class _Row(NamedTuple):
 
 
 def find_layout(
-    sample: bytes, origin: str, roles: Roles, separator: str | None
+    sample: bytes, origin: str, schema: Schema, separator: str | None, columns: Sequence[str]
 ) -> tuple[Layout, int] | None:
     """The layout and the number of lines up to the header's last, or None without a header."""
     readings = {mark: _rows(sample, mark, 2 * _MAX_TITLE_ROWS) for mark in separator or _SEPARATORS}
+    if columns and any(readings.values()):
+        return _given_layout(readings, origin, list(columns))
+    roles = schema.roles
     best = max(readings, key=lambda mark: _fit(readings[mark], roles))
     if not (rows := readings[best]):
         return None
@@ -43,22 +48,39 @@ def find_layout(
         best = separator or ","
         rows = readings[best]
     header = _labelled_row(rows, roles) or _first_full_row(rows)
-    if all(decimal_marks(cell) for cell in header.cells if cell):
+    is_known = any(roles.of(cell) or cell in schema.types for cell in header.cells)
+    numbers = [bool(decimal_marks(cell)) for cell in header.cells if cell]
+    if all(numbers) or (any(numbers) and not is_known):
         raise StreamLogitError(
-            f"{origin} has no header: line {header.last_line} holds numbers, not column names"
+            f"{origin} has no header: line {header.last_line} holds numbers, not column names; "
+            "name the columns with --columns"
         )
     try:
         "".join(header.cells).encode()
     except UnicodeEncodeError:
-        raise StreamLogitError(f"the header of {origin} is not UTF-8; save it as UTF-8") from None
+        raise StreamLogitError(not_utf8(origin, header.last_line)) from None
     if header is not rows[0]:
         log.info("%s: the header is on line %d", origin, header.last_line)
     return Layout(best, header.cells), header.last_line
 
 
-def find_decimal(body: bytes, layout: Layout, origin: str, roles: Roles) -> str | None:
-    """The mark that most numbers show, or None if none shows any."""
-    numeric = [roles.of(name) in (None, Role.WEIGHT, Role.TIME) for name in layout.header]
+def _given_layout(
+    readings: dict[str, list[_Row]], origin: str, columns: list[str]
+) -> tuple[Layout, int]:
+    fits = {
+        mark: sum(len(row.cells) == len(columns) for row in readings[mark]) for mark in readings
+    }
+    best = max(fits, key=fits.__getitem__)
+    if not fits[best]:
+        width = max(len(rows[0].cells) for rows in readings.values() if rows)
+        raise StreamLogitError(f"--columns has {len(columns)} names, and {origin} {width} columns")
+    first = readings[best][0]
+    return Layout(best, columns), first.last_line if first.cells == columns else 0
+
+
+def find_decimal(body: bytes, layout: Layout, origin: str, schema: Schema) -> str | None:
+    """The mark that most numbers show, or else the schema's."""
+    numeric = [schema.roles.of(name) in (None, Role.WEIGHT, Role.TIME) for name in layout.header]
     rows = _rows(body, layout.separator, PREVIEW_ROWS)
     marks: Counter[str] = Counter()
     doubtful = None
@@ -74,12 +96,12 @@ def find_decimal(body: bytes, layout: Layout, origin: str, roles: Roles) -> str 
                     doubtful = doubtful or (cell, layout.header[index])
     if marks:
         return "," if marks[","] > marks["."] else "."
-    if doubtful:
+    if doubtful and not schema.decimal:
         raise StreamLogitError(
             f"{origin}: {doubtful[0]!r} in column {doubtful[1]!r} may have a decimal mark or a "
             "thousands separator; name the decimal mark with --decimal"
         )
-    return None
+    return schema.decimal
 
 
 def _rows(sample: bytes, separator: str, limit: int) -> list[_Row]:

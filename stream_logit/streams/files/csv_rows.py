@@ -7,15 +7,15 @@ import io
 import numpy as np
 import polars as pl
 
+from stream_logit.features.schema import Role
+from stream_logit.features.type_votes import Kind
 from stream_logit.streams.contract import EventBatch
 from stream_logit.streams.decoding.batch_builder import BatchBuilder
 from stream_logit.streams.decoding.events import EventDecoder
-from stream_logit.streams.decoding.roles import Role
 from stream_logit.streams.decoding.table_decoder import TableDecoder
-from stream_logit.streams.decoding.type_votes import Kind
 from stream_logit.streams.files.columns import choose_columns
 from stream_logit.streams.files.csv_layout import Layout
-from stream_logit.streams.files.splitting import BAD_QUOTES, GOOD, LOOSE_QUOTES, NOT_UTF8, Records
+from stream_logit.streams.files.splitting import BAD_QUOTES, GOOD, LOOSE_QUOTES, Records
 
 
 class CsvRows:
@@ -23,7 +23,7 @@ class CsvRows:
         self.layout = layout
         self._origin = origin
         self._decoder = decoder
-        self._names = choose_columns(layout.header, origin, decoder.roles)
+        self._names = choose_columns(layout.header, origin, decoder)
         self._keys = [f"c{index}" for index in range(len(layout.header))]
         # Polars guesses compression from the first bytes, so start with a harmless header.
         self._header = f"{layout.separator.join(self._keys)}\n".encode()
@@ -32,13 +32,12 @@ class CsvRows:
 
     def decode(self, records: Records, *, preview: bool) -> EventBatch:
         """The good records as a batch. Those that prove unreadable get a flaw."""
-        _flag_bad_encoding(records)
         body = self._good_rows(records)
         rows = np.flatnonzero(records.flaws == GOOD)
         decoder = TableDecoder(
             self._decoder, BatchBuilder(self._origin, records.lines[rows]), preview=preview
         )
-        return decoder.decode(self._parse(body), len(rows), lambda row: records[rows[row]])
+        return decoder.decode(self._parse(body), lambda row: records[rows[row]])
 
     def _good_rows(self, records: Records) -> bytes:
         data, bounds = memoryview(records.data), records.bounds
@@ -82,23 +81,7 @@ class CsvRows:
 
     def _is_plain(self, column: pl.Series) -> bool:
         types, role = self._decoder.types, self._decoder.roles.of(column.name)
-        settled = role in (None, Role.TIME) and types.settled.get(column.name) is Kind.NUMBER
-        if types.decimal == "," or not (settled or role is Role.WEIGHT):
+        is_number = types.plain.get(column.name) is Kind.NUMBER or role in (Role.WEIGHT, Role.TIME)
+        if types.decimal == "," or not is_number:
             return False
         return column.cast(pl.Float64, strict=False).null_count() == column.null_count()
-
-
-def _flag_bad_encoding(records: Records) -> None:
-    if records.data.isascii() or _is_utf8(records.data[: records.bounds[-1]]):
-        return
-    for index in np.flatnonzero(np.isin(records.flaws, (GOOD, LOOSE_QUOTES))):
-        if not _is_utf8(records[index]):
-            records.flaws[index] = NOT_UTF8
-
-
-def _is_utf8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True

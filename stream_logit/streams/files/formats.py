@@ -17,6 +17,7 @@ class Format(StrEnum):
 
 
 _JSON_ARRAY = re.compile(rb"\s*\[\s*\{(?!.*\]\r?\n\{)")  # Unless JSON Lines follow that line.
+_FRAMED_JSON = re.compile(rb"\0.{4}\{")
 _EXTENSIONS = {
     **dict.fromkeys((".csv", ".tsv"), Format.CSV),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), Format.JSON_LINES),
@@ -37,15 +38,24 @@ def format_of(path: Path) -> Format | None:
     return _EXTENSIONS.get(extension(path))
 
 
+def not_utf8(name: str, line: int) -> str:
+    return f"line {line} of {name} is not UTF-8; pass the file's --encoding, such as cp1252"
+
+
+def ends_lines_with_cr(head: bytes) -> bool:
+    """Any LF is then within a quoted cell."""
+    return bool(re.match(rb"[^\n]*\r[^\r\n]", head)) and head.count(b"\r") > 2 * head.count(b"\n")
+
+
 def detect_format(head: bytes, name: str) -> Format:
     """Go by the extension where there is one that we know, else by the first character."""
     path, first_line = Path(name), head.partition(b"\n")[0]
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise StreamLogitError(f"{name} is UTF-16; save it as UTF-8")
+        raise StreamLogitError(f"{name} is UTF-16; pass --encoding utf-16")
+    if _FRAMED_JSON.match(head):
+        return Format.JSON_LINES
     if b"\0" in first_line or head.startswith(b"\x1f\x8b"):
-        raise StreamLogitError(f"{name} is not UTF-8 text; unpack it, or save it as UTF-8 CSV")
-    if b"\r" in first_line.strip() and b"\n" not in head.strip():
-        raise StreamLogitError(f"{name} ends its lines with CR alone; save it with LF or CRLF")
+        raise StreamLogitError(f"{name} is not UTF-8 text; unpack it, or pass its --encoding")
     named = format_of(path)
     if named is not Format.CSV and _JSON_ARRAY.match(head):
         raise StreamLogitError(

@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from stream_logit.errors import StreamLogitError
+from stream_logit.features.schema import folded, lineage
 from stream_logit.persistence.archive import State
 from stream_logit.streams.decoding.batch_builder import BatchBuilder
 from stream_logit.streams.decoding.events import EventDecoder
-from stream_logit.streams.decoding.roles import Role
 from stream_logit.streams.decoding.table_decoder import PREVIEW_ROWS, TableDecoder
 from stream_logit.streams.files.chunks import Chunk
 from stream_logit.streams.files.columns import choose_columns
@@ -43,7 +43,7 @@ class ParquetReader:
             raise
 
     def state(self) -> State:
-        return {"row": self._row, "digest": self._digest, "decoder": self._decoder.state()}
+        return {"row": self._row, "digest": self._digest}
 
     def chunks(self) -> Iterator[Chunk]:
         size = 1 + SLICE_CELLS // max(10, len(self._table.collect_schema()))
@@ -60,54 +60,33 @@ class ParquetReader:
         builder = BatchBuilder(self._path.name, self._row + 1 + np.arange(table.height))
         batch = TableDecoder(self._decoder, builder, preview=preview).decode(
             table.get_columns(),
-            table.height,
             lambda row: json.dumps(table.row(row, named=True), default=str).encode(),
         )
         self._row += table.height
-        return Chunk(batch, self.state(), self._row / self._rows)
+        return Chunk(batch, self.state(), self._decoder.schema, self._row / self._rows)
 
     def _choose(self, table: pl.LazyFrame) -> pl.LazyFrame:
-        columns = [
-            column
-            for index, (name, dtype) in enumerate(table.collect_schema().items())
-            for column in self._flatten(name.strip(), pl.nth(index), dtype)
+        """The fields of structs become columns, unless they are to be read as envelopes."""
+        dtypes = table.collect_schema()
+        root = self._decoder.schema.root
+        if root and any(
+            dtypes[name] == pl.Struct for name in dtypes if folded(name) in lineage(root)
+        ):
+            return table
+        columns: list[Any] = [
+            (name.strip(), pl.nth(i), dtypes[name]) for i, name in enumerate(dtypes)
         ]
-        header = [name for name, _, _ in columns]
-        names = choose_columns(header, self._path.name, self._decoder.roles)
-        return table.select(
-            self._simplify(*columns[index]).alias(name) for index, name in names.items()
-        )
-
-    def _flatten(
-        self, name: str, column: pl.Expr, dtype: Any
-    ) -> Iterator[tuple[str, pl.Expr, Any]]:
-        if dtype == pl.Struct and self._decoder.roles.of(name) is not Role.IGNORE:
-            for index, field in enumerate(dtype.fields):
-                yield from self._flatten(f"{name}.{field.name}", column.struct[index], field.dtype)
-        else:
-            yield name, column, dtype
-
-    def _simplify(self, name: str, column: pl.Expr, dtype: Any) -> pl.Expr:
-        """Convert to numbers, booleans, text, or lists of text."""
-        role = self._decoder.roles.of(name)
-        if dtype in (pl.Date, pl.Datetime):
-            return _seconds(column.dt.epoch("us"))
-        if dtype in (pl.Duration, pl.Time):
-            return _seconds(column.cast(pl.Duration("us")).cast(pl.Int64))
-        if dtype in (pl.Categorical, pl.Enum):
-            text = column.cast(pl.String)
-            return text if role else text.cast(pl.Categorical)
-        if dtype.is_numeric() or dtype in (pl.Boolean, pl.String):
-            return column
-        if dtype == pl.Null:
-            return column.cast(pl.String)
-        if dtype in (pl.List, pl.Array):
-            texts = dtype.inner in (pl.String, pl.Categorical, pl.Enum, pl.Null)
-            if role is Role.CATEGORICAL or (texts and role is None):
-                return column.cast(pl.List(pl.String))
-        raise StreamLogitError(
-            f"column {name!r} of {self._path} has the type {dtype}; leave it out with --ignore"
-        )
+        header, cells = [], []
+        while columns:
+            name, column, dtype = columns.pop(0)
+            if isinstance(dtype, pl.Struct):
+                fields = enumerate(dtype.fields)
+                columns[:0] = [(f"{name}.{f.name}", column.struct[i], f.dtype) for i, f in fields]
+            else:
+                header.append(name)
+                cells.append(column.cast(pl.String) if dtype == pl.Null else column)
+        names = choose_columns(header, self._path.name, self._decoder)
+        return table.select(cells[index].alias(name) for index, name in names.items())
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
@@ -116,12 +95,3 @@ class ParquetReader:
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
             cause = str(error).partition("\n")[0]
             raise StreamLogitError(f"cannot read {self._path} as Parquet: {cause}") from None
-
-
-def _seconds(microseconds: pl.Expr) -> pl.Expr:
-    # Polars multiplies by the reciprocal, which rounds differently from a date read as text.
-    return microseconds.map_batches(
-        lambda column: pl.Series(column.to_numpy() / 1e6, nan_to_null=True),
-        pl.Float64,
-        is_elementwise=True,
-    )

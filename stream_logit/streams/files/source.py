@@ -11,7 +11,7 @@ from pathlib import Path
 
 from stream_logit.errors import StateError, StreamLogitError
 from stream_logit.persistence.archive import State
-from stream_logit.streams.contract import POLL_SECONDS, EventBatch, Fields
+from stream_logit.streams.contract import POLL_SECONDS, EventBatch
 from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.files.chunks import Chunk, FormatReader
 from stream_logit.streams.files.formats import STANDARD_STREAM, Format, format_of
@@ -26,7 +26,7 @@ class FileSource:
     skipped = 0
 
     def __init__(
-        self, address: str, fields: Fields, resume: State | None, options: SourceOptions
+        self, address: str, decoder: EventDecoder, resume: State | None, options: SourceOptions
     ) -> None:
         path = Path(address)
         is_pipe = address == STANDARD_STREAM or path.is_fifo() or path.is_char_device()
@@ -37,7 +37,8 @@ class FileSource:
                 f"this state has read a {resume['kind']}, and {address} is a {self._kind}; "
                 "use another --state folder"
             )
-        self.decoder = EventDecoder(fields, resume and resume["decoder"], decimal=options.decimal)
+        self.decoder, self.schema = decoder, decoder.schema
+        self._path, self._options = path, options
         self.finished = False
         self._name = "stdin" if address == STANDARD_STREAM else path.name
         self._fraction_done = None if is_pipe else 0.0
@@ -46,21 +47,27 @@ class FileSource:
         self._closing = threading.Event()
         with contextlib.ExitStack() as on_failure:
             try:
-                self._reader = self._open(path, resume, options, on_failure)
+                self._reader = self._open(decoder, resume, on_failure)
             except OSError as error:
                 raise StreamLogitError(f"cannot read {address}: {error.strerror}") from None
             self._state = self._reader.state()
             chunks = self._reader.chunks()
             # Read the first chunk now, so that a bad header fails at once.
-            if not is_pipe and (first := next(filter(None, chunks), None)):
-                self._ahead.put(first)
+            self._first = None if is_pipe else next(filter(None, chunks), None)
+            if self._first:
+                self._ahead.put(self._first)
             on_failure.pop_all()
         self._thread = threading.Thread(target=self._read_ahead, args=[chunks], daemon=True)
         self._thread.start()
 
-    @property
-    def fields_seen(self) -> list[str]:
-        return self.decoder.fields_seen
+    def look_ahead(self) -> Iterator[EventBatch]:
+        """The batches that `poll` is about to return. A pipe has none to show."""
+        if not (first := self._first):
+            return
+        yield first.batch
+        with contextlib.ExitStack() as opened:
+            reader = self._open(self.decoder.fork(first.schema), first.state, opened)
+            yield from (chunk.batch for chunk in reader.chunks() if chunk)
 
     def poll(self, seconds: float = POLL_SECONDS) -> EventBatch | None:
         if self.finished:
@@ -76,7 +83,8 @@ class FileSource:
             self.finished, self._fraction_done = True, 1.0
             self._label_order.finish()
             return None
-        batch, self._state, self._fraction_done = chunk
+        batch, self._state, self.schema, self._fraction_done = chunk
+        self._first = None
         self._label_order.add(batch)
         return batch
 
@@ -107,25 +115,22 @@ class FileSource:
             self._reader.close()
 
     def _open(
-        self,
-        path: Path,
-        resume: State | None,
-        options: SourceOptions,
-        on_failure: contextlib.ExitStack,
+        self, decoder: EventDecoder, resume: State | None, on_failure: contextlib.ExitStack
     ) -> FormatReader:
+        path, encoding = self._path, self._options.encoding
         if self._kind == "Parquet file":
-            reader = ParquetReader(path, self.decoder, resume)
+            reader = ParquetReader(path, decoder, resume)
             on_failure.callback(reader.close)
             return reader
         source: Input
         if str(path) == STANDARD_STREAM:
-            source = PipeInput("stdin", os.dup(sys.stdin.fileno()))
+            source = PipeInput("stdin", os.dup(sys.stdin.fileno()), encoding)
         elif self._kind == "pipe":
-            source = PipeInput(path.name, os.open(path, os.O_RDONLY))
+            source = PipeInput(path.name, os.open(path, os.O_RDONLY), encoding)
         else:
-            source = FileInput(path)
+            source = FileInput(path, encoding)
         on_failure.callback(source.close)
-        return TextReader(source, self.decoder, resume, options.separator)
+        return TextReader(source, decoder, resume, self._options)
 
     def _read_ahead(self, chunks: Iterator[Chunk | None]) -> None:
         try:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from stream_logit.native.compiling import batch_kernel, subroutine
 from stream_logit.streams.contract import MAX_RECORD_BYTES
 
-GOOD, BLANK, LOOSE_QUOTES, WRONG_WIDTH, BAD_QUOTES, TOO_LARGE, NOT_UTF8, _INCOMPLETE = range(8)
+GOOD, BLANK, LOOSE_QUOTES, WRONG_WIDTH, BAD_QUOTES, TOO_LARGE, _INCOMPLETE = range(7)
 
 _TAB, _NEWLINE, _RETURN, _SPACE, _QUOTE = b'\t\n\r "'
 _NO_BYTE = -1

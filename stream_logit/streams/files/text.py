@@ -8,41 +8,43 @@ from dataclasses import asdict
 
 import numpy as np
 
-from stream_logit.errors import StateError
+from stream_logit.errors import StateError, StreamLogitError
 from stream_logit.persistence.archive import State
 from stream_logit.streams.contract import MAX_RECORD_BYTES, EventBatch, Reason, Reject
-from stream_logit.streams.decoding.batch_builder import NOT_UTF8, TOO_LARGE
+from stream_logit.streams.decoding.batch_builder import TOO_LARGE
 from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.decoding.table_decoder import PREVIEW_ROWS
 from stream_logit.streams.files import splitting
 from stream_logit.streams.files.chunks import Chunk
 from stream_logit.streams.files.csv_layout import Layout, find_decimal, find_layout
 from stream_logit.streams.files.csv_rows import CsvRows
-from stream_logit.streams.files.formats import Format, detect_format
+from stream_logit.streams.files.formats import Format, detect_format, ends_lines_with_cr, not_utf8
 from stream_logit.streams.files.inputs import FileInput, Input, replaced
 from stream_logit.streams.files.splitting import Records, split
+from stream_logit.streams.options import SourceOptions
 
 CSV_BYTES, CSV_ROWS = 4 << 20, 50_000
 JSON_BYTES, JSON_ROWS = 1 << 20, 10_000
 SAMPLE_BYTES = 1 << 20
 _SAMPLE_SECONDS = 0.1
+_STRAY_RECORDS = 2
+"""So many records of JSON that are not UTF-8, or a hundredth, are damaged. More are encoded."""
 
 _FLAWS = {
     splitting.WRONG_WIDTH: (Reason.MALFORMED, "the row does not have as many cells as the header"),
     splitting.BAD_QUOTES: (Reason.MALFORMED, "a quote is not closed at the end of its cell"),
     splitting.TOO_LARGE: (Reason.TOO_LARGE, TOO_LARGE),
-    splitting.NOT_UTF8: (Reason.NOT_UTF8, NOT_UTF8),
 }
 _EXTENDED = (Reason.MALFORMED, "this was added to a line that an earlier run had already used")
 
 
 class TextReader:
     def __init__(
-        self, source: Input, decoder: EventDecoder, resume: State | None, separator: str | None
+        self, source: Input, decoder: EventDecoder, resume: State | None, options: SourceOptions
     ) -> None:
         self._input = source
         self._decoder = decoder
-        self._separator = separator
+        self._options = options
         self._csv: CsvRows | None = None
         self._line = 1
         self._open_line: State | None = None
@@ -59,7 +61,7 @@ class TextReader:
             "line": self._line,
             "open_line": self._open_line,
             "layout": asdict(self._csv.layout) if self._csv else None,
-            "decoder": self._decoder.state(),
+            "cr_endings": self._input.has_cr_endings,
         }
 
     def chunks(self) -> Iterator[Chunk | None]:
@@ -86,15 +88,18 @@ class TextReader:
         self._input.close()
 
     def _resume(self, source: FileInput, state: State) -> None:
+        source.has_cr_endings = state["cr_endings"]
         source.seek(state["position"])
         if (source.position, source.checksum) != (state["position"], state["checksum"]):
             raise replaced(source.name)
         self._line, self._open_line = state["line"], state["open_line"]
         if state["layout"]:
             self._csv = CsvRows(Layout(**state["layout"]), source.name, self._decoder)
-            if self._separator not in (None, self._csv.layout.separator):
+            layout, given = self._csv.layout, self._options
+            is_other = given.separator not in (None, layout.separator)
+            if is_other or list(given.columns) not in ([], layout.header):
                 raise StateError(
-                    f"this state has read {source.name} with another --separator; "
+                    f"this state has read {source.name} with another --separator or --columns; "
                     "start afresh with another --state folder"
                 )
 
@@ -103,7 +108,7 @@ class TextReader:
         source, deadline = self._input, None
         while len(source.buffer) < SAMPLE_BYTES and not source.at_end:
             source.fill(SAMPLE_BYTES - len(source.buffer))
-            if re.match(rb"\s*(\{|\S.*\n\s*\S.*\n)", source.buffer):
+            if re.match(rb"\s*(\{|\S.*[\r\n]\s*\S.*[\r\n])", source.buffer):
                 deadline = deadline or time.monotonic() + _SAMPLE_SECONDS
                 if time.monotonic() > deadline:
                     return
@@ -111,12 +116,15 @@ class TextReader:
 
     def _read_head(self) -> bool:
         """Consume what comes before the first record. False if there is nothing else."""
-        source, roles = self._input, self._decoder.roles
+        source, given, schema = self._input, self._options, self._decoder.schema
         if source.buffer.startswith(codecs.BOM_UTF8):
             source.consume(len(codecs.BOM_UTF8))
+        if ends_lines_with_cr(source.buffer):
+            source.take_cr_for_endings()
         if detect_format(source.buffer, source.name) is Format.JSON_LINES:
             return True
-        if not (found := find_layout(source.buffer, source.name, roles, self._separator)):
+        found = find_layout(source.buffer, source.name, schema, given.separator, given.columns)
+        if not found:
             return False
         layout, lines = found
         self._csv = CsvRows(layout, source.name, self._decoder)
@@ -125,8 +133,9 @@ class TextReader:
             return False
         source.consume(len(source.buffer) - len(body))
         self._line += lines
-        types = self._decoder.types
-        types.decimal = types.decimal or find_decimal(body, layout, source.name, roles)
+        self._decoder.types.decimal = given.decimal or find_decimal(
+            body, layout, source.name, schema
+        )
         return True
 
     def _settle_open_line(self, line: State) -> Iterator[Chunk | None]:
@@ -162,10 +171,14 @@ class TextReader:
     def _decode(self, records: Records, preview: bool) -> Chunk:
         source = self._input
         if self._csv:
+            _require_utf8(records, source.name)
             batch = self._csv.decode(records, preview=preview)
         else:
             rows = np.flatnonzero(records.flaws == splitting.GOOD)
             batch = self._decoder.decode(source.name, records.lines[rows], records.select(rows))
+            lines = [reject.offset for reject in batch.rejects if reject.reason == Reason.NOT_UTF8]
+            if len(lines) > max(_STRAY_RECORDS, len(rows) // 100):
+                raise StreamLogitError(not_utf8(source.name, lines[0]))
         batch.rejects += [
             Reject(source.name, int(records.lines[row]), reason.value, detail, records[row])
             for row in np.flatnonzero(records.flaws > splitting.BLANK)
@@ -199,4 +212,13 @@ class TextReader:
         yield self._step(batch)
 
     def _step(self, batch: EventBatch) -> Chunk:
-        return Chunk(batch, self.state(), self._input.fraction_done())
+        return Chunk(batch, self.state(), self._decoder.schema, self._input.fraction_done())
+
+
+def _require_utf8(records: Records, name: str) -> None:
+    try:
+        if not records.data.isascii():
+            records.data[: records.bounds[-1]].decode()
+    except UnicodeDecodeError as error:
+        line = records.lines[0] + records.data.count(b"\n", 0, error.start)
+        raise StreamLogitError(not_utf8(name, line)) from None

@@ -139,6 +139,8 @@ class _Queue:
         first, self._batch = batch.select(places[:count]), batch.select(places[count:])
         first.rejects = [reject for reject in batch.rejects if reject.offset < end]
         self._batch.rejects = batch.rejects[len(first.rejects) :]
+        first.odd_values = [odd for odd in batch.odd_values if odd.offset < end]
+        self._batch.odd_values = batch.odd_values[len(first.odd_values) :]
         return Taken(first, {records.partition: Position.after(records)})
 
 
@@ -157,6 +159,7 @@ def _size(records: Fetched) -> int:
 def _concatenate(batches: list[EventBatch]) -> EventBatch:
     """Of batches that were decoded from JSON."""
     rejects = [reject for batch in batches for reject in batch.rejects]
+    odd_values = [odd for batch in batches for odd in batch.odd_values]
     batches = [batch for batch in batches if len(batch.offsets)] or batches[-1:]
 
     def joined(name: str) -> Any:
@@ -180,4 +183,5 @@ def _concatenate(batches: list[EventBatch]) -> EventBatch:
         joined("weights"),
         joined("times"),
         rejects,
+        odd_values,
     )

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 
-from stream_logit.persistence.archive import State
 from stream_logit.streams.kafka.protocols import Partition
 from stream_logit.streams.kafka.reader import Position
-from stream_logit.streams.kafka.source import KIND, TopicSource
+from stream_logit.streams.kafka.source import TopicSource
 from stream_logit.streams.kafka.survey import Survey
 
 
@@ -13,11 +12,6 @@ class TopicShare(TopicSource):
     """Reads only the partitions that it is given, which at first are none."""
 
     _owned: frozenset[Partition] = frozenset()
-
-    @staticmethod
-    def blank_state(field_types: object) -> State:
-        """A state to open with, that has read nothing but knows the types of fields."""
-        return {"kind": KIND, "topics": {}, "skipped": 0, "decoder": field_types}
 
     @property
     def own_positions(self) -> dict[Partition, Position]:

@@ -5,8 +5,9 @@ import logging
 import time
 
 from stream_logit.errors import StateError
+from stream_logit.features.schema import Schema
 from stream_logit.persistence.archive import State
-from stream_logit.streams.contract import POLL_SECONDS, EventBatch, Fields
+from stream_logit.streams.contract import POLL_SECONDS, EventBatch
 from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.kafka.address import Address
 from stream_logit.streams.kafka.connecting import connect
@@ -28,12 +29,12 @@ class TopicSource:
     batch_limit = 10_000
 
     def __init__(
-        self, address: Address, fields: Fields, resume: State | None, options: SourceOptions
+        self, address: Address, decoder: EventDecoder, resume: State | None, options: SourceOptions
     ) -> None:
         if resume and resume["kind"] != KIND:
             raise StateError(f"this state has read a {resume['kind']}, not a topic; {_AFRESH}")
-        saved = resume or {"topics": {}, "skipped": 0, "decoder": None}
-        self.decoder = EventDecoder(fields, saved["decoder"], decimal=options.decimal)
+        saved = resume or {"topics": {}, "skipped": 0}
+        self.decoder = decoder
         self.skipped: int = saved["skipped"]
         self._options = options
         self._ids = {name: topic["id"] for name, topic in saved["topics"].items()}
@@ -66,8 +67,8 @@ class TopicSource:
             on_failure.pop_all()
 
     @property
-    def fields_seen(self) -> list[str]:
-        return self.decoder.fields_seen
+    def schema(self) -> Schema:
+        return self.decoder.schema
 
     @property
     def finished(self) -> bool:
@@ -86,8 +87,7 @@ class TopicSource:
         topics: State = {name: {"id": id, "positions": []} for name, id in self._ids.items()}
         for partition, position in sorted(self._positions.items()):
             topics[partition.topic]["positions"].append(position._asdict())
-        decoder = self.decoder.state()
-        return {"kind": KIND, "topics": topics, "skipped": self.skipped, "decoder": decoder}
+        return {"kind": KIND, "topics": topics, "skipped": self.skipped}
 
     def positions(self) -> dict[str, int]:
         return {str(partition): at.offset for partition, at in sorted(self._positions.items())}
@@ -190,7 +190,7 @@ class TopicSource:
                 self._skip(partition, position.offset, start)
             elif position.offset > end and is_fresh:
                 raise TruncatedError(partition, position, f"it now ends at {end}")
-        is_merged = self.decoder.fields.time and len(self._positions) > 1
+        is_merged = self.schema.time and len(self._positions) > 1
         self._fetched = (TimeOrder if is_merged else ArrivalOrder)(self._decode)
         self._sought, self._stalls, self._out_of_range_at = found, StallDetector(), None
         if self._positions:

@@ -33,6 +33,7 @@ def view(snapshot: Snapshot) -> Json:
         "events_per_second": snapshot.events_per_second,
         "lag": sum(progress.lag.values()) if progress.lag else None,
         "rejected": {reason: count for reason, count in progress.rejected.items() if count},
+        "odd_values": progress.odd_values,
         "skipped": progress.skipped,
         "waiting": progress.waiting if progress.label_outcomes else None,
         "checkpoint_age": None if saved_at is None else max(0.0, time.time() - saved_at),

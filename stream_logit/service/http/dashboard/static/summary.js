@@ -29,6 +29,9 @@ function showFigures(view) {
   const causes = reasons
     .map(([reason, n]) => `${count(n)} ${reason.replaceAll("_", " ")}`)
     .join(", ");
+  const odd = Object.entries(view.odd_values).sort(([, a], [, b]) => b.count - a.count);
+  const oddCount = odd.reduce((sum, [, field]) => sum + field.count, 0);
+  const example = odd.length && visible(`${odd[0][0]}: ${odd[0][1].example}`);
   const span = recent.events ? `last ${counted(recent.events, "label")}` : "no labels yet";
   const baseline = recent.events ? `baseline ${fixed(recent.baseline_log_loss)}` : span;
   const figures = [
@@ -40,6 +43,7 @@ function showFigures(view) {
     lag !== null && figure("Lag", count(lag), "not yet read"),
     waiting !== null && figure("Waiting", count(waiting), "for a label"),
     rejected > 0 && figure("Rejected", count(rejected), causes, "warning"),
+    oddCount > 0 && figure("Odd values", count(oddCount), example, "warning"),
     skipped > 0 && figure("Skipped", count(skipped), "left the topic unread", "warning"),
     checkpoint_age !== null && figure("Checkpoint", age(checkpoint_age), "ago"),
   ];

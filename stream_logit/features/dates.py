@@ -1,9 +1,18 @@
 """Dates as people spell them, read as Unix seconds. One without a zone is in UTC."""
 
-import contextlib
 import re
 from datetime import UTC, datetime
 from typing import NamedTuple
+
+import numpy as np
+
+from stream_logit.arrays import Floats
+
+CALENDAR = {
+    "hour": (3600, [*map(str, range(24))]),
+    "weekday": (86400, ["Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed"]),
+}
+"""The seconds in each part, and its names from the start of 1970 on."""
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 _MONTH = rf"(?P<month>{_MONTHS.replace(' ', '|')})[a-z]{{0,6}}\.?"
@@ -54,6 +63,31 @@ Readings(day_first=None, month_first=1036800.0), None)
     return None
 
 
+def read_compact_date(number: float) -> float | None:
+    """
+    >>> read_compact_date(19700102), read_compact_date(19700102000005), read_compact_date(19701301)
+    (86400.0, 86405.0, None)
+    """
+    if not (19e6 < number < 21e6 or 19e12 < number < 21e12) or number % 1:
+        return None
+    digits = str(int(number))
+    return _iso_seconds(f"{digits[:8]}T{digits[8:] or '00'}")
+
+
+def seconds_of(moment: datetime) -> float:
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def calendar(part: str, seconds: Floats) -> list[str | None]:
+    """
+    >>> calendar("weekday", np.array([0, np.nan, -1])), calendar("hour", np.array([7200.0]))
+    (['Thu', None, 'Wed'], ['2'])
+    """
+    length, names = CALENDAR[part]
+    places = np.fmin(np.floor(seconds / length) % len(names), len(names))
+    return np.array([*names, None], object)[places.astype(np.intp)].tolist()
+
+
 def _month_number(month: str) -> int:
     return int(month) if month.isdigit() else _MONTHS.split().index(month) + 1
 
@@ -69,7 +103,7 @@ def _seconds(parts: dict[str, str], month: int, day: int) -> float | None:
 
 
 def _iso_seconds(text: str) -> float | None:
-    with contextlib.suppress(ValueError):
-        moment = datetime.fromisoformat(text)
-        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    return None
+    try:
+        return seconds_of(datetime.fromisoformat(text))
+    except ValueError:
+        return None

@@ -1,7 +1,10 @@
-"""Numbers, missing values and codes as people spell them."""
+"""Numbers, missing values, categories and words as people spell them."""
 
 import re
 import reprlib
+import unicodedata
+from collections.abc import Iterable
+from datetime import UTC, datetime
 
 NEVER_A_CATEGORY = frozenset({"", "n/a", "#n/a", "<na>", "nan", "nat", "null", r"\n"})
 MISSING = NEVER_A_CATEGORY | {
@@ -14,6 +17,8 @@ WHOLE_NUMBER = r"^(-?[0-9]+)[.,]0+$"
 """How a program that holds integers as floats writes them."""
 ZERO_DECIMALS = [".0", ",0"]
 """Text without either of these cannot match WHOLE_NUMBER."""
+
+NOT_A_NUMBER = "is not a number"
 
 _WORDS = {"true": 1.0, "false": 0.0}
 _PLAIN = re.compile(r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)")
@@ -30,6 +35,8 @@ _DIGITS = {
 }
 _TYPOGRAPHY = str.maketrans("\u2212\u00a0\u202f\u2009\u2019", "-   '")
 _SURELY_A_POINT = re.compile(r"-?[0-9]+\.(?:[0-9]{4,}|[0-9][0-9]?)")
+_WORD = re.compile(r"\w+")
+_SPECIAL = NEVER_A_CATEGORY | set(_WORDS)
 _CODE = re.compile(r"0[0-9]+")
 _WHOLE_NUMBER = re.compile(WHOLE_NUMBER)
 
@@ -65,7 +72,7 @@ def read_number(text: str, decimal: str | None) -> float:
         return number
     if decimal_marks(text):
         raise ValueError(f"the decimal mark of {show(text)} is in doubt; name it with --decimal")
-    raise ValueError(f"{show(text)} is not a number")
+    raise ValueError(f"{show(text)} {NOT_A_NUMBER}")
 
 
 def as_text(value: object) -> str:
@@ -81,7 +88,45 @@ def as_text(value: object) -> str:
         return str(value).lower()
     if isinstance(value, float):
         return str(int(value) if value.is_integer() else value)
+    if isinstance(value, datetime):
+        moment = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+        return moment.isoformat().removesuffix("T00:00:00")
     raise ValueError(f"{show(value)} is neither text nor a number")
+
+
+def as_category(text: str) -> str | None:
+    """One spelling for a category, or None where the text stands for none.
+
+    >>> [as_category(text) for text in (" NO", "3.0", "TRUE", "N/A", "NA")]
+    ['NO', '3', 'true', None, 'NA']
+    """
+    text = unicodedata.normalize("NFC", text.strip())
+    if (lower := text.lower()) in _SPECIAL:
+        return lower if lower in _WORDS else None
+    return as_text(text)
+
+
+def respelled(texts: Iterable[str]) -> dict[str, str | None]:
+    """The category of each text that is not spelled as one. That there are none is quick to see."""
+    distinct = list(set(texts))
+    joined = "\n".join(distinct)
+    if (
+        unicodedata.is_normalized("NFC", joined)
+        and not any(ending in joined for ending in ZERO_DECIMALS)
+        and _SPECIAL.isdisjoint(map(str.lower, distinct))
+        and list(map(str.strip, distinct)) == distinct
+    ):
+        return {}
+    pairs = zip(distinct, map(as_category, distinct), strict=True)
+    return {text: category for text, category in pairs if category != text}
+
+
+def words(text: str) -> list[str]:
+    """
+    >>> words("Win a prize! WIN 500")
+    ['500', 'a', 'prize', 'win']
+    """
+    return sorted(set(_WORD.findall((as_category(text) or "").lower())))
 
 
 def show(value: object) -> str:

@@ -1,0 +1,428 @@
+"""Raw events to flat features, by a schema. A batch is read a field at a time."""
+
+import collections
+import dataclasses
+import functools
+import itertools
+import operator
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, compress, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_logit.arrays import Floats
+from stream_logit.features import dates
+from stream_logit.features.crosses import Crosses
+from stream_logit.features.field_types import MAX_FIELDS, FieldTypes, are_finite
+from stream_logit.features.reading import DEEPEST_NESTING
+from stream_logit.features.schema import FEATURE_ROLES, Role, Schema, folded, lineage
+from stream_logit.features.spelling import as_text, show, words
+from stream_logit.features.type_votes import Kind
+from stream_logit.features.values import PLAIN_TYPES, as_name, as_plain
+
+DECLARATIONS = "$types"
+"""An event may state its fields' types under this key, as in {"zip": "text"}."""
+AS_GIVEN = object()
+"""In place of declarations: each value has its field's type."""
+TOO_DEEP = f"the record is nested more than {DEEPEST_NESTING} deep"
+MOST_NULL_FIELDS = 4096
+
+Event = dict[Any, Any]
+
+_NONE = type(None)
+_LARGEST = sys.float_info.max
+_NAMES_KEPT = 1000
+_FEWEST_FOR_COLUMNS = 16
+
+
+@dataclass
+class Reading:
+    """What a batch held besides its features."""
+
+    size: int
+    roles: dict[Role, list[Any]] = field(default_factory=dict)
+    """The raw labels, ids and weights."""
+    times: Floats | None = None
+    odd_values: list[tuple[int, str, str]] = field(default_factory=list)
+    """The row, the field and the detail of each value that did not fit, and is read as missing."""
+    errors: dict[int, tuple[str, str]] = field(default_factory=dict)
+    """The reason and the detail for each row that cannot be used."""
+
+    def odd(self, name: str, row: int, detail: str) -> None:
+        self.odd_values.append((row, name, detail))
+
+    def refuse(self, reason: str, name: str, row: int, problem: object) -> None:
+        """The first fault found in a row is the one reported."""
+        self.errors.setdefault(row, (reason, about(name, problem) if name else str(problem)))
+
+
+class _Column(NamedTuple):
+    """One field's values, each with the object that holds it and the row of its event."""
+
+    holders: list[Event]
+    rows: Sequence[int]
+    values: list[Any]
+
+    def where(self, wanted: Iterable[bool]) -> "_Column":
+        mask = list(wanted)
+        return self if all(mask) else _Column._make([*compress(part, mask)] for part in self)
+
+    def put(self, name: str, values: Iterable[Any]) -> None:
+        collections.deque(map(operator.setitem, self.holders, repeat(name), values), 0)
+
+    def add(self, name: str, categories: list[Any]) -> None:
+        """A new field, in the objects for which it has a category."""
+        holders = compress(self.holders, categories)
+        collections.deque(map(operator.setitem, holders, repeat(name), filter(None, categories)), 0)
+
+    def drop(self, name: str) -> None:
+        collections.deque(map(dict.pop, self.holders, repeat(name), repeat(None)), 0)
+
+
+class EventReader:
+    """It learns the types of fields as it reads. One thread at a time may use it."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.names_seen: dict[str, bool] = {}
+        """Some of the fields that needed more than a glance. The rest have a type."""
+        self.named_seen: set[str] = set()
+        """The fields that the schema names and that have turned up, in folded spelling."""
+        self.reset(schema)
+
+    def reset(self, schema: Schema) -> None:
+        self._schema, self.roles = schema, schema.roles
+        self.types, self._crosses = FieldTypes(schema), Crosses(schema)
+        self._named = {folded(name) for _, name in schema.named_fields()}
+        self._nulls: list[tuple[str, Sequence[int]]] = []
+
+    @property
+    def schema(self) -> Schema:
+        """With all that has been learned so far."""
+        was, types, scales = self._schema, self.types.freeze(), self._crosses.scales
+        if types is not was.types or scales is not was.scales or self.types.decimal != was.decimal:
+            decimal = self.types.decimal
+            self._schema = dataclasses.replace(was, types=types, scales=scales, decimal=decimal)
+        return self._schema
+
+    @property
+    def fields_seen(self) -> list[str]:
+        return list(self.names_seen.copy() | dict(self.types.votes))
+
+    def note(self, name: str, *, is_inside_root: bool = True) -> None:
+        if self.names_seen.get(name) is not is_inside_root:
+            if is_inside_root:
+                self.named_seen.update(self._named.intersection(lineage(name)))
+            if len(self.names_seen) < _NAMES_KEPT:
+                self.names_seen[name] = is_inside_root
+
+    def unwrap(self, record: Event) -> Any:
+        """What is at the schema's root: None if that is null, and the record if it has none."""
+        if not (root := self._schema.root):
+            return record
+        inner: Any = record
+        for part in root.split("."):
+            if not isinstance(inner, dict):
+                return inner
+            key = part if part in inner else {folded(k): k for k in inner}.get(folded(part))
+            if key is None:
+                return record
+            inner = as_plain(inner[key])
+        self.named_seen.add(folded(root))
+        if isinstance(inner, dict) and record.get(DECLARATIONS) is AS_GIVEN:
+            inner[DECLARATIONS] = AS_GIVEN
+        return inner
+
+    def read(self, events: list[Event], reading: Reading, *, learn: bool = True) -> None:
+        """Turn each event into its features, in place. The objects within it are left alone.
+
+        Unless it may `learn`, each event is read as it would be if it came next in the stream.
+        """
+        self.types.keeps_votes, start = learn, 0
+        for declarations, size in _declarations(events):
+            rows = range(start, start := start + size)
+            self._declare(declarations, rows, reading)
+            self._read_objects(events[rows.start : rows.stop], rows, 1, reading)
+            self._fill_nulls(events)
+        self.types.trusts_values = False
+        if (time := self._schema.time) and (values := reading.roles.pop(Role.TIME, None)):
+            self.read_times(values, reading)
+            # A late label may have a time, and must stay without features.
+            column = _Column(events, range(len(events)), values).where(map(bool, events))
+            assert reading.times is not None
+            for name, categories in self.calendar(time, reading.times[column.rows]):
+                column.add(name, categories)
+        if self._crosses:
+            crossed = self.crosses(set().union(*events), lambda name: _get(events, name), reading)
+            for name, values in crossed:
+                _Column(events, range(len(events)), values).add(name, values)
+
+    def read_scalars(
+        self, name: str, rows: Sequence[int], values: list[Any], reading: Reading
+    ) -> Iterator[tuple[str, list[Any]]]:
+        """The features that come of a field's numbers, dates and text. None of these is null."""
+        role = self.roles.of(name)
+        if role is Role.TEXT:
+            yield name, [words(as_text(value)) for value in values]
+        elif role is Role.CATEGORICAL:
+            yield name, self.types.categories(list(map(as_text, values)))
+        else:
+            on_error = functools.partial(reading.odd, name)
+            results, seconds = self.types.read(name, rows, values, on_error)
+            yield name, results
+            if seconds is not None:
+                yield from self.calendar(name, seconds)
+
+    def read_times(self, values: list[Any], reading: Reading) -> None:
+        """The time field's value, or None, for every row."""
+        name = self._schema.time or ""
+        refuse = functools.partial(reading.refuse, "bad_time", name)
+        column = _Column(values, range(len(values)), values)
+        if not {str, int, float}.issuperset(map(type, values)):
+            for row, value in enumerate(values):
+                if isinstance(value, list | dict) or type(value) not in PLAIN_TYPES:
+                    refuse(row, f"{show(value)} is not a time")
+            column = column.where(
+                v is not None and row not in reading.errors for row, v in enumerate(values)
+            )
+        times = self.types.read_times(name, column.rows, column.values, refuse)
+        reading.times = times if len(times) == len(values) else np.full(len(values), np.nan)
+        if reading.times is not times:
+            reading.times[column.rows] = times
+
+    def calendar(self, name: str, seconds: Floats) -> Iterator[tuple[str, list[Any]]]:
+        for part in dates.CALENDAR if self._schema.calendar else ():
+            self.note(inner := f"{name}.{part}")
+            if self.roles.of(inner) in FEATURE_ROLES:
+                yield inner, dates.calendar(part, seconds)
+
+    def crosses(
+        self, names: set[str], column: Callable[[str], list[Any]], reading: Reading
+    ) -> Iterator[tuple[str, list[Any]]]:
+        if not self._crosses:
+            return iter(())
+
+        def noted(name: str) -> list[Any]:
+            self.note(name)
+            return column(name)
+
+        return self._crosses.columns(names, noted, self.types.keeps_votes, reading.odd)
+
+    def _declare(self, declarations: Any, rows: range, reading: Reading) -> None:
+        self.types.trusts_values = declarations is AS_GIVEN
+        if declarations is None or declarations is AS_GIVEN:
+            return
+        try:
+            for name, kind in declarations.items():
+                self.types.declare(name, Kind(kind))
+        except (AttributeError, TypeError, ValueError):
+            for row in rows:
+                reading.odd(DECLARATIONS, row, 'it must map names to "number", "text" or "date"')
+
+    def _read_objects(
+        self, objects: list[Event], rows: Sequence[int], depth: int, reading: Reading
+    ) -> None:
+        """Their keys are full names already."""
+        if depth > DEEPEST_NESTING:
+            for row in rows:
+                reading.refuse("too_deep", "", row, TOO_DEEP)
+            return
+        names = set().union(*objects)
+        is_dense = len(names) * len(objects) <= 4 * sum(map(len, objects))
+        find = (
+            self._scan_columns if is_dense and len(objects) >= _FEWEST_FOR_COLUMNS else self._scan
+        )
+        columns = find(objects, rows, names)
+        for name in sorted(columns, key=str):
+            self._read_field(name, columns[name], depth, reading)
+
+    def _scan_columns(
+        self, objects: list[Event], rows: Sequence[int], names: set[str]
+    ) -> dict[str, _Column]:
+        """The fields whose values are not all features as they stand."""
+        plain, columns = self.types.plain, {}
+        for name in names:
+            kind, values = plain.get(name), _get(objects, name)
+            if kind is Kind.NUMBER and are_finite(values):
+                continue
+            is_text = kind is Kind.TEXT and {str, _NONE}.issuperset(map(type, values))
+            if not is_text or self.types.respelled(set(values) - {None}):
+                column = _Column(objects, rows, values)
+                columns[name] = column.where(map(operator.contains, objects, repeat(name)))
+        return columns
+
+    def _scan(
+        self, objects: list[Event], rows: Sequence[int], names: set[str]
+    ) -> dict[str, _Column]:
+        """The same, value by value, which suits few objects or sparse names."""
+        kind_of = self.types.plain.get
+        columns: dict[str, tuple[list[Event], list[int], list[Any]]] = {}
+        unknown = None if len(self.types.votes) < MAX_FIELDS else Kind.NUMBER
+        for holder, row in zip(objects, rows, strict=True):
+            for name, value in holder.items():
+                held, kind = type(value), kind_of(name)
+                if kind is None and unknown and not self.types.has_room_for(str(name)):
+                    kind = None if self.roles.of(name) else unknown
+                if kind is Kind.NUMBER:
+                    if held in (float, int, bool) and -_LARGEST <= value <= _LARGEST:
+                        continue
+                elif kind is Kind.TEXT and held is str and self.types.is_tidy(value):
+                    continue
+                if name not in columns:
+                    columns[name] = ([], [], [])
+                holders, own_rows, values = columns[name]
+                holders.append(holder)
+                own_rows.append(row)
+                values.append(value)
+        return {name: _Column(*parts) for name, parts in columns.items()}
+
+    def _read_field(self, key: Any, column: _Column, depth: int, reading: Reading) -> None:
+        name = key if type(key) is str else str(as_name(key))
+        self.note(name)
+        role = self.roles.of(name)
+        if name is not key or role not in FEATURE_ROLES:
+            column.drop(key)
+        if role is Role.IGNORE:
+            return
+        held = set(map(type, column.values))
+        if not held <= PLAIN_TYPES or (float in held and not are_finite(column.values)):
+            column = column._replace(values=list(map(as_plain, column.values)))
+            held = set(map(type, column.values))
+        if role not in FEATURE_ROLES:
+            _keep_role(role, column, reading)
+            return
+
+        containers = held & {_NONE, dict, list} | held - PLAIN_TYPES
+        if scalar_types := held - containers:
+            part = column
+            if containers:
+                part = column.where(map(scalar_types.__contains__, map(type, column.values)))
+            for feature, values in self.read_scalars(name, part.rows, part.values, reading):
+                (part.put if feature == name else part.add)(feature, values)
+        objects = []
+        for kind in containers:
+            part = column.where(map(operator.is_, map(type, column.values), repeat(kind)))
+            if kind is dict or kind is list:
+                objects.append(kind)
+                continue
+            part.put(name, repeat(None))
+            self._nulls.append((name, part.rows))
+            for row, value in zip(part.rows, part.values, strict=True) if kind is not _NONE else ():
+                reading.odd(name, row, f"a {type(value).__name__} is neither text nor a number")
+        if objects:
+            part = column.where(map(objects.__contains__, map(type, column.values)))
+            part.drop(name)
+            if list in objects:
+                part = self._objects_in_lists(name, part, reading)
+            self._read_inner(name, part, depth, reading)
+
+    def _objects_in_lists(self, name: str, column: _Column, reading: Reading) -> _Column:
+        """A vector is an object with positions for keys. A bag of categories is read right here."""
+        role, found, bags = self.roles.of(name), [], []
+        for holder, row, items in zip(*column, strict=True):
+            if type(items) is dict:
+                found.append((holder, row, items))
+                continue
+            if not {str}.issuperset(map(type, items)):
+                if not role and are_finite(items):
+                    found.append((holder, row, dict(enumerate(items))))
+                    continue
+                items = list(map(as_plain, items))
+                found += [(holder, row, item) for item in items if type(item) is dict]
+                texts = sum(type(item) is str for item in items)
+                has_objects = dict in map(type, items)
+                if not (role or has_objects) and 2 * texts <= len(items) - items.count(None):
+                    found.append((holder, row, dict(enumerate(items))))
+                    continue
+                items = _texts(items, functools.partial(reading.odd, name, row))
+                if has_objects and not items:
+                    continue
+            holder[name] = words(" ".join(items)) if role is Role.TEXT else items
+            bags.append(holder)
+        if role is Role.CATEGORICAL:
+            for holder in bags:
+                holder[name] = list(map(as_text, holder[name]))
+        texts_found = chain.from_iterable(holder[name] for holder in bags)
+        if role is not Role.TEXT and (changes := self.types.respelled(texts_found)):
+            for holder in bags:
+                holder[name] = [*filter(None, map(changes.get, holder[name], holder[name]))]
+        return _Column(*map(list, zip(*found, strict=True))) if found else _Column([], [], [])
+
+    def _read_inner(self, name: str, column: _Column, depth: int, reading: Reading) -> None:
+        """The features of objects join those of their holders. Several in one holder add up."""
+        keys = set().union(*column.values)
+        full_name = {key: f"{name}.{as_name(key)}" for key in keys}.__getitem__
+        inner = [dict(zip(map(full_name, o), o.values())) for o in column.values]  # noqa: B905
+        if inner:
+            self._read_objects(inner, column.rows, depth + 1, reading)
+        if not any(map(operator.is_, column.holders, column.holders[1:])):
+            collections.deque(map(dict.update, column.holders, inner), 0)
+            return
+        last = None
+        for holder, features in zip(column.holders, inner, strict=True):
+            if holder is last:
+                for key in features.keys() & holder.keys():
+                    features[key] = self._added(key, holder[key], features[key])
+            holder.update(features)
+            last = holder
+
+    def _added(self, name: str, a: Any, b: Any) -> Any:
+        """Categories make a bag, and numbers their sum."""
+        if a is None or b is None:
+            return b if a is None else a
+        bags = [[x] if isinstance(x, str) else x for x in (a, b) if isinstance(x, str | list)]
+        if bags:
+            bag = [*chain(*bags)]
+            return sorted(set(bag)) if self.roles.of(name) is Role.TEXT else bag
+        return float(a) + b
+
+    def _fill_nulls(self, events: list[Event]) -> None:
+        """A null object stands for each field that it has had before being missing."""
+        nulls, self._nulls, first_rows = self._nulls, [], self.types.first_rows
+        for name, rows in nulls:
+            inner = self.types.inner.get(name, ())
+            for inner_name in inner if len(inner) <= MOST_NULL_FIELDS else ():
+                first = first_rows.get(inner_name, -1)
+                for row in rows:
+                    if row > first:
+                        events[row].setdefault(inner_name, None)
+        first_rows.clear()
+
+
+def about(name: str, problem: object) -> str:
+    return f"field {name[:80]!r}: {problem}"
+
+
+def _get(objects: list[Event], name: str) -> list[Any]:
+    return list(map(dict.get, objects, repeat(name)))
+
+
+def _declarations(events: list[Event]) -> list[tuple[Any, int]]:
+    """Take them out. Each comes with the number of events up to the next that differs."""
+    if not any(map(operator.contains, events, repeat(DECLARATIONS))):
+        return [(None, len(events))]
+    runs = itertools.groupby([event.pop(DECLARATIONS, None) for event in events])
+    return [(given, len(list(run))) for given, run in runs]
+
+
+def _keep_role(role: Role, column: _Column, reading: Reading) -> None:
+    if role not in reading.roles and len(column.rows) == reading.size == len(set(column.rows)):
+        reading.roles[role] = column.values
+        return
+    kept = reading.roles.setdefault(role, [None] * reading.size)
+    for row, value in zip(column.rows, column.values, strict=True):
+        if value is not None:
+            kept[row] = value
+
+
+def _texts(items: list[Any], on_error: Callable[[str], None]) -> list[str]:
+    texts = []
+    for item in items:
+        try:
+            if item is not None and type(item) is not dict:
+                texts.append(item if type(item) is str else as_text(item))
+        except ValueError as error:
+            on_error(str(error))
+    return texts

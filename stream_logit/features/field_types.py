@@ -1,0 +1,256 @@
+"""Reads the values of a field by its type, whatever format they came in.
+
+A field's first values vote on its type. A value is read by the votes up to and including its own,
+so the result depends on the order of the records but never on how they were batched.
+"""
+
+import contextlib
+import logging
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from stream_logit.arrays import Floats
+from stream_logit.features import dates
+from stream_logit.features.schema import Schema
+from stream_logit.features.spelling import (
+    as_category,
+    as_text,
+    is_missing,
+    read_number,
+    respelled,
+    show,
+)
+from stream_logit.features.type_votes import Kind, Scalar, Votes, look_of
+
+MAX_FIELDS = 10_000
+MAX_NAME_LENGTH = 256
+NOT_FINITE = "is infinite or too large"
+ORDER_IN_DOUBT = "could have the day or the month first; write dates as YYYY-MM-DD"
+NUMERIC = frozenset({float, int, bool, type(None)})
+
+Rows = Sequence[int]
+OnError = Callable[[int, str], None]
+"""Gets the row of a value that cannot be read, and the cause."""
+
+_NO_VOTES = Votes()
+_LARGEST_SECONDS = 1e11  # The year 5138. As milliseconds, it is 1973.
+_TIME_UNITS = np.array([1, 1e3, 1e6, 1e9])
+
+log = logging.getLogger(__name__)
+
+
+class FieldTypes:
+    def __init__(self, schema: Schema) -> None:
+        self.decimal = schema.decimal
+        self.votes: Mapping[str, Votes] = schema.types
+        self.plain: dict[str, Kind] = {}
+        """The settled fields without a role, whose numbers or categories give nothing else."""
+        self.inner: dict[str, list[str]] = defaultdict(list)
+        """The fields within each object."""
+        self.first_rows: dict[str, int] = {}
+        """Where each field that is new in this batch first had a value."""
+        self.keeps_votes = True
+        """If not, each row is read as if it were the next to vote."""
+        self.trusts_values = False
+        """Whether a value's own type is its field's, as under a registered schema."""
+        self._schema, self._roles = schema, schema.roles
+        self._own_votes: dict[str, Votes] | None = None
+        for name, votes in schema.types.items():
+            self._index(name, votes, is_new=True)
+
+    def freeze(self) -> Mapping[str, Votes]:
+        """The votes so far. Later ones go to a copy."""
+        self._own_votes = None
+        return self.votes
+
+    def has_room_for(self, name: str) -> bool:
+        return name in self.votes or (len(self.votes) < MAX_FIELDS and len(name) <= MAX_NAME_LENGTH)
+
+    def declare(self, name: str, kind: Kind) -> None:
+        """As the producer of the events does, which beats any votes."""
+        votes = self.votes.get(name, _NO_VOTES)
+        if not (votes.settled and votes.kind is kind) and self.has_room_for(name):
+            self._store(name, Votes.settled_as(kind, declared=True))
+
+    def suggest(self, name: str, kind: Kind) -> None:
+        """As the type of a column does, for a field that has had no value yet."""
+        if name not in self.votes:
+            self.declare(name, kind)
+
+    def preview(self, name: str, values: Iterable[Scalar]) -> None:
+        """Let all these values vote before any of them is read."""
+        votes = self.votes.get(name, _NO_VOTES)
+        if not votes.settled and self.has_room_for(name):
+            for look, count in Counter(map(look_of, values)).items():
+                votes = votes if look is None else votes.plus(look, count)
+            if votes.size:
+                self._store(name, votes)
+                _warn_if_mixed(name, votes)
+
+    def read(
+        self, name: str, rows: Rows, values: list[Any], on_error: OnError
+    ) -> tuple[list[Any], Floats | None]:
+        """Each value as a category, a number or None, and the seconds of any that are dates."""
+        results: list[Any] = []
+        seconds = None
+        for votes, run in self._runs(name, rows, values):
+            kind = votes.kind
+            if kind is Kind.TEXT:
+                results += self.categories(values[run])
+                continue
+            results += self.read_settled(votes, rows[run], values[run], on_error)
+            if kind is Kind.DATE:
+                seconds = np.full(len(values), np.nan) if seconds is None else seconds
+                seconds[run] = np.array(results[run], np.float64)
+        return results, seconds
+
+    def read_times(self, name: str, rows: Rows, values: list[Any], on_error: OnError) -> Floats:
+        """Unix seconds. The magnitude tells them from milli-, micro- and nanoseconds."""
+        numbers: list[Any] = []
+        for votes, run in self._runs(name, rows, values):
+            part = self._numbers(rows[run], values[run], votes, True, on_error)
+            if self._schema.calendar and 2 * votes.compact_dates > votes.size:
+                part = [n and (dates.read_compact_date(n) or n) for n in part]
+            numbers += part
+        times = np.array(numbers, np.float64)
+        bounds = _TIME_UNITS[:-1] * _LARGEST_SECONDS
+        times /= _TIME_UNITS[np.searchsorted(bounds, np.abs(times), side="right")]
+        for place in np.flatnonzero(np.abs(times) >= _LARGEST_SECONDS).tolist():
+            on_error(rows[place], "the time is too large to be a Unix time")
+            times[place] = np.nan
+        return times
+
+    def read_settled(
+        self, votes: Votes, rows: Rows, values: list[Any], on_error: OnError
+    ) -> list[Any]:
+        """Values of a field of numbers or dates, which have voted already or need not."""
+        return self._numbers(rows, values, votes, votes.takes_dates, on_error)
+
+    def read_numbers(self, rows: Rows, values: list[Any], on_error: OnError) -> list[Any]:
+        return self._numbers(rows, values, _NO_VOTES, False, on_error)
+
+    def categories(self, values: list[Any]) -> list[Any]:
+        if not {str}.issuperset(map(type, values)):
+            values = [value if isinstance(value, str) else as_text(value) for value in values]
+        changes = self.respelled(values)
+        return list(map(changes.get, values, values)) if changes else values
+
+    def respelled(self, texts: Iterable[str]) -> dict[str, str | None]:
+        return {} if self._schema.verbatim else respelled(texts)
+
+    def is_tidy(self, text: str) -> bool:
+        return self._schema.verbatim or as_category(text) == text
+
+    def _runs(self, name: str, rows: Rows, values: list[Any]) -> Iterator[tuple[Votes, slice]]:
+        """Stretches of values, each with the votes that it is read by."""
+        start = 0
+        votes = known = self.votes.get(name, _NO_VOTES)
+        if self.trusts_values or not votes.settled:
+            is_kept, last_row = self.keeps_votes and self.has_room_for(name), None
+            for place, (row, value) in enumerate(zip(rows, values, strict=True)):
+                before = votes if is_kept or row == last_row else known
+                if (after := self._with_vote(before, value)) != votes:
+                    if place > start:
+                        yield votes, slice(start, place)
+                    if is_kept and not votes.size:
+                        self.first_rows[name] = row
+                    votes, start = after, place
+                    if is_kept and votes.settled and not self.trusts_values:
+                        break
+                last_row = row
+            if is_kept and votes != known:
+                self._store(name, votes)
+                if votes.settled:
+                    _warn_if_mixed(name, votes)
+        yield votes, slice(start, len(values))
+
+    def _with_vote(self, votes: Votes, value: Scalar) -> Votes:
+        if self.trusts_values:
+            is_date = isinstance(value, datetime)
+            kind = Kind.TEXT if isinstance(value, str) else Kind.DATE if is_date else Kind.NUMBER
+            return _DECLARED[kind]
+        look = look_of(value)
+        return votes if look is None else votes.plus(look)
+
+    def _numbers(
+        self, rows: Rows, values: list[Any], votes: Votes, takes_dates: bool, on_error: OnError
+    ) -> list[Any]:
+        if are_finite(values):
+            return values
+        numbers = []
+        for row, value in zip(rows, values, strict=True):
+            try:
+                numbers.append(self._number(value, votes, takes_dates))
+            except ValueError as error:
+                numbers.append(None)
+                on_error(row, str(error))
+        return numbers
+
+    def _number(self, value: Any, votes: Votes, takes_dates: bool) -> float | None:
+        number = value
+        if isinstance(value, str):
+            if takes_dates and (readings := dates.read_date(value)):
+                return _choose(readings, votes, value)
+            if is_missing(value):
+                return None
+            number = read_number(value, self.decimal)
+        elif isinstance(value, datetime):
+            return dates.seconds_of(value)
+        elif value is None:
+            return None
+        elif type(value) not in NUMERIC:
+            raise ValueError(f"{show(value)} is not a number")
+        if not are_finite([number]):
+            raise ValueError(f"{show(value)} {NOT_FINITE}")
+        return number
+
+    def _store(self, name: str, votes: Votes) -> None:
+        if self._own_votes is None:
+            self.votes = self._own_votes = dict(self.votes)
+        self._index(name, votes, is_new=name not in self.votes)
+        self._own_votes[name] = votes
+
+    def _index(self, name: str, votes: Votes, is_new: bool) -> None:
+        if self._roles.of(name):
+            return
+        self.plain.pop(name, None)
+        if votes.settled and not (votes.kind is Kind.DATE and self._schema.calendar):
+            self.plain[name] = Kind.TEXT if votes.kind is Kind.TEXT else Kind.NUMBER
+        for cuts in range(1, name.count(".") + 1) if is_new else ():
+            self.inner[name.rsplit(".", cuts)[0]].append(name)
+
+
+_DECLARED = {kind: Votes.settled_as(kind, declared=True) for kind in Kind}
+
+
+def are_finite(values: list[Any]) -> bool:
+    """Whether all are plain numbers or None, and none is infinite or NaN."""
+    if NUMERIC.issuperset(map(type, values)):
+        with contextlib.suppress(OverflowError):
+            return math.isfinite(sum(filter(None, values), 0.0))
+    return False
+
+
+def _choose(readings: dates.Readings, votes: Votes, text: str) -> float | None:
+    if readings.day_first == readings.month_first:
+        return readings.day_first
+    if votes.day_first == votes.month_first:
+        raise ValueError(f"{show(text)} {ORDER_IN_DOUBT}")
+    seconds = readings.day_first if votes.day_first > votes.month_first else readings.month_first
+    if seconds is None:
+        raise ValueError(f"{show(text)} has day and month in another order than earlier dates")
+    return seconds
+
+
+def _warn_if_mixed(name: str, votes: Votes) -> None:
+    texts = votes.words + votes.codes
+    if votes.kind is Kind.TEXT and texts <= votes.size / 2:
+        message = (
+            "field %r is read as categories: %d of its first %d values are text or start with 0"
+        )
+        log.warning(message, name, texts, votes.size)

@@ -1,0 +1,70 @@
+"""The raw events that a learner with a schema is given, and the schema that suits its names."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from stream_logit.features import frames
+from stream_logit.features.events import Event, EventReader, Reading
+from stream_logit.features.field_types import MAX_FIELDS
+from stream_logit.features.frames import Events, Prepared
+from stream_logit.features.schema import Schema
+from stream_logit.features.spelling import respelled, show
+from stream_logit.features.type_votes import Kind, Votes
+from stream_logit.features.vocabulary import Vocabulary
+
+
+def prepare(reader: EventReader, batch: Events, *, learn: bool) -> Prepared:
+    """Nothing given is changed. An array has no names for a schema to go by."""
+    if (found := frames.as_dicts(batch)) is None:
+        return Prepared(batch)
+    return prepare_dicts(reader, *found, learn=learn)
+
+
+def prepare_dicts(
+    reader: EventReader, records: list[Any], categorical: Sequence[str] = (), *, learn: bool
+) -> Prepared:
+    errors: dict[int, Exception] = {}
+    before, reading = reader.schema, Reading(len(records))
+    events: list[Event] = []
+    for row, record in enumerate(records):
+        try:
+            events.append(_event(reader, record))
+        except TypeError as error:
+            events.append({})
+            errors[row] = error
+    try:
+        for name in categorical:
+            reader.types.suggest(name, Kind.TEXT)
+        reader.read(events, reading, learn=learn)
+    finally:
+        if not learn and reader.schema is not before:
+            reader.reset(before)
+    refused = {row: ValueError(detail) for row, (_, detail) in reading.errors.items()}
+    return Prepared(events, refused | errors, reading.odd_values)
+
+
+def fitted_to(schema: Schema, vocabulary: Vocabulary) -> Schema:
+    """For a model that has learned without it: each field is read as the model knows it."""
+    inputs = np.arange(1, len(vocabulary))
+    names, fields = vocabulary.names(inputs), vocabulary.fields_of(inputs)
+    numbers = [*map(str, compress(names, vocabulary.is_numeric(inputs)))]
+    kinds = dict.fromkeys(filter(None, fields), Kind.TEXT) | dict.fromkeys(numbers, Kind.NUMBER)
+    kinds |= {name: Kind.DATE for name in numbers if f"{name}.weekday" in kinds}
+    types = {name: Votes.settled_as(kind) for name, kind in list(kinds.items())[:MAX_FIELDS]}
+    categories = (str(name)[len(f) + 1 :] for name, f in zip(names, fields, strict=True) if f)
+    return dataclasses.replace(
+        schema, types=types | dict(schema.types), verbatim=bool(respelled(categories))
+    )
+
+
+def _event(reader: EventReader, record: Any) -> Event:
+    if not isinstance(record, Mapping):
+        raise TypeError(f"an event is a dict of features, not {type(record).__name__}")
+    event = reader.unwrap(copy := dict(record))
+    if not isinstance(event, dict):
+        raise TypeError(f"the event at {reader.schema.root!r} is {show(event)}, not an object")
+    return event if event is copy else dict(event)

@@ -1,0 +1,109 @@
+"""Whether a stream can be what the user meant."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from stream_logit.errors import StreamLogitError
+from stream_logit.features.events import EventReader
+from stream_logit.features.schema import Role, folded, lineage
+from stream_logit.service.intake import with_default
+from stream_logit.service.settings import Settings
+from stream_logit.streams.contract import EventBatch, Reason
+from stream_logit.streams.decoding.missing_fields import never_seen, no_label
+
+_FEWEST_LABELS = 20
+"""Fewer may be of one class by chance."""
+_FEWEST_NEGATIVES = 5000
+"""The same while more may come, as positives may be rare."""
+
+
+class InputCheck:
+    def __init__(self, settings: Settings, reader: EventReader, is_trained: bool) -> None:
+        self._settings, self._reader = settings, reader
+        self._is_trained, self._needs_label = is_trained, settings.needs_label(is_trained)
+        self._named_fields = [
+            (option, name)
+            for option, name in settings.named_fields
+            if option != "label" and Role.IGNORE not in map(reader.roles.of, lineage(name)[1:])
+        ]
+        self.records = self._events = self._labels = 0
+        self._has_bad_labels = False
+        self._classes: set[Any] = set()
+
+    def note(self, batch: EventBatch, labels: Iterable[Any]) -> None:
+        """`labels` are those that get learned, which with a wait are not the batch's."""
+        self._events += len(batch.offsets)
+        self.records += len(batch.offsets) + len(batch.rejects)
+        self._has_bad_labels |= any(reject.reason == Reason.BAD_LABEL for reject in batch.rejects)
+        for label in labels if len(self._classes) < 2 else ():
+            if label is not None and label == label:
+                self._classes.add(label)
+                self._labels += 1
+
+    @property
+    def _is_satisfied(self) -> bool:
+        """Nothing that is still to come can raise a doubt."""
+        has_classes = self._is_trained or self._waits or len(self._classes) > 1
+        return has_classes and bool(self._events) and not self.problem(is_final=True)
+
+    def look_ahead(self, batches: Iterable[EventBatch]) -> None:
+        """Read a file as far as it takes to be sure, and raise if it is not what was meant."""
+        for batch in batches:
+            self.note(batch, with_default(batch.labels, self._settings.unlabelled))
+            if self._is_satisfied:
+                return
+        if problem := self.problem(is_final=True):
+            raise StreamLogitError(problem)
+
+    def problem(self, *, is_final: bool) -> str | None:
+        return self._missing_field(is_final) or self._lack_of_labels(is_final)
+
+    def _missing_field(self, is_final: bool) -> str | None:
+        reader = self._reader
+        for option, name in self._named_fields:
+            if folded(name) not in reader.named_seen and (self._events or reader.names_seen):
+                finding = f"no record{_so_far(is_final)} has that field"
+                return never_seen(option, name, reader.fields_seen, finding)
+        return None
+
+    @property
+    def only_scores(self) -> bool:
+        return bool(self._events) and not (self._waits or self._has_labels)
+
+    @property
+    def _has_labels(self) -> bool:
+        is_named = folded(self._settings.schema.label) in self._reader.named_seen
+        return is_named and bool(self._classes or self._has_bad_labels)
+
+    @property
+    def _waits(self) -> bool:
+        return self._settings.label_wait is not None
+
+    def _lack_of_labels(self, is_final: bool) -> str | None:
+        settings = self._settings
+        if self.only_scores and self._needs_label:
+            return self.no_label(is_final)
+        if self._is_trained or len(self._classes) != 1 or self._has_bad_labels:
+            return None
+        if self._waits and is_final:  # The other class may still be waiting.
+            return None
+        (only,) = self._classes
+        is_negative = not (settings.model.multiclass or only)
+        if self._labels < (_FEWEST_NEGATIVES if is_negative and not is_final else _FEWEST_LABELS):
+            return None
+        seen = f"only one class was seen in {self._labels:,} labels"
+        if settings.model.multiclass:
+            return f"{seen}: {only!r}; check --label"
+        if is_negative:
+            return f"{seen}, the negative one; check --label and --positive"
+        if settings.unlabelled == "negative":
+            return None if self._waits else f"{seen}, the positive one; check --label"
+        return f"{seen}, the positive one; if no label means no, pass --unlabelled negative"
+
+    def no_label(self, is_final: bool) -> str:
+        label, names = self._settings.schema.label, self._reader.fields_seen
+        return no_label(label, names, f"no record{_so_far(is_final)} has")
+
+
+def _so_far(is_final: bool) -> str:
+    return "" if is_final else " so far"

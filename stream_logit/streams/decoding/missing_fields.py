@@ -1,0 +1,34 @@
+"""What to say when an option names a field that the events do not have."""
+
+import difflib
+from collections.abc import Collection
+
+from stream_logit.features.schema import folded
+
+_NAMES_SHOWN = 30
+
+
+def never_seen(option: str, name: str, names: Collection[str], finding: str) -> str:
+    return f"--{option} names {name!r}, but {finding}{clues(name, names)}"
+
+
+def no_label(name: str, names: Collection[str], subject: str) -> str:
+    advice = "so nothing is learned; name it with --label"
+    return f"{subject} the label field {name!r}, {advice}{clues(name, names)}"
+
+
+def clues(name: str, names: Collection[str]) -> str:
+    shown = [name[:80] for name in list(names)[:_NAMES_SHOWN]]
+    listed = (", ".join(shown) or "none") + ", ..." * (len(names) > _NAMES_SHOWN)
+    return f"{_suggestion(name, names)}. Fields seen: {listed}"
+
+
+def _suggestion(name: str, names: Collection[str]) -> str:
+    ending = f".{folded(name)}"
+    if inner := [own for own in names if folded(own).endswith(ending)]:
+        # Of the two rows in a change event, the new one is what happened.
+        found = min(inner, key=lambda own: ("before" in own.split("."), len(own)))
+        return f"; there is {found!r}, so pass --root {found[: -len(ending)]} if that is the event"
+    spellings = {folded(own): own for own in names}
+    close = difflib.get_close_matches(folded(name), spellings, n=1, cutoff=0.7)
+    return f"; the nearest is {spellings[close[0]]!r}" if close else ""
