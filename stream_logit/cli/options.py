@@ -248,6 +248,11 @@ serving = _together(
 consuming = _together(
     "Reading a topic",
     _option("--group", "Learn one model with the other workers of this name.", metavar="NAME"),
+    _option(
+        "--schema-registry",
+        "For Avro, Protobuf and JSON Schema. With a password, set STREAM_LOGIT_SCHEMA_REGISTRY.",
+        metavar="URL",
+    ),
     _option("--exit-at-end", "Stop when caught up with a topic.", is_flag=True),
     _option(
         "--start",

@@ -43,6 +43,8 @@ class Reading:
     """What a batch held besides its features."""
 
     size: int
+    has_fixed_fields: bool = False
+    """As in a table, where a late label has null for each feature."""
     roles: dict[Role, list[Any]] = field(default_factory=dict)
     """The raw labels, ids and weights."""
     times: Floats | None = None
@@ -147,6 +149,11 @@ class EventReader:
             self._read_objects(events[rows.start : rows.stop], rows, 1, reading)
             self._fill_nulls(events)
         self.types.trusts_values = False
+        if reading.has_fixed_fields and {Role.ID, Role.LABEL} <= reading.roles.keys():
+            roles = reading.roles[Role.ID], reading.roles[Role.LABEL]
+            for event, id, label in zip(events, *roles, strict=True):
+                if None not in (id, label) and all(v is None or v == [] for v in event.values()):
+                    event.clear()
         if (time := self._schema.time) and (values := reading.roles.pop(Role.TIME, None)):
             self.read_times(values, reading)
             # A late label may have a time, and must stay without features.

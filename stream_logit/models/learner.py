@@ -265,6 +265,8 @@ class Learner(base.Classifier, Generic[Family]):
     def _blank_for(self, X: Events, y: Any, w: Any) -> tuple[Self, LabelledRows]:
         """For `fit`: a blank learner with a column for each name of a batch, and that batch."""
         blank = self.clone()
+        blank.prepare(X, learn=True)  # Every row is then read by the same types.
+        X = blank.prepare(X)
         blank._encode(X, labels.required(y), w, strict=True)
         batch = blank._encode(X, y, w, strict=True)  # A missing value needs its name to be known.
         blank._add_columns()

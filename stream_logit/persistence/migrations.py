@@ -74,7 +74,7 @@ def _schema(identity: State, decoder: State | None) -> State:
         "verbatim": None,
     }
     return (
-        {name: identity[f"--{name}"] for name in options}
+        {name: identity[f"--{name}"] for name in options if f"--{name}" in identity}
         | learned
         | {"decimal": decoder["decimal"]}
     )

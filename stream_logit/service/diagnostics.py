@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from stream_logit.features.schema import folded
 from stream_logit.features.spelling import NOT_A_NUMBER
 from stream_logit.persistence.archive import State
 from stream_logit.service.counts import Counts
@@ -78,7 +79,8 @@ class InputDiagnostics:
             return
         if not self._has_judged:
             self._judge()
-        if not self._settings.is_file:  # A file was checked before it was read.
+        # A file was checked before it was read, but for the labels that it waits for.
+        if not self._settings.is_file or self._settings.label_wait is not None:
             self.doubt = self._check.problem(is_final=False)
             self._warn_once(self.doubt)
 
@@ -92,7 +94,10 @@ class InputDiagnostics:
         is_first = "table" not in self._warned
         if not (is_first or is_whole):
             return
-        rows = describe_fields(self._source.schema, sample)
+        schema = self._source.schema
+        rows = describe_fields(
+            schema, sample, has_ids=folded(schema.id) in self._source.decoder.named_seen
+        )
         news = rows if is_first else [row for row in rows if row["hint"] and row not in self.fields]
         for line in table_lines(news) if news else ():
             log.info("%s", line)

@@ -24,7 +24,9 @@ _ENVELOPES = {
 }
 
 
-def describe_fields(schema: Schema, events: Iterable[Mapping[str, Any]] = ()) -> list[State]:
+def describe_fields(
+    schema: Schema, events: Iterable[Mapping[str, Any]] = (), *, has_ids: bool = True
+) -> list[State]:
     """Each field with how it is read, and any hint that these events' features give."""
     samples: dict[str, list[Any]] = defaultdict(list)
     for event in events:
@@ -34,7 +36,7 @@ def describe_fields(schema: Schema, events: Iterable[Mapping[str, Any]] = ()) ->
     readings = {
         name: _ROLES.get(Role(option), option)
         for option, name in schema.named_fields()
-        if option not in ("root", "cross")
+        if option not in ("root", "cross") and (option != "id" or has_ids)
     }
     if schema.time:
         readings[schema.time] += _calendar(schema, schema.time)

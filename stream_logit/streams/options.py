@@ -1,5 +1,6 @@
 """How to read a source and how to reach Kafka."""
 
+import re
 import string
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,10 @@ LIBRARIES = ("kafka-python", "confluent")
 SASL_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 COMPRESSIONS = ("none", "gzip", "snappy", "lz4", "zstd")
 STARTS = ("earliest", "latest")
+
+_REGISTRY_URL = re.compile(
+    r"https?://([^/?#@\[\]\s]+@)?([\w.-]+|\[[\d:a-f]+\])(:\d+)?(/[^?#@,\s]*)?", re.ASCII
+)
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,8 @@ class SourceOptions:
     encoding: str | None = None
     columns: Sequence[str] = ()
     """The names of a CSV's columns, if it has no header."""
+    schema_registry: str | None = field(default=None, repr=False)
+    """Its URL, which may hold a password."""
     client: ClientSettings = field(default_factory=ClientSettings)
 
     def __post_init__(self) -> None:
@@ -82,6 +89,11 @@ class SourceOptions:
             "a".encode(self.encoding or "utf-8")
         except (LookupError, UnicodeError):
             raise StreamLogitError(f"--encoding: there is no encoding {self.encoding!r}") from None
+        if self.schema_registry and not _REGISTRY_URL.fullmatch(self.schema_registry):
+            raise StreamLogitError(
+                "--schema-registry takes a URL such as https://user:password@host:8081, with any "
+                "/, ?, # or @ in the password percent-encoded"
+            )
         if self.separator in ("tab", r"\t"):
             object.__setattr__(self, "separator", "\t")
         if self.separator not in {None, "\t", *string.punctuation} - {'"'}:

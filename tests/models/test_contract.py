@@ -5,7 +5,6 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -93,7 +92,6 @@ def test_each_event_is_scored_before_it_is_learned(learner, container):
         (-np.inf, ValueError),
         (10**400, ValueError),
         (b"bytes", TypeError),
-        (date(2024, 1, 1), TypeError),
         (1j, TypeError),
         (["a", 1], TypeError),
         (np.ones(3), TypeError),

@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import log_loss
 
-from stream_logit import BayesianLogisticRegression, load
+from stream_logit import BayesianLogisticRegression, Schema, load
 from stream_logit.service import joining_intake, worker
 from stream_logit.service.join import buffer, journal
 from stream_logit.service.join.clocks import WallClock
@@ -46,8 +46,8 @@ INTERLEAVED = list(heapq.merge(EVENTS, LABELS, key=lambda record: record["t"]))
 
 def by_hand():
     """Score each event when it comes, and learn it when its label does."""
-    model, served = BayesianLogisticRegression(), {}
-    features = {event["id"]: without(event, "id", "t") for event in EVENTS}
+    model, served = BayesianLogisticRegression(schema=Schema(time="t")), {}
+    features = {event["id"]: event for event in EVENTS}
     for record in INTERLEAVED:
         if "label" in record:
             model.learn_one(features[record["id"]], record["label"])
@@ -134,9 +134,9 @@ def test_silence_as_a_negative_keeps_probabilities_calibrated(cli, has_times):
     summary = cli("run", "views.jsonl", *options, *WAIT)
     assert summary["learned"] + summary["waiting"] == 30_000
 
-    in_order = BayesianLogisticRegression()
+    in_order = BayesianLogisticRegression(schema=Schema(time="t"))
     learned = pl.DataFrame(stream[: summary["learned"]])
-    in_order.learn_many(learned.drop("id", "t", "label"), learned["label"])
+    in_order.learn_many(learned, learned["label"])
     assert load("state").weights == in_order.weights
     served = np.mean([score["probability"] for score in read_lines("s.jsonl")][3000:])
     assert served == pytest.approx(np.mean([event["label"] for event in stream[3000:]]), rel=0.1)
@@ -246,7 +246,7 @@ def test_a_label_with_fields_that_comes_before_its_event_is_called_ambiguous(cli
     summary = cli("run", write_lines("all.jsonl", records), *WAIT)
     assert summary["label_outcomes"]["ambiguous"] == 1
     assert "the id '7' is ambiguous: a record with a label and the fields reviewer" in cli.log
-    summary = cli("run", "all.jsonl", *WAIT, "--ignore", "reviewer", "--state", "advised")
+    summary = cli("run", "all.jsonl", *WAIT, "--ignore", "reviewer,t", "--state", "advised")
     assert (summary["label_outcomes"], list(load("advised").weights)) == ({"early": 1}, ["amount"])
 
 

@@ -46,6 +46,7 @@ class EventDecoder(EventReader):
         parse_framed: Callable[[bytes], Any] | None = None,
     ) -> EventBatch:
         builder = BatchBuilder(partition, offsets)
+        builder.has_fixed_fields = parse_framed is not None
         if self._schema.root:
             tombstones = (row for row, record in enumerate(records) if record is None)
             builder.reject(tombstones, DELETE, "a tombstone")

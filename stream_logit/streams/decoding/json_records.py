@@ -29,6 +29,10 @@ def is_framed(record: bytes | None) -> bool:
     return record is not None and len(record) >= FRAME_BYTES and record[0] == 0
 
 
+def schema_id(record: bytes) -> int:
+    return int.from_bytes(record[1:FRAME_BYTES])
+
+
 def parse_json(text: bytes) -> Any:
     """NaN and Infinity are not JSON, but Python's json module writes them."""
     with contextlib.suppress(msgspec.DecodeError):
@@ -81,6 +85,5 @@ def _parse_framed_json(record: bytes) -> Any:
     with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
         if isinstance(value := parse_json(record[FRAME_BYTES:]), dict):
             return value
-    id = int.from_bytes(record[1:FRAME_BYTES])
-    detail = f"the record looks like Avro or Protobuf, with the schema id {id}"
+    detail = f"the record looks like Avro or Protobuf, with the schema id {schema_id(record)}"
     raise BadRecordError(Reason.MALFORMED, f"{detail}; pass --schema-registry")

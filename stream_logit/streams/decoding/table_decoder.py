@@ -14,7 +14,7 @@ import polars as pl
 from stream_logit.errors import StreamLogitError
 from stream_logit.features.events import about
 from stream_logit.features.field_types import ORDER_IN_DOUBT, Rows
-from stream_logit.features.schema import FEATURE_ROLES, Role
+from stream_logit.features.schema import Role
 from stream_logit.features.spelling import (
     MISSING,
     NEVER_A_CATEGORY,
@@ -43,8 +43,9 @@ class TableDecoder:
         features: list[pl.Series] = []
         for column in table:
             self._look_at(column)
-        if any(column.dtype.is_nested() for column in table):
-            return decoder.decode_objects(self._objects(table), builder, record_of)
+        if any(map(self._holds_objects, table)):
+            builder.has_fixed_fields = True
+            return decoder.decode_objects(pl.DataFrame(table).to_dicts(), builder, record_of)
         labels = pl.repeat(None, builder.size, dtype=pl.String, eager=True)
         for column in table:
             decoder.note(column.name)
@@ -64,6 +65,11 @@ class TableDecoder:
         self._types.first_rows.clear()
         return builder.finish(self._events(features), self._labels(labels), record_of)
 
+    def _holds_objects(self, column: pl.Series) -> bool:
+        """Or lists. A column of nothing but null objects has no such type."""
+        is_object = column.name in self._types.inner and column.name not in self._types.votes
+        return column.dtype.is_nested() or (is_object and column.null_count() == len(column))
+
     def _look_at(self, column: pl.Series) -> None:
         """What a column's own type, or a look ahead, says of its field."""
         name, types, dtype = column.name, self._types, column.dtype
@@ -81,16 +87,6 @@ class TableDecoder:
             if types.votes.get(name, Votes()).order_in_doubt:
                 doubtful = next((c for c in cells if look_of(c) is Look.EITHER_FIRST), "it")
                 raise StreamLogitError(about(name, f"{doubtful!r} {ORDER_IN_DOUBT}"))
-
-    def _objects(self, table: list[pl.Series]) -> list[dict[str, Any]]:
-        """A row whose feature cells are all empty has no features, and may be a late label."""
-        rows = pl.DataFrame(table).to_dicts()
-        names = [c.name for c in table if self._decoder.roles.of(c.name) in FEATURE_ROLES]
-        for row in () if self._schema.root else rows:
-            if all(row[name] is None for name in names):
-                for name in names:
-                    del row[name]
-        return rows
 
     def _features(self, column: pl.Series) -> Iterator[pl.Series]:
         name, types, builder = column.name, self._types, self._builder

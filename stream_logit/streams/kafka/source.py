@@ -3,8 +3,9 @@
 import contextlib
 import logging
 import time
+from typing import TYPE_CHECKING
 
-from stream_logit.errors import StateError
+from stream_logit.errors import StateError, StreamLogitError
 from stream_logit.features.schema import Schema
 from stream_logit.persistence.archive import State
 from stream_logit.streams.contract import POLL_SECONDS, EventBatch
@@ -18,6 +19,9 @@ from stream_logit.streams.kafka.stalls import StallDetector
 from stream_logit.streams.kafka.survey import Survey, Watcher, patiently, survey
 from stream_logit.streams.kafka.topics import is_compacted, require_topics
 from stream_logit.streams.options import SourceOptions
+
+if TYPE_CHECKING:
+    from stream_logit.streams.registry.client import Registry
 
 KIND = "Kafka topic"
 _AFRESH = "start afresh with another --state folder"
@@ -37,6 +41,11 @@ class TopicSource:
         self.decoder = decoder
         self.skipped: int = saved["skipped"]
         self._options = options
+        self._registry = (
+            _open_registry(options.schema_registry) if options.schema_registry else None
+        )
+        self._held: list[Fetched] = []
+        """Fetched, and waiting for their schemas."""
         self._ids = {name: topic["id"] for name, topic in saved["topics"].items()}
         self._positions = {
             Partition(name, number): Position(**position)
@@ -106,7 +115,8 @@ class TopicSource:
 
     def problem(self) -> str | None:
         stalled = {} if self.finished else self._stalls.stalled
-        return self._watcher.problem() or next(iter(stalled.values()), None)
+        outage = self._registry.problem if self._registry and self._held else None
+        return self._watcher.problem() or outage or next(iter(stalled.values()), None)
 
     def close(self) -> None:
         self._watcher.close()
@@ -128,7 +138,8 @@ class TopicSource:
         }
 
     def _decode(self, records: Fetched) -> EventBatch:
-        return self.decoder.decode(str(records.partition), records.offsets, records.values)
+        parse = self._registry.parse if self._registry else None
+        return self.decoder.decode(str(records.partition), records.offsets, records.values, parse)
 
     def _take(self) -> Taken | None:
         if not self._reader:
@@ -136,7 +147,7 @@ class TopicSource:
         ends, stalled = self._watcher.latest.ends, self._stalls.stalled
         offsets = self._reader.next_offsets.items()
         unfetched = [p for p, offset in offsets if offset < ends.get(p, 0) and p not in stalled]
-        return self._fetched.take(self.batch_limit, unfetched)
+        return self._fetched.take(self.batch_limit, unfetched + [f.partition for f in self._held])
 
     def _fetch(self, seconds: float) -> None:
         latest, lost_at = self._watcher.latest, self._out_of_range_at
@@ -146,7 +157,9 @@ class TopicSource:
         except KafkaError as error:
             log.debug("Kafka went away again: %s", error)
             self._out_of_range_at = time.monotonic()
-        if not self._reader:
+        if self._held and self._release():
+            return
+        if self._held or not self._reader:
             time.sleep(seconds)
             return
         paused = self._fetched.full()
@@ -158,13 +171,23 @@ class TopicSource:
             return
         except KafkaError as error:
             raise KafkaError(f"cannot read from Kafka: {error}") from None
-        for fetched in polled:
-            self._fetched.add(fetched)
+        self._held = list(polled)
+        self._release()
         self._stalls.note_poll(self._reader.next_offsets, paused, latest, is_empty=not polled)
+
+    def _release(self) -> bool:
+        """Pass the held records on, if their schemas can be had."""
+        values = (value for fetched in self._held for value in fetched.values)
+        if self._registry and not self._registry.prepare(values):
+            return False
+        for fetched in self._held:
+            self._fetched.add(fetched)
+        self._held = []
+        return True
 
     def _pass_markers(self) -> None:
         """Transaction markers and aborted records take up offsets, but are never returned."""
-        holding = self._fetched.holding()
+        holding = self._fetched.holding() | {fetched.partition for fetched in self._held}
         for partition, offset in self._reader.next_offsets.items() if self._reader else ():
             if partition not in holding and offset > self._positions[partition].offset:
                 self._positions[partition] = self._positions[partition]._replace(offset=offset)
@@ -206,6 +229,15 @@ class TopicSource:
         self._positions[partition] = Position(start)
 
     def _close_reader(self) -> None:
-        reader, self._reader = self._reader, None
+        reader, self._reader, self._held = self._reader, None, []
         if reader:
             reader.close()
+
+
+def _open_registry(url: str) -> "Registry":
+    try:
+        from stream_logit.streams.registry.client import Registry
+    except ImportError:
+        fix = "pip install 'stream-logit[registry]'"
+        raise StreamLogitError(f"--schema-registry needs more packages: {fix}") from None
+    return Registry(url)
