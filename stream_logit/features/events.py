@@ -8,7 +8,9 @@ import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import chain, compress, repeat
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ import numpy as np
 from stream_logit.arrays import Floats
 from stream_logit.features import dates
 from stream_logit.features.crosses import Crosses
-from stream_logit.features.field_types import MAX_FIELDS, FieldTypes, are_finite
+from stream_logit.features.field_types import MAX_FIELDS, FieldTypes, are_finite, has_finite_sum
 from stream_logit.features.reading import DEEPEST_NESTING
 from stream_logit.features.schema import FEATURE_ROLES, Role, Schema, folded, lineage
 from stream_logit.features.spelling import as_text, show, words
@@ -33,7 +35,8 @@ MOST_NULL_FIELDS = 4096
 Event = dict[Any, Any]
 
 _NONE = type(None)
-_LARGEST = sys.float_info.max
+_NUMBERS = frozenset({float, int, bool})
+_SMALLEST, _LARGEST = -sys.float_info.max, sys.float_info.max
 _NAMES_KEPT = 1000
 _FEWEST_FOR_COLUMNS = 16
 
@@ -187,7 +190,7 @@ class EventReader:
         name = self._schema.time or ""
         refuse = functools.partial(reading.refuse, "bad_time", name)
         column = _Column(values, range(len(values)), values)
-        if not {str, int, float}.issuperset(map(type, values)):
+        if not {str, int, float, datetime}.issuperset(map(type, values)):
             for row, value in enumerate(values):
                 if isinstance(value, list | dict) or type(value) not in PLAIN_TYPES:
                     refuse(row, f"{show(value)} is not a time")
@@ -236,54 +239,58 @@ class EventReader:
             for row in rows:
                 reading.refuse("too_deep", "", row, TOO_DEEP)
             return
-        names = set().union(*objects)
-        is_dense = len(names) * len(objects) <= 4 * sum(map(len, objects))
-        find = (
-            self._scan_columns if is_dense and len(objects) >= _FEWEST_FOR_COLUMNS else self._scan
-        )
-        columns = find(objects, rows, names)
-        for name in sorted(columns, key=str):
-            self._read_field(name, columns[name], depth, reading)
-
-    def _scan_columns(
-        self, objects: list[Event], rows: Sequence[int], names: set[str]
-    ) -> dict[str, _Column]:
-        """The fields whose values are not all features as they stand."""
-        plain, columns = self.types.plain, {}
-        for name in names:
-            kind, values = plain.get(name), _get(objects, name)
-            if kind is Kind.NUMBER and are_finite(values):
-                continue
-            is_text = kind is Kind.TEXT and {str, _NONE}.issuperset(map(type, values))
-            if not is_text or self.types.respelled(set(values) - {None}):
-                column = _Column(objects, rows, values)
-                columns[name] = column.where(map(operator.contains, objects, repeat(name)))
-        return columns
+        plain, names = self.types.plain, set().union(*objects)
+        if len(objects) < _FEWEST_FOR_COLUMNS or len(names) > 4 * fmean(map(len, objects[::8])):
+            columns = self._scan(objects, rows, names)
+            for name in sorted(columns, key=str):
+                self._read_field(name, columns[name], depth, reading)
+            return
+        for name in sorted(names - plain.keys(), key=str):
+            names.remove(name)
+            if (role := self.roles.of(name)) in FEATURE_ROLES:
+                self._read_field(name, _column(objects, rows, name), depth, reading)
+            else:
+                self.note(name)
+                values = list(map(dict.pop, objects, repeat(name), repeat(None)))
+                _keep_role(role, _Column(objects, rows, values), reading)
+        numbers = {name for name in names if plain.get(name) is Kind.NUMBER}
+        if numbers == names and has_finite_sum(chain.from_iterable(map(dict.values, objects))):
+            return
+        for name in sorted(names):
+            values = _get(objects, name)
+            if not (are_finite(values) if name in numbers else self.types.are_tidy(values)):
+                self._read_field(name, _column(objects, rows, name), depth, reading)
 
     def _scan(
         self, objects: list[Event], rows: Sequence[int], names: set[str]
     ) -> dict[str, _Column]:
-        """The same, value by value, which suits few objects or sparse names."""
-        kind_of = self.types.plain.get
+        """The values that are not features as they stand, for few objects or sparse names."""
+        types, kinds = self.types, self.types.plain
+        if len(types.votes) >= MAX_FIELDS and len(objects) > 1:  # Each other value is on its own.
+            others = (name for name in names - types.votes.keys() if not self.roles.of(name))
+            kinds = kinds | dict.fromkeys(others, Kind.NUMBER)
         columns: dict[str, tuple[list[Event], list[int], list[Any]]] = {}
-        unknown = None if len(self.types.votes) < MAX_FIELDS else Kind.NUMBER
+        kind_of, number, text = kinds.get, Kind.NUMBER, Kind.TEXT
         for holder, row in zip(objects, rows, strict=True):
             for name, value in holder.items():
                 held, kind = type(value), kind_of(name)
-                if kind is None and unknown and not self.types.has_room_for(str(name)):
-                    kind = None if self.roles.of(name) else unknown
-                if kind is Kind.NUMBER:
-                    if held in (float, int, bool) and -_LARGEST <= value <= _LARGEST:
+                if kind is number:
+                    if held in _NUMBERS and _SMALLEST <= value <= _LARGEST:
                         continue
-                elif kind is Kind.TEXT and held is str and self.types.is_tidy(value):
+                elif kind is text and held is str and types.is_tidy(value):
                     continue
-                if name not in columns:
-                    columns[name] = ([], [], [])
-                holders, own_rows, values = columns[name]
-                holders.append(holder)
-                own_rows.append(row)
-                values.append(value)
-        return {name: _Column(*parts) for name, parts in columns.items()}
+                if name in columns:
+                    holders, own_rows, values = columns[name]
+                    holders.append(holder)
+                    own_rows.append(row)
+                    values.append(value)
+                else:
+                    columns[name] = [holder], [row], [value]
+        return {
+            name: _Column(*parts)
+            for name, parts in columns.items()
+            if not types.count_plain_numbers(name, parts[1], parts[2])
+        }
 
     def _read_field(self, key: Any, column: _Column, depth: int, reading: Reading) -> None:
         name = key if type(key) is str else str(as_name(key))
@@ -291,15 +298,13 @@ class EventReader:
         role = self.roles.of(name)
         if name is not key or role not in FEATURE_ROLES:
             column.drop(key)
-        if role is Role.IGNORE:
+        if role not in FEATURE_ROLES:
+            _keep_role(role, column, reading)
             return
         held = set(map(type, column.values))
         if not held <= PLAIN_TYPES or (float in held and not are_finite(column.values)):
             column = column._replace(values=list(map(as_plain, column.values)))
             held = set(map(type, column.values))
-        if role not in FEATURE_ROLES:
-            _keep_role(role, column, reading)
-            return
 
         containers = held & {_NONE, dict, list} | held - PLAIN_TYPES
         if scalar_types := held - containers:
@@ -351,7 +356,7 @@ class EventReader:
         if role is Role.CATEGORICAL:
             for holder in bags:
                 holder[name] = list(map(as_text, holder[name]))
-        texts_found = chain.from_iterable(holder[name] for holder in bags)
+        texts_found = set().union(*_get(bags, name))
         if role is not Role.TEXT and (changes := self.types.respelled(texts_found)):
             for holder in bags:
                 holder[name] = [*filter(None, map(changes.get, holder[name], holder[name]))]
@@ -402,6 +407,11 @@ def about(name: str, problem: object) -> str:
     return f"field {name[:80]!r}: {problem}"
 
 
+def _column(objects: list[Event], rows: Sequence[int], name: str) -> _Column:
+    column = _Column(objects, rows, _get(objects, name))
+    return column.where(map(operator.contains, objects, repeat(name)))
+
+
 def _get(objects: list[Event], name: str) -> list[Any]:
     return list(map(dict.get, objects, repeat(name)))
 
@@ -415,7 +425,11 @@ def _declarations(events: list[Event]) -> list[tuple[Any, int]]:
 
 
 def _keep_role(role: Role, column: _Column, reading: Reading) -> None:
-    if role not in reading.roles and len(column.rows) == reading.size == len(set(column.rows)):
+    if role is Role.IGNORE:
+        return
+    if not {str, int, bool, _NONE}.issuperset(map(type, column.values)):
+        column = column._replace(values=list(map(as_plain, column.values)))
+    if role not in reading.roles and column.rows == range(reading.size):
         reading.roles[role] = column.values
         return
     kept = reading.roles.setdefault(role, [None] * reading.size)

@@ -4,11 +4,10 @@ A field's first values vote on its type. A value is read by the votes up to and 
 so the result depends on the order of the records but never on how they were batched.
 """
 
-import contextlib
 import logging
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -25,7 +24,14 @@ from stream_logit.features.spelling import (
     respelled,
     show,
 )
-from stream_logit.features.type_votes import Kind, Scalar, Votes, look_of
+from stream_logit.features.type_votes import (
+    SMALL_NUMBER,
+    VOTES_TO_SETTLE,
+    Kind,
+    Scalar,
+    Votes,
+    look_of,
+)
 
 MAX_FIELDS = 10_000
 MAX_NAME_LENGTH = 256
@@ -137,14 +143,36 @@ class FieldTypes:
     def categories(self, values: list[Any]) -> list[Any]:
         if not {str}.issuperset(map(type, values)):
             values = [value if isinstance(value, str) else as_text(value) for value in values]
-        changes = self.respelled(values)
+        changes = self.respelled(set(values))
         return list(map(changes.get, values, values)) if changes else values
 
-    def respelled(self, texts: Iterable[str]) -> dict[str, str | None]:
+    def respelled(self, texts: Collection[str]) -> dict[str, str | None]:
         return {} if self._schema.verbatim else respelled(texts)
 
     def is_tidy(self, text: str) -> bool:
         return self._schema.verbatim or as_category(text) == text
+
+    def are_tidy(self, values: list[Any]) -> bool:
+        """Whether each is None, or text that is spelled as its category."""
+        try:
+            texts = set(values)
+        except TypeError:
+            return False
+        texts.discard(None)
+        return {str}.issuperset(map(type, texts)) and not self.respelled(texts)
+
+    def count_plain_numbers(self, name: Any, rows: Rows, values: list[Any]) -> bool:
+        """A short cut: if these and all votes so far are small numbers, they only need to vote."""
+        count = (votes := self.votes.get(name, _NO_VOTES)).numbers
+        if type(name) is not str or count != sum(votes) or self.trusts_values:
+            return False
+        if not (has_finite_sum(values) and max(values) < SMALL_NUMBER) or self._roles.of(name):
+            return False
+        if self.keeps_votes and count < VOTES_TO_SETTLE and self.has_room_for(name):
+            if not count:
+                self.first_rows[name] = rows[0]
+            self._store(name, Votes(min(count + len(values), VOTES_TO_SETTLE)))
+        return True
 
     def _runs(self, name: str, rows: Rows, values: list[Any]) -> Iterator[tuple[Votes, slice]]:
         """Stretches of values, each with the votes that it is read by."""
@@ -228,12 +256,20 @@ class FieldTypes:
 _DECLARED = {kind: Votes.settled_as(kind, declared=True) for kind in Kind}
 
 
+def has_finite_sum(values: Iterable[Any]) -> bool:
+    """A quick proof that all are numbers, and none is infinite or NaN."""
+    try:
+        total = sum(values, 0.0)
+    except (TypeError, ValueError, OverflowError):
+        return False
+    return type(total) is float and math.isfinite(total)
+
+
 def are_finite(values: list[Any]) -> bool:
-    """Whether all are plain numbers or None, and none is infinite or NaN."""
-    if NUMERIC.issuperset(map(type, values)):
-        with contextlib.suppress(OverflowError):
-            return math.isfinite(sum(filter(None, values), 0.0))
-    return False
+    """The same, but None may be among them."""
+    return has_finite_sum(values) or (
+        NUMERIC.issuperset(map(type, values)) and has_finite_sum(filter(None, values))
+    )
 
 
 def _choose(readings: dates.Readings, votes: Votes, text: str) -> float | None:

@@ -55,7 +55,7 @@ def fitted_to(schema: Schema, vocabulary: Vocabulary) -> Schema:
     kinds = dict.fromkeys(filter(None, fields), Kind.TEXT) | dict.fromkeys(numbers, Kind.NUMBER)
     kinds |= {name: Kind.DATE for name in numbers if f"{name}.weekday" in kinds}
     types = {name: Votes.settled_as(kind) for name, kind in list(kinds.items())[:MAX_FIELDS]}
-    categories = (str(name)[len(f) + 1 :] for name, f in zip(names, fields, strict=True) if f)
+    categories = {str(name)[len(f) + 1 :] for name, f in zip(names, fields, strict=True) if f}
     return dataclasses.replace(
         schema, types=types | dict(schema.types), verbatim=bool(respelled(categories))
     )

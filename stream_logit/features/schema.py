@@ -172,7 +172,8 @@ def lineage(name: object) -> list[str]:
     >>> lineage("User.home.zip")
     ['user.home.zip', 'user.home', 'user']
     """
-    own = folded(name)
+    if "." not in (own := folded(name)):
+        return [own]
     return list(dict.fromkeys(own.rsplit(".", cuts)[0] for cuts in range(own[:256].count(".") + 1)))
 
 

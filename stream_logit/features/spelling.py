@@ -3,7 +3,7 @@
 import re
 import reprlib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection
 from datetime import UTC, datetime
 
 NEVER_A_CATEGORY = frozenset({"", "n/a", "#n/a", "<na>", "nan", "nat", "null", r"\n"})
@@ -37,6 +37,7 @@ _TYPOGRAPHY = str.maketrans("\u2212\u00a0\u202f\u2009\u2019", "-   '")
 _SURELY_A_POINT = re.compile(r"-?[0-9]+\.(?:[0-9]{4,}|[0-9][0-9]?)")
 _WORD = re.compile(r"\w+")
 _SPECIAL = NEVER_A_CATEGORY | set(_WORDS)
+_UNTIDY_SIGNS = [*ZERO_DECIMALS, " |", "| ", *(f"|{word}|" for word in _SPECIAL)]
 _CODE = re.compile(r"0[0-9]+")
 _WHOLE_NUMBER = re.compile(WHOLE_NUMBER)
 
@@ -106,19 +107,17 @@ def as_category(text: str) -> str | None:
     return as_text(text)
 
 
-def respelled(texts: Iterable[str]) -> dict[str, str | None]:
-    """The category of each text that is not spelled as one. That there are none is quick to see."""
-    distinct = list(set(texts))
-    joined = "\n".join(distinct)
+def respelled(texts: Collection[str]) -> dict[str, str | None]:
+    """The category of each text that is not spelled as one. It is quick if none is."""
+    joined = f"|{'|'.join(texts)}|"
+    lower = joined.lower()
     if (
-        unicodedata.is_normalized("NFC", joined)
-        and not any(ending in joined for ending in ZERO_DECIMALS)
-        and _SPECIAL.isdisjoint(map(str.lower, distinct))
-        and list(map(str.strip, distinct)) == distinct
+        joined.isprintable()  # Of all white space, only the plain space is.
+        and unicodedata.is_normalized("NFC", joined)
+        and not any(all(c in lower for c in sign) and sign in lower for sign in _UNTIDY_SIGNS)
     ):
         return {}
-    pairs = zip(distinct, map(as_category, distinct), strict=True)
-    return {text: category for text, category in pairs if category != text}
+    return {text: category for text in texts if (category := as_category(text)) != text}
 
 
 def words(text: str) -> list[str]:

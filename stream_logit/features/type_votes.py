@@ -9,6 +9,8 @@ from stream_logit.features.dates import read_compact_date, read_date
 from stream_logit.features.spelling import decimal_marks, is_code, is_missing
 
 VOTES_TO_SETTLE = 100
+SMALL_NUMBER = 1e7
+"""No number below this looks like a date or a time."""
 
 Scalar = str | float | datetime
 
@@ -86,7 +88,7 @@ def look_of(value: Scalar) -> Look | None:
         return _look_of_short_text(value) if len(value) < 64 else _look_of_text(value)
     if isinstance(value, datetime):
         return Look.DATE
-    if value < 1e7:
+    if value < SMALL_NUMBER:
         return Look.NUMBER
     if 1e8 <= value < 1e10:
         return Look.UNIX_TIME
