@@ -253,3 +253,11 @@ def test_a_worker_stops_at_a_newer_format_and_does_not_fall_back(whole, monkeypa
     options = ["--state", folder, *samples.RUNS["late"]]
     assert "needs a newer stream_logit" in failure("run", "late.jsonl", *options, cwd=whole.folder)
     assert path.read_bytes() == written
+
+
+def test_a_released_state_brings_its_schema_and_gains_no_calendar(whole):
+    model, event = load(whole.folder / "file-late"), whole.events[-1]
+    raw = event | {"amount": str(event["amount"])}
+    assert model.predict_proba_one(raw) == model.predict_proba_one(samples.features(event))
+    model.learn_one(raw, True)
+    assert not any(name.startswith(("t.", "kind", "label", "id")) for name in model.weights)

@@ -310,7 +310,7 @@ def given_fields(given: Given) -> Given:
         Schema(**chosen)
     except ValueError as error:
         raise StreamLogitError(str(error)) from None
-    return chosen | ({"root": None} if chosen.get("root") == "" else {})
+    return chosen
 
 
 def source_options(given: Given) -> SourceOptions:

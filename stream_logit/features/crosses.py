@@ -5,97 +5,109 @@ category of the other field gets slopes of its own.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
-from itertools import product
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
 
+from stream_logit.features.field_types import MAX_FIELDS
 from stream_logit.features.schema import Scale, Schema, folded, lineage
 from stream_logit.features.spelling import as_text
 
 MAX_PAIRS = 10_000
 
+_MAX_CHARACTERS = 1 << 20
 _SCALE_SIZE = 100
 _STEPS_PER_DEVIATION = 2
 _MOST_STEPS = 6
 
-Values = list[Any]
+Cells = dict[int, Any]
+"""The values of a field, by row."""
+
+
+class _Value(NamedTuple):
+    field: str
+    categories: list[str]
+    is_whole: bool
 
 
 class Crosses:
     def __init__(self, schema: Schema) -> None:
         self.scales: Mapping[str, Scale] = schema.scales
-        self._sides = [[*map(folded, cross.split(":"))] for cross in schema.cross]
+        self._sides = {cross: [*map(folded, cross.split(":"))] for cross in schema.cross}
+        self._named = set().union(*self._sides.values())
 
     def __bool__(self) -> bool:
         return bool(self._sides)
 
-    def columns(
-        self,
-        names: Collection[str],
-        column: Callable[[str], Values],
-        keep_scales: bool,
-        on_error: Callable[[str, int, str], None],
-    ) -> Iterator[tuple[str, Values]]:
-        """Each new field with a category, a list of them or None for every row."""
-        lineages = {name: lineage(name) for name in sorted(names, key=str)}
-        pairs = [
-            pair
-            for sides in self._sides
-            for pair in product(*([n for n in lineages if side in lineages[n]] for side in sides))
-        ]
-        values = {name: column(name) for pair in pairs for name in pair}
-        steps = {name: self._steps(name, values[name], keep_scales) for name in values}
-        for a, b in pairs:
-            name, crossed = f"{a}:{b}", []
-            for row, cells in enumerate(zip(values[a], values[b], steps[a], steps[b], strict=True)):
-                try:
-                    crossed.append(_cross(*cells))
-                except ValueError as error:
-                    crossed.append(None)
-                    on_error(name, row, str(error))
-            yield name, crossed
+    def fields_among(self, names: Collection[str]) -> set[str]:
+        """The crossed ones. An object or a vector stands for each of its fields."""
+        return {name for name in names if not self._named.isdisjoint(lineage(name))}
 
-    def _steps(self, name: str, values: Values, keep_scale: bool) -> list[int]:
-        """How far each number is from the mean. 0 until the first ones have given the scale."""
+    def cross(
+        self, fields: dict[str, Cells], keep_scales: bool, on_error: Callable[[str, int, str], None]
+    ) -> dict[str, Cells]:
+        """Each new field, with a list of categories in the rows that have any."""
+        sides: dict[str, dict[int, list[_Value]]] = {name: {} for name in self._named}
+        for name in sorted(fields):
+            values = self._values(name, fields[name], keep_scales)
+            for side in self._named.intersection(lineage(name)):
+                for row, value in values.items():
+                    sides[side].setdefault(row, []).append(value)
+        crossed: dict[str, Cells] = defaultdict(dict)
+        for cross, (first, second) in self._sides.items():
+            for row, left in sides[first].items():
+                if not (right := sides[second].get(row)):
+                    continue
+                if _is_too_large(left, right):
+                    on_error(cross, row, f"it has more than {MAX_PAIRS:,} pairs, or 1 MB of them")
+                    continue
+                for a in left:
+                    for b in right:
+                        crossed[f"{a.field}:{b.field}"][row] = _pairs(a, b)
+        return crossed
+
+    def _values(self, name: str, cells: Cells, keep_scale: bool) -> dict[int, _Value]:
+        """A number has no steps until the field's first ones have given their scale."""
         size, mean, squares = scale = self.scales.get(name, Scale())
-        steps = [0] * len(values)
-        for row, value in enumerate(values):
-            if not isinstance(value, int | float):
-                continue
-            if size >= _SCALE_SIZE and squares > 0:
-                distance = _STEPS_PER_DEVIATION * (value - mean) / math.sqrt(squares / size)
-                steps[row] = round(max(-_MOST_STEPS, min(distance, _MOST_STEPS)))
-            elif keep_scale:
-                size, change = size + 1, value - mean
-                mean += change / size
-                squares += change * (value - mean)
-        if size > scale.size:
+        values = {}
+        for row, cell in cells.items():
+            is_whole = False
+            if isinstance(cell, str | list):
+                # The escape makes a:b with c differ from a with b:c.
+                texts = [cell] if isinstance(cell, str) else cell
+                categories = [text.replace(":", r"\:") for text in texts]
+            else:
+                is_whole = cell % 1 == 0
+                categories = [as_text(float(cell))] if is_whole else []
+                if size >= _SCALE_SIZE and squares > 0:
+                    categories += _steps(cell - mean, math.sqrt(squares / size), is_whole)
+                elif keep_scale:
+                    size, change = size + 1, cell - mean
+                    mean += change / size
+                    squares += change * (cell - mean)
+            if categories:
+                values[row] = _Value(name, categories, is_whole)
+        if size > scale.size and (scale.size or len(self.scales) < MAX_FIELDS):
             self.scales = {**self.scales, name: Scale(size, mean, squares)}
-        return steps
+        return values
 
 
-def _cross(a: Any, b: Any, steps_a: int, steps_b: int) -> str | list[str] | None:
-    if type(a) is str and type(b) is str:
-        return f"{_escaped(a)}:{_escaped(b)}"
-    if _is_whole(a) and _is_whole(b):  # Both may be codes.
-        steps_a = steps_b = 0
-    left, right = _categories(a, steps_a), _categories(b, steps_b)
-    if len(left) * len(right) > MAX_PAIRS:
-        raise ValueError(f"it has more than {MAX_PAIRS:,} pairs of values")
-    return [f"{x}:{y}" for x in left for y in right] or None
+def _steps(distance: float, deviation: float, is_whole: bool) -> list[str]:
+    if is_whole and deviation < 1:  # Its few values say it all.
+        return []
+    count = round(min(_MOST_STEPS, _STEPS_PER_DEVIATION * abs(distance) / deviation))
+    return ["(above)" if distance > 0 else "(below)"] * count
 
 
-def _categories(value: Any, steps: int) -> list[str]:
-    if isinstance(value, str | list):
-        return [*map(_escaped, [value] if isinstance(value, str) else value)]
-    exact = [as_text(float(value))] if _is_whole(value) else []
-    return exact + ["(above)" if steps > 0 else "(below)"] * abs(steps)
+def _pairs(a: _Value, b: _Value) -> list[str]:
+    if a.is_whole and b.is_whole:  # Both may be codes, so neither has steps.
+        return [f"{a.categories[0]}:{b.categories[0]}"]
+    return [f"{x}:{y}" for x in a.categories for y in b.categories]
 
 
-def _is_whole(value: Any) -> bool:
-    return isinstance(value, int | float) and value % 1 == 0
-
-
-def _escaped(category: str) -> str:
-    """So that a:b with c differs from a with b:c."""
-    return category.replace(":", r"\:")
+def _is_too_large(left: list[_Value], right: list[_Value]) -> bool:
+    if len(left) == len(right) == len(left[0].categories) == len(right[0].categories) == 1:
+        return False
+    a, b = ([text for value in side for text in value.categories] for side in (left, right))
+    characters = len(b) * sum(map(len, a)) + len(a) * sum(map(len, b))
+    return len(a) * len(b) > MAX_PAIRS or characters > _MAX_CHARACTERS

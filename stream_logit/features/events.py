@@ -6,7 +6,7 @@ import functools
 import itertools
 import operator
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain, compress, repeat
@@ -17,8 +17,14 @@ import numpy as np
 
 from stream_logit.arrays import Floats
 from stream_logit.features import dates
-from stream_logit.features.crosses import Crosses
-from stream_logit.features.field_types import MAX_FIELDS, FieldTypes, are_finite, has_finite_sum
+from stream_logit.features.crosses import Cells, Crosses
+from stream_logit.features.field_types import (
+    MAX_FIELDS,
+    MAX_NAME_LENGTH,
+    FieldTypes,
+    are_finite,
+    has_finite_sum,
+)
 from stream_logit.features.reading import DEEPEST_NESTING
 from stream_logit.features.schema import FEATURE_ROLES, Role, Schema, folded, lineage
 from stream_logit.features.spelling import as_text, show, words
@@ -101,7 +107,7 @@ class EventReader:
         self._schema, self.roles = schema, schema.roles
         self.types, self._crosses = FieldTypes(schema), Crosses(schema)
         self._named = {folded(name) for _, name in schema.named_fields()}
-        self._nulls: list[tuple[str, Sequence[int]]] = []
+        self._nulls: list[tuple[str, set[int]]] = []
 
     @property
     def schema(self) -> Schema:
@@ -165,9 +171,14 @@ class EventReader:
             for name, categories in self.calendar(time, reading.times[column.rows]):
                 column.add(name, categories)
         if self._crosses:
-            crossed = self.crosses(set().union(*events), lambda name: _get(events, name), reading)
-            for name, values in crossed:
-                _Column(events, range(len(events)), values).add(name, values)
+            fields = {name: Cells() for name in self.crossed_fields(set().union(*events))}
+            for row, event in enumerate(events):
+                for name in fields.keys() & event.keys():
+                    if event[name] is not None:
+                        fields[name][row] = event[name]
+            for name, cells in self.cross(fields, reading).items():
+                for row, categories in cells.items():
+                    events[row][name] = categories
 
     def read_scalars(
         self, name: str, rows: Sequence[int], values: list[Any], reading: Reading
@@ -208,17 +219,14 @@ class EventReader:
             if self.roles.of(inner) in FEATURE_ROLES:
                 yield inner, dates.calendar(part, seconds)
 
-    def crosses(
-        self, names: set[str], column: Callable[[str], list[Any]], reading: Reading
-    ) -> Iterator[tuple[str, list[Any]]]:
-        if not self._crosses:
-            return iter(())
-
-        def noted(name: str) -> list[Any]:
+    def crossed_fields(self, names: Collection[str]) -> set[str]:
+        fields = self._crosses.fields_among(names) if self._crosses else set()
+        for name in fields:
             self.note(name)
-            return column(name)
+        return fields
 
-        return self._crosses.columns(names, noted, self.types.keeps_votes, reading.odd)
+    def cross(self, fields: dict[str, Cells], reading: Reading) -> dict[str, Cells]:
+        return self._crosses.cross(fields, self.types.keeps_votes, reading.odd)
 
     def _declare(self, declarations: Any, rows: range, reading: Reading) -> None:
         self.types.trusts_values = declarations is AS_GIVEN
@@ -256,8 +264,9 @@ class EventReader:
         numbers = {name for name in names if plain.get(name) is Kind.NUMBER}
         if numbers == names and has_finite_sum(chain.from_iterable(map(dict.values, objects))):
             return
+        get = _by_position(objects) or functools.partial(_get, objects)
         for name in sorted(names):
-            values = _get(objects, name)
+            values = get(name)
             if not (are_finite(values) if name in numbers else self.types.are_tidy(values)):
                 self._read_field(name, _column(objects, rows, name), depth, reading)
 
@@ -320,7 +329,7 @@ class EventReader:
                 objects.append(kind)
                 continue
             part.put(name, repeat(None))
-            self._nulls.append((name, part.rows))
+            self._nulls.append((name, set(part.rows)))
             for row, value in zip(part.rows, part.values, strict=True) if kind is not _NONE else ():
                 reading.odd(name, row, f"a {type(value).__name__} is neither text nor a number")
         if objects:
@@ -328,7 +337,11 @@ class EventReader:
             part.drop(name)
             if list in objects:
                 part = self._objects_in_lists(name, part, reading)
-            self._read_inner(name, part, depth, reading)
+            if len(name) <= MAX_NAME_LENGTH:  # Each field within would repeat a longer one.
+                self._read_inner(name, part, depth, reading)
+                return
+            for row in set(part.rows):
+                reading.odd(name, row, f"an object's name has over {MAX_NAME_LENGTH} characters")
 
     def _objects_in_lists(self, name: str, column: _Column, reading: Reading) -> _Column:
         """A vector is an object with positions for keys. A bag of categories is read right here."""
@@ -372,23 +385,25 @@ class EventReader:
         if not any(map(operator.is_, column.holders, column.holders[1:])):
             collections.deque(map(dict.update, column.holders, inner), 0)
             return
-        last = None
-        for holder, features in zip(column.holders, inner, strict=True):
-            if holder is last:
-                for key in features.keys() & holder.keys():
-                    features[key] = self._added(key, holder[key], features[key])
-            holder.update(features)
-            last = holder
+        parts = collections.defaultdict(list)
+        following = [*column.holders[1:], None]
+        for holder, next_holder, features in zip(column.holders, following, inner, strict=True):
+            for key, value in features.items():
+                parts[key].append(value)
+            if next_holder is not holder:
+                holder.update((key, self._total(key, values)) for key, values in parts.items())
+                parts.clear()
 
-    def _added(self, name: str, a: Any, b: Any) -> Any:
+    def _total(self, name: str, values: list[Any]) -> Any:
         """Categories make a bag, and numbers their sum."""
-        if a is None or b is None:
-            return b if a is None else a
-        bags = [[x] if isinstance(x, str) else x for x in (a, b) if isinstance(x, str | list)]
+        if len(values) == 1:
+            return values[0]
+        bags = [[v] if isinstance(v, str) else v for v in values if isinstance(v, str | list)]
         if bags:
-            bag = [*chain(*bags)]
+            bag = list(chain.from_iterable(bags))
             return sorted(set(bag)) if self.roles.of(name) is Role.TEXT else bag
-        return float(a) + b
+        numbers = [value for value in values if value is not None]
+        return sum(numbers, 0.0) if numbers else None
 
     def _fill_nulls(self, events: list[Event]) -> None:
         """A null object stands for each field that it has had before being missing."""
@@ -410,6 +425,16 @@ def about(name: str, problem: object) -> str:
 def _column(objects: list[Event], rows: Sequence[int], name: str) -> _Column:
     column = _Column(objects, rows, _get(objects, name))
     return column.where(map(operator.contains, objects, repeat(name)))
+
+
+def _by_position(objects: list[Event]) -> Callable[[str], list[Any]] | None:
+    """A quicker `_get`, if all objects have the same keys in the same order."""
+    shape = list(objects[0])
+    if list(chain.from_iterable(objects)) != shape * len(objects):
+        return None
+    values = list(chain.from_iterable(map(dict.values, objects)))
+    places = {name: place for place, name in enumerate(shape)}
+    return lambda name: values[places[name] :: len(shape)] if name in places else []
 
 
 def _get(objects: list[Event], name: str) -> list[Any]:

@@ -15,7 +15,7 @@ _KINDS = {Kind.NUMBER: "number", Kind.TEXT: "categories", Kind.DATE: "date"}
 _ROLES = {Role.CATEGORICAL: "categories", Role.TEXT: "words", Role.IGNORE: "ignored"}
 _POSITION = re.compile(r"(?<=\.)\d+(?=\.|$)")
 _ENCODED = re.compile(r"[A-Za-z0-9+/]+={1,2}|[\[{].*[\]}]", re.DOTALL)
-_CODE_NAME = re.compile(r"(?:^|[^A-Za-z]|(?=[A-Z]))(?i:id|code|zip|postcode|mcc|sku)s?$")
+_CODE_NAME = re.compile(r"(?:^|[^A-Za-z]|(?=[A-Z]))(?i:id|code|zip|postcode|mcc|bin|sku)s?$")
 _ENVELOPES = {
     "payload": ("payload", "schema"),
     "payload.after": ("payload.after", "payload.op"),
@@ -82,7 +82,7 @@ def envelope_root(names: Iterable[str]) -> str | None:
 
 def _calendar(schema: Schema, name: str) -> str:
     parts = [p for p in ("hour", "weekday") if schema.roles.of(f"{name}.{p}") is not Role.IGNORE]
-    return f", with its {' and '.join(parts)}" if parts and schema.calendar else ""
+    return "".join(f", {part}" for part in parts) if schema.calendar else ""
 
 
 def _hint(name: str, values: list[Any]) -> str | None:

@@ -83,13 +83,18 @@ class InputCheck:
         settings = self._settings
         if self.only_scores and self._needs_label:
             return self.no_label(is_final)
-        if self._is_trained or len(self._classes) != 1 or self._has_bad_labels:
+        if len(self._classes) != 1 or self._has_bad_labels:
             return None
         if self._waits and is_final:  # The other class may still be waiting.
             return None
         (only,) = self._classes
         is_negative = not (settings.model.multiclass or only)
         if self._labels < (_FEWEST_NEGATIVES if is_negative and not is_final else _FEWEST_LABELS):
+            return None
+        # A trained model may be given one class on purpose, unless there is a likelier cause.
+        is_inherited = settings.schema.positive is not None and "positive" not in settings.fields
+        has_cause = is_inherited if is_negative else self._events > self._labels
+        if self._is_trained and (settings.model.multiclass or not has_cause):
             return None
         seen = f"only one class was seen in {self._labels:,} labels"
         if settings.model.multiclass:

@@ -183,6 +183,22 @@ def test_a_file_that_cannot_be_what_was_meant_stops_before_anything_is_done(
     assert [path.name for path in Path().iterdir()] == ["events"]
 
 
+def test_a_trained_model_brings_its_roles_and_may_only_score(cli):
+    mail = [{"size": n % 2, "w": 2, "kind": ["ham", "spam"][n % 2]} for n in range(100)]
+    roles = ["--label", "kind", "--positive", "spam", "--weight", "w"]
+    cli("run", write_lines("a.jsonl", mail), *roles, "--state", "state")
+    start = ["--initial-model", "state", "--no-state", "--json"]
+    assert cli("run", "a.jsonl", *start)["learned"] == 100
+    Path("new.csv").write_text("size\n1\n0\n")
+    for options in ([], roles):
+        assert cli("run", "new.csv", *start, *options)["events"] == 2
+    cli("run", "a.jsonl", *start, "--label", "knd", status=1)
+    write_lines("b.jsonl", [event | {"kind": event["size"]} for event in mail])
+    cli("run", "b.jsonl", *start, status=1)
+    assert "only one class" in cli.log
+    assert cli("run", "b.jsonl", *start, "--positive", "1")["log_loss"] < 0.2
+
+
 def test_what_comes_late_in_a_file_is_not_taken_for_absent(cli):
     events = [{"a": n, "label": 0} for n in range(15_000)] + [{"rare": 1, "a": 1, "label": 1}]
     summary = cli("run", write_lines("a.jsonl", events), "--ignore", "rare", "--json")
@@ -264,7 +280,7 @@ def test_the_log_and_inspect_show_how_each_field_is_read(cli):
             "looks encoded, as base64 or JSON; have the producer send it plainly",
         ],
         "country": ["categories"],
-        "at": ["date, with its hour and weekday"],
+        "at": ["date, hour, weekday"],
         "vector.*": ["numbers by position"],
     }
     assert "\n".join(lines) in cli("inspect", "state")

@@ -152,15 +152,34 @@ def test_crosses():
     def crossed(*events):
         return [x.get("a:b") for x in decode(events, cross="A:b").features]
 
-    assert crossed({"a": "x", "b": "y"}, {"a": "x"}, {"a": "x", "b": None}) == ["x:y", None, None]
+    assert crossed({"a": "x", "b": "y"}, {"a": "x"}, {"a": "x", "b": None}) == [["x:y"], None, None]
     assert crossed({"a": 7, "b": True}) == [["7:1"]]
     assert crossed({"a": ["p", "q"], "b": "y"}) == [["p:y", "q:y"]]
-    assert len({*crossed({"a": "x:y", "b": "z"}, {"a": "x", "b": "y:z"})}) == 2
+    assert crossed({"a": "x:y", "b": "z"}) != crossed({"a": "x", "b": "y:z"})
+    assert decode([{"a": {"p": 1, "q": "x"}, "b": "y"}], cross="a:b").features == [
+        {"a.p": 1, "a.q": "x", "b": "y", "a.p:b": ["1:y"], "a.q:b": ["x:y"]}
+    ]
     spread = [{"a": "x", "b": 10.5 + (-1) ** n} for n in range(100)]
     late = crossed(*spread, *({"a": "x", "b": b} for b in (10.6, 11.5, 9.1, 1e9 + 0.5)))[100:]
     assert late == [None, ["x:(above)"] * 2, ["x:(below)"] * 3, ["x:(above)"] * 6]
     many = list(map(str, range(200)))
     assert decode([{"a": many, "b": many}], cross="a:b").odd == [(0, "a:b")]
+
+
+@pytest.mark.parametrize(
+    ("event", "odd"),
+    [
+        ({"k" * 400_000: [1] * 200_000}, 1),
+        ({"a": "x" * 500_000, "b": list(map(str, range(5000)))}, 1),
+        ({"a": [1] * 20_000, "b": [2] * 20_000}, 1),
+        ({"c": [{"s": "x"}] * 60_000}, 0),
+    ],
+    ids=["long name", "long category", "many pairs", "large bag"],
+)
+def test_no_record_is_read_as_far_more_than_it_holds(event, odd):
+    reading = decode([event] + [{"a": "x", "b": "y"}] * 1000, cross="a:b")
+    assert (len(reading.odd), reading.rejects) == (odd, [])
+    assert len(json.dumps(reading.features)) < 4 * MAX_RECORD_BYTES
 
 
 def test_nan_from_pythons_json_module_is_missing():

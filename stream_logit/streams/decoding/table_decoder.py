@@ -153,12 +153,17 @@ class TableDecoder:
             return [{} for _ in range(builder.size)]
         if (time := self._schema.time) and builder.times is not None:
             is_bare = np.logical_and.reduce([column.is_null().to_numpy() for column in features])
-            for name, cells in self._decoder.calendar(
+            for name, categories in self._decoder.calendar(
                 time, np.where(is_bare, np.nan, builder.times)
             ):
-                columns[name] = pl.Series(name, cells, pl.String)
-        crossed = self._decoder.crosses(set(columns), lambda n: columns[n].to_list(), builder)
-        return pl.DataFrame(columns | {name: _series(name, cells) for name, cells in crossed})
+                columns[name] = pl.Series(name, categories, pl.String)
+        fields = {}
+        for name in self._decoder.crossed_fields(columns):
+            cells = enumerate(columns[name].to_list())
+            fields[name] = {row: cell for row, cell in cells if cell is not None}
+        for name, crossed in self._decoder.cross(fields, builder).items():
+            columns[name] = _series(name, list(map(crossed.get, range(builder.size))))
+        return pl.DataFrame(columns)
 
     def _labels(self, column: pl.Series) -> Any:
         column = column.cast(pl.String).fill_null("")
