@@ -7,7 +7,7 @@ COPY pyproject.toml README.md ./
 COPY stream_logit stream_logit
 RUN --mount=type=cache,target=/root/.cache/pip \
     python -m venv /opt/stream-logit \
-    && /opt/stream-logit/bin/pip install '.[confluent]'
+    && /opt/stream-logit/bin/pip install '.[confluent,registry]'
 
 FROM python:${PYTHON_VERSION}-slim
 RUN groupadd --gid 10001 stream-logit \
