@@ -79,7 +79,7 @@ class Crosses:
             else:
                 is_whole = cell % 1 == 0
                 categories = [as_text(float(cell))] if is_whole else []
-                if size >= _SCALE_SIZE and squares > 0:
+                if size >= _SCALE_SIZE and squares / size > 0:
                     categories += _steps(cell - mean, math.sqrt(squares / size), is_whole)
                 elif keep_scale:
                     size, change = size + 1, cell - mean

@@ -6,17 +6,18 @@ import functools
 import itertools
 import operator
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import chain, compress, repeat
+from itertools import chain, repeat
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from stream_logit.arrays import Floats
-from stream_logit.features import dates
+from stream_logit.features import dates, lists
+from stream_logit.features.columns import Column, Event, by_position, column_of, values_of
 from stream_logit.features.crosses import Cells, Crosses
 from stream_logit.features.field_types import (
     MAX_FIELDS,
@@ -37,8 +38,6 @@ AS_GIVEN = object()
 """In place of declarations: each value has its field's type."""
 TOO_DEEP = f"the record is nested more than {DEEPEST_NESTING} deep"
 MOST_NULL_FIELDS = 4096
-
-Event = dict[Any, Any]
 
 _NONE = type(None)
 _NUMBERS = frozenset({float, int, bool})
@@ -68,29 +67,6 @@ class Reading:
     def refuse(self, reason: str, name: str, row: int, problem: object) -> None:
         """The first fault found in a row is the one reported."""
         self.errors.setdefault(row, (reason, about(name, problem) if name else str(problem)))
-
-
-class _Column(NamedTuple):
-    """One field's values, each with the object that holds it and the row of its event."""
-
-    holders: list[Event]
-    rows: Sequence[int]
-    values: list[Any]
-
-    def where(self, wanted: Iterable[bool]) -> "_Column":
-        mask = list(wanted)
-        return self if all(mask) else _Column._make([*compress(part, mask)] for part in self)
-
-    def put(self, name: str, values: Iterable[Any]) -> None:
-        collections.deque(map(operator.setitem, self.holders, repeat(name), values), 0)
-
-    def add(self, name: str, categories: list[Any]) -> None:
-        """A new field, in the objects for which it has a category."""
-        holders = compress(self.holders, categories)
-        collections.deque(map(operator.setitem, holders, repeat(name), filter(None, categories)), 0)
-
-    def drop(self, name: str) -> None:
-        collections.deque(map(dict.pop, self.holders, repeat(name), repeat(None)), 0)
 
 
 class EventReader:
@@ -166,7 +142,7 @@ class EventReader:
         if (time := self._schema.time) and (values := reading.roles.pop(Role.TIME, None)):
             self.read_times(values, reading)
             # A late label may have a time, and must stay without features.
-            column = _Column(events, range(len(events)), values).where(map(bool, events))
+            column = Column(events, range(len(events)), values).where(map(bool, events))
             assert reading.times is not None
             for name, categories in self.calendar(time, reading.times[column.rows]):
                 column.add(name, categories)
@@ -200,7 +176,7 @@ class EventReader:
         """The time field's value, or None, for every row."""
         name = self._schema.time or ""
         refuse = functools.partial(reading.refuse, "bad_time", name)
-        column = _Column(values, range(len(values)), values)
+        column = Column(values, range(len(values)), values)
         if not {str, int, float, datetime}.issuperset(map(type, values)):
             for row, value in enumerate(values):
                 if isinstance(value, list | dict) or type(value) not in PLAIN_TYPES:
@@ -256,23 +232,23 @@ class EventReader:
         for name in sorted(names - plain.keys(), key=str):
             names.remove(name)
             if (role := self.roles.of(name)) in FEATURE_ROLES:
-                self._read_field(name, _column(objects, rows, name), depth, reading)
+                self._read_field(name, column_of(objects, rows, name), depth, reading)
             else:
                 self.note(name)
                 values = list(map(dict.pop, objects, repeat(name), repeat(None)))
-                _keep_role(role, _Column(objects, rows, values), reading)
+                _keep_role(role, Column(objects, rows, values), reading)
         numbers = {name for name in names if plain.get(name) is Kind.NUMBER}
         if numbers == names and has_finite_sum(chain.from_iterable(map(dict.values, objects))):
             return
-        get = _by_position(objects) or functools.partial(_get, objects)
+        get = by_position(objects) or functools.partial(values_of, objects)
         for name in sorted(names):
             values = get(name)
             if not (are_finite(values) if name in numbers else self.types.are_tidy(values)):
-                self._read_field(name, _column(objects, rows, name), depth, reading)
+                self._read_field(name, column_of(objects, rows, name), depth, reading)
 
     def _scan(
         self, objects: list[Event], rows: Sequence[int], names: set[str]
-    ) -> dict[str, _Column]:
+    ) -> dict[str, Column]:
         """The values that are not features as they stand, for few objects or sparse names."""
         types, kinds = self.types, self.types.plain
         if len(types.votes) >= MAX_FIELDS and len(objects) > 1:  # Each other value is on its own.
@@ -296,12 +272,12 @@ class EventReader:
                 else:
                     columns[name] = [holder], [row], [value]
         return {
-            name: _Column(*parts)
+            name: Column(*parts)
             for name, parts in columns.items()
             if not types.count_plain_numbers(name, parts[1], parts[2])
         }
 
-    def _read_field(self, key: Any, column: _Column, depth: int, reading: Reading) -> None:
+    def _read_field(self, key: Any, column: Column, depth: int, reading: Reading) -> None:
         name = key if type(key) is str else str(as_name(key))
         self.note(name)
         role = self.roles.of(name)
@@ -336,47 +312,19 @@ class EventReader:
             part = column.where(map(objects.__contains__, map(type, column.values)))
             part.drop(name)
             if list in objects:
-                part = self._objects_in_lists(name, part, reading)
+                part = lists.read(
+                    name, part, role, self.types, functools.partial(reading.odd, name)
+                )
             if len(name) <= MAX_NAME_LENGTH:  # Each field within would repeat a longer one.
                 self._read_inner(name, part, depth, reading)
                 return
             for row in set(part.rows):
                 reading.odd(name, row, f"an object's name has over {MAX_NAME_LENGTH} characters")
 
-    def _objects_in_lists(self, name: str, column: _Column, reading: Reading) -> _Column:
-        """A vector is an object with positions for keys. A bag of categories is read right here."""
-        role, found, bags = self.roles.of(name), [], []
-        for holder, row, items in zip(*column, strict=True):
-            if type(items) is dict:
-                found.append((holder, row, items))
-                continue
-            if not {str}.issuperset(map(type, items)):
-                if not role and are_finite(items):
-                    found.append((holder, row, dict(enumerate(items))))
-                    continue
-                items = list(map(as_plain, items))
-                found += [(holder, row, item) for item in items if type(item) is dict]
-                texts = sum(type(item) is str for item in items)
-                has_objects = dict in map(type, items)
-                if not (role or has_objects) and 2 * texts <= len(items) - items.count(None):
-                    found.append((holder, row, dict(enumerate(items))))
-                    continue
-                items = _texts(items, functools.partial(reading.odd, name, row))
-                if has_objects and not items:
-                    continue
-            holder[name] = words(" ".join(items)) if role is Role.TEXT else items
-            bags.append(holder)
-        if role is Role.CATEGORICAL:
-            for holder in bags:
-                holder[name] = list(map(as_text, holder[name]))
-        texts_found = set().union(*_get(bags, name))
-        if role is not Role.TEXT and (changes := self.types.respelled(texts_found)):
-            for holder in bags:
-                holder[name] = [*filter(None, map(changes.get, holder[name], holder[name]))]
-        return _Column(*map(list, zip(*found, strict=True))) if found else _Column([], [], [])
-
-    def _read_inner(self, name: str, column: _Column, depth: int, reading: Reading) -> None:
+    def _read_inner(self, name: str, column: Column, depth: int, reading: Reading) -> None:
         """The features of objects join those of their holders. Several in one holder add up."""
+        if reading.errors:  # An object that holds itself is not followed down every branch.
+            column = column.where(row not in reading.errors for row in column.rows)
         keys = set().union(*column.values)
         full_name = {key: f"{name}.{as_name(key)}" for key in keys}.__getitem__
         inner = [dict(zip(map(full_name, o), o.values())) for o in column.values]  # noqa: B905
@@ -391,19 +339,8 @@ class EventReader:
             for key, value in features.items():
                 parts[key].append(value)
             if next_holder is not holder:
-                holder.update((key, self._total(key, values)) for key, values in parts.items())
+                holder.update((key, lists.total(parts[key], self.roles.of(key))) for key in parts)
                 parts.clear()
-
-    def _total(self, name: str, values: list[Any]) -> Any:
-        """Categories make a bag, and numbers their sum."""
-        if len(values) == 1:
-            return values[0]
-        bags = [[v] if isinstance(v, str) else v for v in values if isinstance(v, str | list)]
-        if bags:
-            bag = list(chain.from_iterable(bags))
-            return sorted(set(bag)) if self.roles.of(name) is Role.TEXT else bag
-        numbers = [value for value in values if value is not None]
-        return sum(numbers, 0.0) if numbers else None
 
     def _fill_nulls(self, events: list[Event]) -> None:
         """A null object stands for each field that it has had before being missing."""
@@ -422,25 +359,6 @@ def about(name: str, problem: object) -> str:
     return f"field {name[:80]!r}: {problem}"
 
 
-def _column(objects: list[Event], rows: Sequence[int], name: str) -> _Column:
-    column = _Column(objects, rows, _get(objects, name))
-    return column.where(map(operator.contains, objects, repeat(name)))
-
-
-def _by_position(objects: list[Event]) -> Callable[[str], list[Any]] | None:
-    """A quicker `_get`, if all objects have the same keys in the same order."""
-    shape = list(objects[0])
-    if list(chain.from_iterable(objects)) != shape * len(objects):
-        return None
-    values = list(chain.from_iterable(map(dict.values, objects)))
-    places = {name: place for place, name in enumerate(shape)}
-    return lambda name: values[places[name] :: len(shape)] if name in places else []
-
-
-def _get(objects: list[Event], name: str) -> list[Any]:
-    return list(map(dict.get, objects, repeat(name)))
-
-
 def _declarations(events: list[Event]) -> list[tuple[Any, int]]:
     """Take them out. Each comes with the number of events up to the next that differs."""
     if not any(map(operator.contains, events, repeat(DECLARATIONS))):
@@ -449,7 +367,7 @@ def _declarations(events: list[Event]) -> list[tuple[Any, int]]:
     return [(given, len(list(run))) for given, run in runs]
 
 
-def _keep_role(role: Role, column: _Column, reading: Reading) -> None:
+def _keep_role(role: Role, column: Column, reading: Reading) -> None:
     if role is Role.IGNORE:
         return
     if not {str, int, bool, _NONE}.issuperset(map(type, column.values)):
@@ -461,14 +379,3 @@ def _keep_role(role: Role, column: _Column, reading: Reading) -> None:
     for row, value in zip(column.rows, column.values, strict=True):
         if value is not None:
             kept[row] = value
-
-
-def _texts(items: list[Any], on_error: Callable[[str], None]) -> list[str]:
-    texts = []
-    for item in items:
-        try:
-            if item is not None and type(item) is not dict:
-                texts.append(item if type(item) is str else as_text(item))
-        except ValueError as error:
-            on_error(str(error))
-    return texts

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from stream_logit.features import frames
-from stream_logit.features.events import Event, EventReader, Reading
+from stream_logit.features.columns import Event
+from stream_logit.features.events import EventReader, Reading
 from stream_logit.features.field_types import MAX_FIELDS
 from stream_logit.features.frames import Events, Prepared
 from stream_logit.features.schema import Schema

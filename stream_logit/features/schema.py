@@ -133,7 +133,14 @@ class Schema:
         return self.amended(categorical=other.categorical, types=types, scales=scales)
 
     def to_state(self) -> State:
-        return vars(self) | {"types": dict(self.types), "scales": dict(self.scales)}
+        learned: State = {"types": self.types, "scales": self.scales}
+        return vars(self) | {
+            part: {name: list(values) for name, values in by_name.items()}
+            for part, by_name in learned.items()
+        }
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -152,11 +159,16 @@ class Roles:
         pairs = [(folded(n), role) for role in Role for option, n in named if option == role.value]
         self._own = dict(pairs)
         self._passed_on = {name: role for name, role in pairs if role in LIST_ROLES}
+        # An ignored object is still opened for a label or another such field within it.
+        self._opened = {
+            outer for name, role in pairs if role not in LIST_ROLES for outer in lineage(name)[1:]
+        }
         self.of = functools.lru_cache(1 << 14)(self._role)
 
     def _role(self, name: str) -> Role | None:
         own, *outer = lineage(name)
-        return self._own.get(own) or next(filter(None, map(self._passed_on.get, outer)), None)
+        role = self._own.get(own) or next(filter(None, map(self._passed_on.get, outer)), None)
+        return None if role is Role.IGNORE and own in self._opened else role
 
 
 _roles = functools.lru_cache(64)(Roles)

@@ -1,5 +1,6 @@
 """Numbers, missing values, categories and words as people spell them."""
 
+import contextlib
 import re
 import reprlib
 import unicodedata
@@ -90,8 +91,9 @@ def as_text(value: object) -> str:
     if isinstance(value, float):
         return str(int(value) if value.is_integer() else value)
     if isinstance(value, datetime):
-        moment = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
-        return moment.isoformat().removesuffix("T00:00:00")
+        with contextlib.suppress(OverflowError):
+            value = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+        return value.isoformat().removesuffix("T00:00:00")
     raise ValueError(f"{show(value)} is neither text nor a number")
 
 
@@ -101,7 +103,7 @@ def as_category(text: str) -> str | None:
     >>> [as_category(text) for text in (" NO", "3.0", "TRUE", "N/A", "NA")]
     ['NO', '3', 'true', None, 'NA']
     """
-    text = unicodedata.normalize("NFC", text.strip())
+    text = unicodedata.normalize("NFC", text.strip().replace("\N{NO-BREAK SPACE}", " "))
     if (lower := text.lower()) in _SPECIAL:
         return lower if lower in _WORDS else None
     return as_text(text)

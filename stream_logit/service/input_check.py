@@ -1,5 +1,8 @@
 """Whether a stream can be what the user meant."""
 
+import logging
+import math
+import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,12 +12,15 @@ from stream_logit.features.schema import Role, folded, lineage
 from stream_logit.service.intake import with_default
 from stream_logit.service.settings import Settings
 from stream_logit.streams.contract import EventBatch, Reason
-from stream_logit.streams.decoding.missing_fields import never_seen, no_label
+from stream_logit.streams.decoding.missing_fields import never_seen, no_label, suggestion
 
 _FEWEST_LABELS = 20
 """Fewer may be of one class by chance."""
 _FEWEST_NEGATIVES = 5000
 """The same while more may come, as positives may be rare."""
+_QUIET_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
 
 
 class InputCheck:
@@ -48,10 +54,14 @@ class InputCheck:
 
     def look_ahead(self, batches: Iterable[EventBatch]) -> None:
         """Read a file as far as it takes to be sure, and raise if it is not what was meant."""
+        notice_at = time.monotonic() + _QUIET_SECONDS
         for batch in batches:
             self.note(batch, with_default(batch.labels, self._settings.unlabelled))
             if self._is_satisfied:
                 return
+            if time.monotonic() > notice_at and (doubt := self.problem(is_final=False)):
+                log.info("reading ahead, as %s", doubt)
+                notice_at = math.inf
         if problem := self.problem(is_final=True):
             raise StreamLogitError(problem)
 
@@ -79,9 +89,20 @@ class InputCheck:
     def _waits(self) -> bool:
         return self._settings.label_wait is not None
 
+    @property
+    def _waits_in_vain(self) -> bool:
+        """Late labels may be yet to come, but not if the records have nearly that field."""
+        settings, reader = self._settings, self._reader
+        if not self._waits or settings.labels or "label" not in settings.fields:
+            return False
+        label = settings.schema.label
+        return folded(label) not in reader.named_seen and bool(
+            suggestion(label, reader.fields_seen)
+        )
+
     def _lack_of_labels(self, is_final: bool) -> str | None:
         settings = self._settings
-        if self.only_scores and self._needs_label:
+        if self._needs_label and (self.only_scores or self._waits_in_vain):
             return self.no_label(is_final)
         if len(self._classes) != 1 or self._has_bad_labels:
             return None

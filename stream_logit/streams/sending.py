@@ -13,7 +13,8 @@ import msgspec
 import polars as pl
 
 from stream_logit.errors import StreamLogitError
-from stream_logit.features.events import DECLARATIONS, Event
+from stream_logit.features.columns import Event
+from stream_logit.features.events import DECLARATIONS
 from stream_logit.features.schema import Schema
 from stream_logit.features.type_votes import Kind, Look, look_of
 from stream_logit.streams.contract import DELETE, EventBatch, Reason, Reject

@@ -49,6 +49,10 @@ def test_a_call_that_raises_leaves_the_types_as_they_were():
         model.learn_many([{"a": "x"}, {"a": "y", "at": "soon"}], [0, 1])
     with pytest.raises(ValueError, match="'at'"):
         model.learn_one({"a": "x", "at": "soon"}, 1)
+    endless = {"a": "x"}
+    endless["b"] = endless["c"] = endless
+    with pytest.raises(ValueError, match="nested"):
+        model.learn_one(endless, 1)
     with pytest.raises(TypeError, match="dict"):
         model.learn_one([1], 1)
     assert (model.schema.types, model.weights) == ({}, {})

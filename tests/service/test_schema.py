@@ -146,6 +146,18 @@ def test_odd_values_are_counted_and_shown_and_the_advice_works(cli):
     assert model.predict_proba_one({"zip": 3701})[True] > 0.8
 
 
+def test_the_advice_works_in_a_group(cli, broker, group):
+    topic = broker.create_topic()
+    command = ["run", broker.url(topic), *group, "--exit-at-end", "--state", "state"]
+    produce(broker, topic, postcodes(0, 500))
+    assert cli(*command)["odd_values"]["zip"]["count"] == 100
+    produce(broker, topic, postcodes(500, 900))
+    assert cli(*command, "--categorical", "zip")["odd_values"]["zip"]["count"] == 100
+    model = load("state")
+    assert (model.n_learned, model.schema.categorical) == (900, ("zip",))
+    assert [model.predict_one({"zip": code}) for code in (1001, 3701)] == [False, True]
+
+
 ROWS = [{"user_id": f"u{n}", "amount": n % 7, "clicked": n % 2} for n in range(1500)]
 CHANGES = [{"before": None, "after": row, "op": "c"} for row in ROWS]
 POSITIVES = [{"amount": 140, "label": True}, {"amount": 60}] * 200
@@ -156,6 +168,7 @@ POSITIVES = [{"amount": 140, "label": True}, {"amount": 60}] * 200
     [
         (ROWS, [], "no record has the label field 'label'"),
         (ROWS, ["--label", "clickd"], "the nearest is 'clicked'"),
+        (ROWS, ["--label", "clickd", "--label-wait", "1h"], "the nearest is 'clicked'"),
         (ROWS, ["--label", "clicked", "--ignore", "userid"], "--ignore names 'userid'.*'user_id'"),
         (ROWS, ["--label", "clicked", "--cross", "amount:shop"], "--cross names 'shop'"),
         (ROWS, ["--label", "clicked", "--positive", "yes"], "only one class.*--positive"),

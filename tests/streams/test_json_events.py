@@ -37,6 +37,8 @@ def test_dotted_names_reach_into_nested_objects():
     reading = decode([event], **fields)
     assert reading.features == [{"user.zip": "90210", "user.age": 41.0}]
     assert reading.labels == [1.0]
+    reading = decode([event], label="outcome.clicked", ignore=("outcome", "user"))
+    assert (reading.features, reading.labels) == ([{}], [1.0])
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from stream_logit.features.events import Event, EventReader
+from stream_logit.features.columns import Event
+from stream_logit.features.events import EventReader
 from stream_logit.features.schema import Role, Schema
 from stream_logit.features.spelling import ZERO_DECIMALS, as_text, show
 from stream_logit.streams.contract import DELETE, EventBatch, Reason

@@ -20,10 +20,10 @@ def no_label(name: str, names: Collection[str], subject: str) -> str:
 def clues(name: str, names: Collection[str]) -> str:
     shown = [name[:80] for name in list(names)[:_NAMES_SHOWN]]
     listed = (", ".join(shown) or "none") + ", ..." * (len(names) > _NAMES_SHOWN)
-    return f"{_suggestion(name, names)}. Fields seen: {listed}"
+    return f"{suggestion(name, names)}. Fields seen: {listed}"
 
 
-def _suggestion(name: str, names: Collection[str]) -> str:
+def suggestion(name: str, names: Collection[str]) -> str:
     ending = f".{folded(name)}"
     if inner := [own for own in names if folded(own).endswith(ending)]:
         # Of the two rows in a change event, the new one is what happened.
