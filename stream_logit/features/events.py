@@ -114,13 +114,22 @@ class EventReader:
             if not isinstance(inner, dict):
                 return inner
             key = part if part in inner else {folded(k): k for k in inner}.get(folded(part))
-            if key is None:
-                return record
+            if key is None:  # A frame may have flattened it.
+                pairs = ((self.name_in_root(str(name)), value) for name, value in record.items())
+                return {name: value for name, value in pairs if name} or record
             inner = as_plain(inner[key])
         self.named_seen.add(folded(root))
         if isinstance(inner, dict) and record.get(DECLARATIONS) is AS_GIVEN:
             inner[DECLARATIONS] = AS_GIVEN
         return inner
+
+    def name_in_root(self, name: str) -> str | None:
+        """`amount` for `after.amount`, if the root is `after`."""
+        root = folded(self._schema.root or "")
+        if not root or root not in lineage(name)[1:]:
+            return None
+        self.named_seen.add(root)
+        return name.split(".", root.count(".") + 1)[-1]
 
     def read(self, events: list[Event], reading: Reading, *, learn: bool = True) -> None:
         """Turn each event into its features, in place. The objects within it are left alone.

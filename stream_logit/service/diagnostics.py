@@ -14,6 +14,7 @@ from stream_logit.service.counts import Counts
 from stream_logit.service.field_table import describe_fields, envelope_root, table_lines
 from stream_logit.service.input_check import InputCheck
 from stream_logit.service.intake import Steps
+from stream_logit.service.pacer import Pacer
 from stream_logit.service.pipeline import Result
 from stream_logit.service.settings import Settings
 from stream_logit.streams.contract import OddValue, Reject, Source
@@ -23,6 +24,7 @@ _BURST = 200
 _LINES_PER_SECOND = 10
 _PATIENCE_RECORDS = 100
 _PATIENCE_SECONDS = 2.0
+_REVIEW_SECONDS = 0.25
 _SAMPLE_EVENTS = 1000
 _MOST_ODD_FIELDS = 20
 
@@ -40,6 +42,7 @@ class InputDiagnostics:
         self._settings, self._source = settings, source
         self._check = InputCheck(settings, source.decoder, is_trained)
         self._allowance, self._checked_at = float(_BURST), time.monotonic()
+        self._is_file, self._reviews = settings.is_file, Pacer(_REVIEW_SECONDS, share=0.01)
         self._unlogged = 0
         self._seen = Counts()
         self._first_reject: Reject | None = None
@@ -80,8 +83,10 @@ class InputDiagnostics:
         if not self._has_judged:
             self._judge()
         # A file was checked before it was read, but for the labels that it waits for.
-        if not self._settings.is_file or self._settings.label_wait is not None:
-            self.doubt = self._check.problem(is_final=False)
+        is_open = not self._is_file or self._settings.label_wait is not None
+        if is_open and (at_end or self._reviews.is_due):
+            with self._reviews.doing():
+                self.doubt = self._check.problem(is_final=False)
             self._warn_once(self.doubt)
 
     def verdict(self) -> str | None:

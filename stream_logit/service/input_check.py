@@ -6,6 +6,9 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
+from stream_logit.arrays import Floats
 from stream_logit.errors import StreamLogitError
 from stream_logit.features.events import EventReader
 from stream_logit.features.schema import Role, folded, lineage
@@ -36,15 +39,15 @@ class InputCheck:
         self._has_bad_labels = False
         self._classes: set[Any] = set()
 
-    def note(self, batch: EventBatch, labels: Iterable[Any]) -> None:
+    def note(self, batch: EventBatch, labels: Floats | list[Any]) -> None:
         """`labels` are those that get learned, which with a wait are not the batch's."""
         self._events += len(batch.offsets)
         self.records += len(batch.offsets) + len(batch.rejects)
         self._has_bad_labels |= any(reject.reason == Reason.BAD_LABEL for reject in batch.rejects)
-        for label in labels if len(self._classes) < 2 else ():
-            if label is not None and label == label:
-                self._classes.add(label)
-                self._labels += 1
+        if len(self._classes) < 2:
+            given = labels if isinstance(labels, list) else labels[~np.isnan(labels)].tolist()
+            self._classes |= set(given) - {None}
+            self._labels += len(given) - given.count(None)
 
     @property
     def _is_satisfied(self) -> bool:

@@ -12,7 +12,13 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.metrics import log_loss
 
-from stream_logit import BayesianLogisticRegression, Schema, SGDLogisticRegression, merge
+from stream_logit import (
+    BayesianLogisticRegression,
+    DriftMonitor,
+    Schema,
+    SGDLogisticRegression,
+    merge,
+)
 from stream_logit.features.type_votes import Kind, Votes
 from tests.support.simulation import learn_each
 
@@ -106,6 +112,21 @@ def test_a_cross_gives_each_tenant_weights_of_its_own_and_costs_little_if_they_a
         )
         best = log_loss(labels[size // 2 :], truth[size // 2 :])
         assert crossed - best < (0.2 * (shared - best) if spread else 0.005)
+
+
+def test_a_monitor_and_a_draw_read_by_the_schema():
+    events, schema = (
+        [{"zip": n % 2, "fee": f"${n % 5}"} for n in range(300)],
+        Schema(categorical="zip"),
+    )
+    monitor = learn_each(
+        DriftMonitor(BayesianLogisticRegression(schema=schema)), events, [0, 1] * 150
+    )
+    assert set(monitor.model.weights) == {"zip=0", "zip=1", "fee"}
+    draws = monitor.model.sample_proba_many([{"zip": 0}, {"zip": 1.0}, {"zip": 9}, {"zip": "9"}])[
+        :, 1
+    ]
+    assert (draws[0] < draws[1], draws[2]) == (True, draws[3])
 
 
 def test_fit_and_merge_keep_the_schema():

@@ -232,8 +232,11 @@ def test_an_envelope_is_learned_and_scored_as_its_event(cli):
     )
     assert [summary[key] for key in ("learned", "deletes", "rejected")] == [1500, 3, 0]
     cli("run", write_lines("b.jsonl", ROWS), *options, "b")
-    scores = [load("a").predict_proba_one(x) for x in (CHANGES[1], ROWS[1])]
-    assert scores == [load("b").predict_proba_one(ROWS[1])] * 2
+    (flat := pd.json_normalize(CHANGES)).to_csv("c.csv", index=False)
+    cli("run", "c.csv", "--root", "after", *options, "c")
+    assert load("a").weights == load("b").weights == load("c").weights
+    scores = [load("a").predict_proba_one(x) for x in (CHANGES[1], ROWS[1], dict(flat.iloc[1]))]
+    assert scores == [load("b").predict_proba_one(ROWS[1])] * 3
 
 
 def test_a_pipe_of_one_class_fails_at_its_end():

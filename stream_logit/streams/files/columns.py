@@ -14,12 +14,15 @@ log = logging.getLogger(__name__)
 
 
 def choose_columns(header: list[str], origin: str, decoder: EventDecoder) -> dict[int, str]:
-    """Unique names by position, without row indexes and ignored columns."""
+    """Unique names by position, without row indexes, ignored columns and those outside the root."""
+    inside = {i: own for i, name in enumerate(header) if (own := decoder.name_in_root(name))}
+    names = inside or dict(enumerate(header))
+    header = list(names.values())
     _check_header(header, origin, decoder)
     chosen: dict[int, str] = {}
     taken = set(header)
     seen: set[str] = set()
-    for index, name in enumerate(header):
+    for index, name in names.items():
         role = decoder.roles.of(name)
         if role is None and _INDEX.fullmatch(name):
             log.info("%s: column %d has no name and is left out", origin, index + 1)
@@ -41,7 +44,7 @@ def choose_columns(header: list[str], origin: str, decoder: EventDecoder) -> dic
 def _check_header(header: list[str], origin: str, decoder: EventDecoder) -> None:
     """A name may reach into a column, as one of a date or a list does."""
     present = list(map(folded, header))
-    outer = {name for column in header for name in lineage(column)}
+    outer = {name for column in header for name in lineage(column)} | decoder.named_seen
     for option, name in decoder.required:
         if folded(name) not in outer and set(present).isdisjoint(lineage(name)):
             problem = never_seen(option, name, header, f"{origin} has no such column")
