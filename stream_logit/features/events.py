@@ -74,7 +74,7 @@ class EventReader:
 
     def __init__(self, schema: Schema) -> None:
         self.names_seen: dict[str, bool] = {}
-        """Some of the fields that needed more than a glance. The rest have a type."""
+        """The first fields that turned up, and whether each was inside the root."""
         self.named_seen: set[str] = set()
         """The fields that the schema names and that have turned up, in folded spelling."""
         self.reset(schema)
@@ -96,7 +96,7 @@ class EventReader:
 
     @property
     def fields_seen(self) -> list[str]:
-        return list(self.names_seen.copy() | dict(self.types.votes))
+        return list(self.names_seen)
 
     def note(self, name: str, *, is_inside_root: bool = True) -> None:
         if self.names_seen.get(name) is not is_inside_root:
@@ -233,6 +233,9 @@ class EventReader:
                 reading.refuse("too_deep", "", row, TOO_DEEP)
             return
         plain, names = self.types.plain, set().union(*objects)
+        if len(self.names_seen) < _NAMES_KEPT:
+            for name in sorted(map(str, names.difference(self.names_seen))):
+                self.note(name)
         if len(objects) < _FEWEST_FOR_COLUMNS or len(names) > 4 * fmean(map(len, objects[::8])):
             columns = self._scan(objects, rows, names)
             for name in sorted(columns, key=str):

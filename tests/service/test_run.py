@@ -77,7 +77,7 @@ def test_an_event_without_a_label_is_scored_with_its_interval(cli):
     (score,) = map(json.loads, cli("run", "one.jsonl", "--output", "-", *options).splitlines())
     assert logit(score["high"]) == pytest.approx(6 * 1.959964)
     assert "no record so far has the label field 'label'" in cli.log
-    assert "Fields seen: a, b" in cli.log
+    assert "Fields seen: a\n" in cli.log
 
 
 def test_bad_records_go_to_the_dead_letters_and_their_neighbours_count(cli):
