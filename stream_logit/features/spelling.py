@@ -37,6 +37,8 @@ _DIGITS = {
 _TYPOGRAPHY = str.maketrans("\u2212\u00a0\u202f\u2009\u2019", "-   '")
 _SURELY_A_POINT = re.compile(r"-?[0-9]+\.(?:[0-9]{4,}|[0-9][0-9]?)")
 _WORD = re.compile(r"\w+")
+_MARKED_WORD = re.compile(r"\w\S*")
+_SIGN = re.compile(r"[^\w\s]")
 _SPECIAL = NEVER_A_CATEGORY | set(_WORDS)
 _UNTIDY_SIGNS = [*ZERO_DECIMALS, " |", "| ", *(f"|{word}|" for word in _SPECIAL)]
 _CODE = re.compile(r"0[0-9]+")
@@ -127,12 +129,20 @@ def words(text: str) -> list[str]:
     >>> words("Win a prize! WIN 500")
     ['500', 'a', 'prize', 'win']
     """
-    return sorted(set(_WORD.findall((as_category(text) or "").lower())))
+    # The lower case of a dotted I has a combining dot, which the same word in lower case lacks.
+    text = (as_category(text) or "").replace("İ", "i").lower()
+    found = _WORD.findall(text) if text.isascii() else _MARKED_WORD.findall(_SIGN.sub(_mark, text))
+    return sorted(set(found))
 
 
 def show(value: object) -> str:
     """A value for a message: quoted, on one line and short."""
     return reprlib.repr(value)
+
+
+def _mark(sign: re.Match[str]) -> str:
+    """A combining mark is part of its word, and any other sign ends it."""
+    return sign[0] if unicodedata.category(sign[0]).startswith("M") else " "
 
 
 def _number(text: str, mark: str) -> float | None:

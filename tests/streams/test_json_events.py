@@ -119,6 +119,8 @@ def test_json_in_confluents_framing_needs_no_registry_and_avro_is_named():
         ({"a": 1, "b": {"c": 2}}, {"categorical": "X"}, {"x.a": "1", "x.b.c": "2"}),
         ("Win a PRIZE, win 500!", {"text": "x"}, {"x": ["500", "a", "prize", "win"]}),
         (["Caf\u00e9 b", "cafe\u0301"], {"text": "x"}, {"x": ["b", "caf\u00e9"]}),
+        ("किताब, पढ़ो।", {"text": "x"}, {"x": ["किताब", "पढ़ो"]}),
+        ("İstanbul istanbul\u2764\ufe0fa_b", {"text": "x"}, {"x": ["a_b", "istanbul"]}),
         ([{"t": "a b"}, {"t": "b c"}], {"text": "x.t"}, {"x.t": ["a", "b", "c"]}),
     ],
 )
