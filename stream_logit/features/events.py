@@ -29,7 +29,7 @@ from stream_logit.features.field_types import (
 from stream_logit.features.reading import DEEPEST_NESTING
 from stream_logit.features.schema import FEATURE_ROLES, Role, Schema, folded, lineage
 from stream_logit.features.spelling import as_text, show, words
-from stream_logit.features.type_votes import Kind
+from stream_logit.features.type_votes import SMALL_NUMBER, Kind
 from stream_logit.features.values import PLAIN_TYPES, as_name, as_plain
 
 DECLARATIONS = "$types"
@@ -199,6 +199,8 @@ class EventReader:
             reading.times[column.rows] = times
 
     def calendar(self, name: str, seconds: Floats) -> Iterator[tuple[str, list[Any]]]:
+        if name == self._schema.time:  # A small time counts from some other start than 1970.
+            seconds = np.where(np.abs(seconds) < SMALL_NUMBER, np.nan, seconds)
         for part in dates.CALENDAR if self._schema.calendar else ():
             self.note(inner := f"{name}.{part}")
             if self.roles.of(inner) in FEATURE_ROLES:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from stream_logit.features.dates import CALENDAR
 from stream_logit.features.schema import Role, Schema, folded
 from stream_logit.features.type_votes import Kind
 from stream_logit.persistence.archive import State
@@ -38,12 +39,16 @@ def describe_fields(
         for option, name in schema.named_fields()
         if option not in ("root", "cross") and (option != "id" or has_ids)
     }
-    if schema.time:
-        readings[schema.time] += _calendar(schema, schema.time)
-    hints, named = {}, set(map(folded, readings))
+    hints: dict[str, str | None] = {}
+    if schema.time and (calendar := _calendar(schema, schema.time)):
+        if not samples or any(f"{schema.time}.{part}" in samples for part in CALENDAR):
+            readings[schema.time] += calendar
+        else:
+            hints[schema.time] = "has no dates; small numbers are read as seconds"
+    named = set(map(folded, readings))
     for name in dict.fromkeys([*schema.types, *samples]):
         outer, _, part = name.rpartition(".")
-        is_calendar = part in ("hour", "weekday") and part in readings.get(outer, "")
+        is_calendar = part in CALENDAR and (outer == schema.time or part in readings.get(outer, ""))
         if folded(name) in named or is_calendar or (":" in name and name not in schema.types):
             continue
         role, votes = schema.roles.of(name), schema.types.get(name)
@@ -81,7 +86,7 @@ def envelope_root(names: Iterable[str]) -> str | None:
 
 
 def _calendar(schema: Schema, name: str) -> str:
-    parts = [p for p in ("hour", "weekday") if schema.roles.of(f"{name}.{p}") is not Role.IGNORE]
+    parts = [p for p in CALENDAR if schema.roles.of(f"{name}.{p}") is not Role.IGNORE]
     return "".join(f", {part}" for part in parts) if schema.calendar else ""
 
 

@@ -302,6 +302,14 @@ def test_the_log_and_inspect_show_how_each_field_is_read(cli):
     assert "\n".join(lines) in cli("inspect", "state")
 
 
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_a_small_time_has_no_hour_or_weekday(cli, name):
+    events = [{"ts": 45292 + n * 0.13, "pay": n % 3, "label": n % 2} for n in range(40)]
+    cli("run", save(events, name), "--time", "ts", "--state", "state")
+    assert list(load("state").weights) == ["pay"]
+    assert re.search("ts +time +has no dates", cli.log)
+
+
 def test_a_group_has_one_schema(broker, group):
     topic = broker.create_topic(2)
     with ExitStack() as running:
