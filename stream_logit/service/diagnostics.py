@@ -11,7 +11,12 @@ from stream_logit.features.schema import folded
 from stream_logit.features.spelling import NOT_A_NUMBER
 from stream_logit.persistence.archive import State
 from stream_logit.service.counts import Counts
-from stream_logit.service.field_table import describe_fields, envelope_root, table_lines
+from stream_logit.service.field_table import (
+    amended_rows,
+    describe_fields,
+    envelope_root,
+    table_lines,
+)
 from stream_logit.service.input_check import InputCheck
 from stream_logit.service.intake import Steps
 from stream_logit.service.pacer import Pacer
@@ -35,7 +40,7 @@ class InputDiagnostics:
     def __init__(
         self, settings: Settings, source: Source, is_trained: bool, fields: list[State]
     ) -> None:
-        self.fields = fields
+        self.fields = amended_rows(fields, settings.schema)
         """How each field is read, as of the start of the latest run."""
         self.doubt: str | None = None
         """Why the stream so far cannot be what the user meant."""
@@ -135,7 +140,10 @@ class InputDiagnostics:
 
     def _log_odd_value(self, odd: OddValue) -> None:
         self._odd_fields.add(odd.field)
-        advice = f"; if the field holds categories, pass --categorical {odd.field[:80]}"
+        advice = (
+            f"; if the field holds categories, pass --categorical {odd.field[:80]}, "
+            "with a new --state to learn the earlier records again"
+        )
         log.warning(
             "an odd value in %.80r is read as missing, at %s:%d: %.300s%s",
             *(odd.field, odd.partition, odd.offset, odd.detail),

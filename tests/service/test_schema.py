@@ -135,9 +135,11 @@ def test_odd_values_are_counted_and_shown_and_the_advice_works(cli):
     assert summary["odd_values"] == {"zip": {"count": 100, "example": "'3091EW' is not a number"}}
     assert "100 in zip, read as missing: '3091EW'" in cli("inspect", "state")
     cli(*command[:2], "--no-state")
-    advice = re.search(r"a.jsonl:202: '3091EW'.* pass (.*)", cli.log)[1].split()
+    advice = re.search(r"a.jsonl:202: '3091EW'.* pass (.*), with a new --state", cli.log)[1].split()
 
     cli(*command, "--categorical", "other", status=1)
+    cli(*command, *advice)
+    assert re.search("\nzip +categories\n", cli("inspect", "state"))
     write_lines("a.jsonl", postcodes(500, 900), "ab")
     assert cli(*command, *advice, "--output", "s.jsonl")["odd_values"] == summary["odd_values"]
     assert 0.3 < read_lines("s.jsonl")[0]["probability"] < 0.7
