@@ -147,9 +147,11 @@ def test_an_envelope_gives_its_event_and_deletes_are_told_apart():
     changes = [{"before": None, "after": row, "op": "c"}, {"before": row, "after": None, "op": "d"}]
     records = [{"schema": {"fields": [{}]}, "Payload": change} for change in changes]
     decoder = EventDecoder(Schema(root="payload.after"), required=[("root", "payload.after")])
-    reading = decode([*records, None, {"heartbeat": 1}, {"payload": {"after": "x"}}], decoder)
+    reading = decode(
+        [*records, None, b"null\r\n", {"heartbeat": 1}, {"payload": {"after": "x"}}], decoder
+    )
     assert reading.rows == [(0, {"amount": 5}, 1, "1", None, None)]
-    assert [reason for _, reason in reading.faults] == ["delete"] * 2 + ["not_an_object"] * 2
+    assert [reason for _, reason in reading.faults] == ["delete"] * 3 + ["not_an_object"] * 2
 
 
 def test_crosses():

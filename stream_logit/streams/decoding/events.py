@@ -48,10 +48,7 @@ class EventDecoder(EventReader):
     ) -> EventBatch:
         builder = BatchBuilder(partition, offsets)
         builder.has_fixed_fields = parse_framed is not None
-        if self._schema.root:
-            tombstones = (row for row, record in enumerate(records) if record is None)
-            builder.reject(tombstones, DELETE, "a tombstone")
-        objects = parse_records(records, builder, parse_framed)
+        objects = parse_records(records, builder, parse_framed, has_deletes=bool(self._schema.root))
         return self.decode_objects(objects, builder, lambda row: records[row] or b"")
 
     def decode_objects(

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from stream_logit.features.events import TOO_DEEP
-from stream_logit.streams.contract import MAX_RECORD_BYTES, Reason
+from stream_logit.streams.contract import DELETE, MAX_RECORD_BYTES, Reason
 from stream_logit.streams.decoding.batch_builder import (
     NOT_UTF8,
     TOO_LARGE,
@@ -46,6 +46,8 @@ def parse_records(
     records: Sequence[Any],
     builder: BatchBuilder,
     parse_framed: Callable[[bytes], Any] | None = None,
+    *,
+    has_deletes: bool = False,
 ) -> list[dict[str, Any]]:
     """One object for each record. A rejected record leaves an empty one."""
     with contextlib.suppress(msgspec.DecodeError, ValueError, TypeError, RecursionError):
@@ -53,17 +55,25 @@ def parse_records(
             return list(map(_parse_object, records))
     objects = []
     for row, record in enumerate(records):
+        value = None
         try:
-            objects.append(_parse_record(record, parse_framed or _parse_framed_json))
+            value = _parse_record(record, parse_framed or _parse_framed_json)
         except BadRecordError as error:
-            objects.append({})
             builder.reject([row], error.reason, str(error))
+        else:
+            if value is None:
+                reason = DELETE if has_deletes else Reason.NOT_AN_OBJECT
+                builder.reject([row], reason, "the record has no value (a tombstone)")
+        objects.append(value or {})
     return objects
 
 
-def _parse_record(record: bytes | None, parse_framed: Callable[[bytes], Any]) -> dict[str, Any]:
+def _parse_record(
+    record: bytes | None, parse_framed: Callable[[bytes], Any]
+) -> dict[str, Any] | None:
+    """None for a tombstone, which console consumers write as `null`."""
     if record is None:
-        raise BadRecordError(Reason.NOT_AN_OBJECT, "the record has no value (a tombstone)")
+        return None
     if len(record) > MAX_RECORD_BYTES:
         raise BadRecordError(Reason.TOO_LARGE, TOO_LARGE)
     try:
@@ -76,7 +86,7 @@ def _parse_record(record: bytes | None, parse_framed: Callable[[bytes], Any]) ->
         raise BadRecordError(Reason.NOT_UTF8, NOT_UTF8) from None
     except msgspec.DecodeError as error:
         raise BadRecordError(Reason.MALFORMED, f"not JSON: {error}") from None
-    if not isinstance(value, dict):
+    if not isinstance(value, dict | None):
         raise BadRecordError(Reason.NOT_AN_OBJECT, "the record is not an object")
     return value
 
