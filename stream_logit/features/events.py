@@ -98,6 +98,12 @@ class EventReader:
     def fields_seen(self) -> list[str]:
         return list(self.names_seen)
 
+    @property
+    def root_seen(self) -> str:
+        """The root, once a record has had it."""
+        root = self._schema.root or ""
+        return root if folded(root) in self.named_seen else ""
+
     def note(self, name: str, *, is_inside_root: bool = True) -> None:
         if self.names_seen.get(name) is not is_inside_root:
             if is_inside_root:

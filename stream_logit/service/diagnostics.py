@@ -128,7 +128,7 @@ class InputDiagnostics:
             log.warning(
                 "no event so far has the id field %r, so no label can be joined; name the field "
                 "with --id%s",
-                *(schema.id, clues(schema.id, names)),
+                *(schema.id, clues(schema.id, names, self._source.decoder.root_seen)),
             )
         elif self._check.only_scores:
             self._warn_once(self._check.no_label(is_final=False))

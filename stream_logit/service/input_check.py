@@ -76,7 +76,7 @@ class InputCheck:
         for option, name in self._named_fields:
             if folded(name) not in reader.named_seen and (self._events or reader.names_seen):
                 finding = f"no record{_so_far(is_final)} has that field"
-                return never_seen(option, name, reader.fields_seen, finding)
+                return never_seen(option, name, reader.fields_seen, finding, reader.root_seen)
         return None
 
     @property
@@ -131,7 +131,7 @@ class InputCheck:
 
     def no_label(self, is_final: bool) -> str:
         label, names = self._settings.schema.label, self._reader.fields_seen
-        return no_label(label, names, f"no record{_so_far(is_final)} has")
+        return no_label(label, names, f"no record{_so_far(is_final)} has", self._reader.root_seen)
 
 
 def _so_far(is_final: bool) -> str:

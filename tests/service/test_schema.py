@@ -178,6 +178,16 @@ POSITIVES = [{"amount": 140, "label": True}, {"amount": 60}] * 200
         (ROWS, ["--cross", "amount"], "as in A:B"),
         (CHANGES, ["--label", "clicked"], "pass --root after"),
         (CHANGES, ["--label", "clicked", "--root", "aftr"], "--root names 'aftr'.*'after'"),
+        (
+            [{"payload": x} for x in CHANGES],
+            ["--label", "clicked", "--root", "payload"],
+            "--root payload.after if",
+        ),
+        (
+            "payload.after.label,payload.op\n1,c\n0,c\n",
+            ["--root", "payload"],
+            "--root payload.after if",
+        ),
         (POSITIVES, [], "only one class.*--unlabelled negative"),
         ("39,clerk,0\n50,cook,1\n", [], "no header.*--columns"),
         ("red,clerk,no\nblue,cook,yes\n", [], "label field 'label'.*--columns"),

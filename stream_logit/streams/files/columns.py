@@ -47,9 +47,11 @@ def _check_header(header: list[str], origin: str, decoder: EventDecoder) -> None
     outer = {name for column in header for name in lineage(column)} | decoder.named_seen
     for option, name in decoder.required:
         if folded(name) not in outer and set(present).isdisjoint(lineage(name)):
-            problem = never_seen(option, name, header, f"{origin} has no such column")
+            problem = never_seen(
+                option, name, header, f"{origin} has no such column", decoder.root_seen
+            )
             if (option, name) == ("label", Schema.label):
-                problem = no_label(name, header, f"no column of {origin} is")
+                problem = no_label(name, header, f"no column of {origin} is", decoder.root_seen)
                 problem += ". If that is a row of data, name the columns with --columns"
             raise StreamLogitError(problem)
     for name in set(present):
