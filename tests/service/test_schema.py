@@ -322,6 +322,13 @@ def test_a_small_time_has_no_hour_or_weekday(cli, name):
     assert re.search("ts +time +has no dates", cli.log)
 
 
+def test_an_empty_list_is_no_field(cli):
+    events = [{"items": [{"sku": "a"}], "label": 1}, {"items": [], "label": 0}]
+    cli("run", write_lines("a.jsonl", events), "--state", "state")
+    fields = cli("inspect", "state", "--json")["fields"]
+    assert [row["field"] for row in fields] == ["label", "items.sku"]
+
+
 def test_a_group_has_one_schema(broker, group):
     topic = broker.create_topic(2)
     with ExitStack() as running:
