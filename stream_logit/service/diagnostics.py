@@ -134,7 +134,10 @@ class InputDiagnostics:
             self._warn_once(self._check.no_label(is_final=False))
 
     def _warn_once(self, doubt: str | None) -> None:
-        if doubt and (cause := re.sub(r"[\d,]+|Fields seen.*", "", doubt)) not in self._warned:
+        if (
+            doubt
+            and (cause := re.sub(r"[\d,]+|(Fields|Labels) seen.*", "", doubt)) not in self._warned
+        ):
             self._warned.add(cause)
             log.warning("%s", doubt)
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from stream_logit.arrays import Floats
 from stream_logit.errors import StreamLogitError
-from stream_logit.features.events import EventReader
 from stream_logit.features.schema import Role, folded, lineage
 from stream_logit.service.intake import with_default
 from stream_logit.service.settings import Settings
 from stream_logit.streams.contract import EventBatch, Reason
+from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.decoding.missing_fields import never_seen, no_label, suggestion
 
 _FEWEST_LABELS = 20
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class InputCheck:
-    def __init__(self, settings: Settings, reader: EventReader, is_trained: bool) -> None:
+    def __init__(self, settings: Settings, reader: EventDecoder, is_trained: bool) -> None:
         self._settings, self._reader = settings, reader
         self._is_trained, self._needs_label = is_trained, settings.needs_label(is_trained)
         self._named_fields = [
@@ -35,15 +35,17 @@ class InputCheck:
             for option, name in settings.named_fields
             if option != "label" and Role.IGNORE not in map(reader.roles.of, lineage(name)[1:])
         ]
-        self.records = self._events = self._labels = 0
-        self._has_bad_labels = False
+        self.records = self._events = self._labels = self._bad_labels = 0
+        self._label_fault = ""
         self._classes: set[Any] = set()
 
     def note(self, batch: EventBatch, labels: Floats | list[Any]) -> None:
         """`labels` are those that get learned, which with a wait are not the batch's."""
         self._events += len(batch.offsets)
         self.records += len(batch.offsets) + len(batch.rejects)
-        self._has_bad_labels |= any(reject.reason == Reason.BAD_LABEL for reject in batch.rejects)
+        if faults := [r.detail for r in batch.rejects if r.reason == Reason.BAD_LABEL]:
+            self._bad_labels += len(faults)
+            self._label_fault = self._label_fault or faults[0]
         if len(self._classes) < 2:
             given = labels if isinstance(labels, list) else labels[~np.isnan(labels)].tolist()
             self._classes |= set(given) - {None}
@@ -86,7 +88,7 @@ class InputCheck:
     @property
     def _has_labels(self) -> bool:
         is_named = folded(self._settings.schema.label) in self._reader.named_seen
-        return is_named and bool(self._classes or self._has_bad_labels)
+        return is_named and bool(self._classes or self._bad_labels)
 
     @property
     def _waits(self) -> bool:
@@ -107,7 +109,10 @@ class InputCheck:
         settings = self._settings
         if self._needs_label and (self.only_scores or self._waits_in_vain):
             return self.no_label(is_final)
-        if len(self._classes) != 1 or self._has_bad_labels:
+        fewest_bad = 1 if is_final and not self._events else _FEWEST_LABELS
+        if len(self._classes) < 2 and self._bad_labels >= fewest_bad:
+            return f"{self._bad_labels:,} of the labels cannot be read: {self._label_fault}"
+        if len(self._classes) != 1 or self._bad_labels:
             return None
         if self._waits and is_final:  # The other class may still be waiting.
             return None
@@ -124,7 +129,9 @@ class InputCheck:
         if settings.model.multiclass:
             return f"{seen}: {only!r}; check --label"
         if is_negative:
-            return f"{seen}, the negative one; check --label and --positive"
+            labels = ", ".join(sorted(self._reader.negatives_seen))
+            listed = f". Labels seen: {labels}" if labels else ""
+            return f"{seen}, the negative one; check --label and --positive{listed}"
         if settings.unlabelled == "negative":
             return None if self._waits else f"{seen}, the positive one; check --label"
         return f"{seen}, the positive one; if no label means no, pass --unlabelled negative"

@@ -163,6 +163,7 @@ def test_the_advice_works_in_a_group(cli, broker, group):
 ROWS = [{"user_id": f"u{n}", "amount": n % 7, "clicked": n % 2} for n in range(1500)]
 CHANGES = [{"before": None, "after": row, "op": "c"} for row in ROWS]
 POSITIVES = [{"amount": 140, "label": True}, {"amount": 60}] * 200
+VERDICTS = [{"amount": 140, "label": "fraud"}, {"amount": 60, "label": "ok"}] * 200
 
 
 @pytest.mark.parametrize(
@@ -188,6 +189,10 @@ POSITIVES = [{"amount": 140, "label": True}, {"amount": 60}] * 200
             ["--root", "payload"],
             "--root payload.after if",
         ),
+        (VERDICTS, [], "400 of the labels cannot be read.*'fraud'.*--positive"),
+        ("a,label\n1,fraud\n2,ok\n", [], "2 of the labels cannot be read"),
+        ("a,label\n" + "1,fraud\n2,no\n" * 20, [], "20 of the labels cannot be read"),
+        (VERDICTS, ["--positive", "Fruad"], "only one class.*Labels seen: 'fraud', 'ok'"),
         (POSITIVES, [], "only one class.*--unlabelled negative"),
         ("39,clerk,0\n50,cook,1\n", [], "no header.*--columns"),
         ("red,clerk,no\nblue,cook,yes\n", [], "label field 'label'.*--columns"),

@@ -31,12 +31,14 @@ class EventDecoder(EventReader):
     ) -> None:
         super().__init__(schema)
         self.multiclass, self.required = multiclass, required
-        self.read_label = label_reader(schema.positive, multiclass)
+        self.negatives_seen: set[str] = set()
+        self.read_label = label_reader(schema.positive, multiclass, self.negatives_seen)
 
     def fork(self, schema: Schema) -> Self:
-        """A decoder for a look ahead. The names that either has seen count for both."""
+        """A decoder for a look ahead. The names and labels that either has seen count for both."""
         twin = type(self)(schema, multiclass=self.multiclass, required=self.required)
         twin.names_seen, twin.named_seen = self.names_seen, self.named_seen
+        twin.read_label = self.read_label
         return twin
 
     def decode(

@@ -12,10 +12,16 @@ from stream_logit.streams.contract import MAX_CLASS_LENGTH
 _BINARY = dict.fromkeys(("true", "yes", "1", "+1"), 1.0) | dict.fromkeys(
     ("false", "no", "0", "-1"), 0.0
 )
+_NEGATIVES_KEPT = 10
 
 
-def label_reader(positive: str | None, is_multiclass: bool) -> Callable[[Any], float | str | None]:
-    """A function that turns a raw label into 1, 0 or NaN, or into a class or None."""
+def label_reader(
+    positive: str | None, is_multiclass: bool, negatives: set[str]
+) -> Callable[[Any], float | str | None]:
+    """A function that turns a raw label into 1, 0 or NaN, or into a class or None.
+
+    It adds the first few labels that are not `positive` to `negatives`.
+    """
     positive = None if positive is None else _label_text(positive).lower()
 
     def binary(value: object) -> float:
@@ -29,7 +35,11 @@ def label_reader(positive: str | None, is_multiclass: bool) -> Callable[[Any], f
             )
         if text == positive:
             return 1.0
-        return math.nan if text in NEVER_A_CATEGORY or text == "na" else 0.0
+        if text in NEVER_A_CATEGORY or text == "na":
+            return math.nan
+        if len(negatives) < _NEGATIVES_KEPT:
+            negatives.add(show(_label_text(value)))
+        return 0.0
 
     def multiclass(value: object) -> str | None:
         text = _label_text(value)
