@@ -86,8 +86,8 @@ def _together(heading: str, *options: Callable[[Command], Command]) -> Callable[
     return apply
 
 
-def _fields_option(flag: str, help: str, **settings: Any) -> Callable[[Command], Command]:
-    return _option(flag, help, type=Names(), multiple=True, callback=_names, **settings)
+def _fields_option(flag: str, help: str) -> Callable[[Command], Command]:
+    return _option(flag, f"{help} Comma-separated.", type=Names(), multiple=True, callback=_names)
 
 
 def _all_parameters() -> list[click.Parameter]:
@@ -145,6 +145,15 @@ def _names(_: click.Context, __: click.Parameter, items: tuple[str, ...]) -> tup
     return tuple(name.strip() for item in items for name in item.split(",") if name.strip())
 
 
+def _crosses(
+    context: click.Context, param: click.Parameter, items: tuple[str, ...]
+) -> tuple[str, ...]:
+    for item in items:
+        if item.strip() and ":" not in item:
+            return (item,)  # Whole, for the schema to refuse as it was typed.
+    return _names(context, param, items)
+
+
 common = _together(
     "General",
     _option("--json", "Print the result as one JSON object.", is_flag=True),
@@ -195,7 +204,14 @@ events = _together(
     _fields_option("--ignore", "Fields to drop."),
     _fields_option("--categorical", "Fields whose numbers are categories."),
     _fields_option("--text", "Fields of free text, each read as its set of words."),
-    _fields_option("--cross", "Make each pair of values of two fields a category.", metavar="A:B"),
+    _option(
+        "--cross",
+        "Make each pair of values of two fields a category. Repeat it for more crosses.",
+        metavar="A:B",
+        type=Names(),
+        multiple=True,
+        callback=_crosses,
+    ),
 )
 
 files = _together(

@@ -24,6 +24,8 @@ _CLOCK = (
     r" ?(?:z|utc|gmt)?(?P<zone>[+-]\d\d(?::?\d\d)?)?)?"
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d|\d{8}T\d{4}")
+_ZONE_NAME = re.compile(r"(?:(?<=Z)|(?<=[+-]\d\d:\d\d))\[[\w/:+-]+\]$")
+"""Java writes one after the offset."""
 _SPELLINGS = [
     re.compile(date + _CLOCK, re.ASCII)
     for date in (
@@ -51,7 +53,7 @@ def read_date(text: str) -> Readings | None:
 Readings(day_first=None, month_first=1036800.0), None)
     """
     text = text.strip()
-    if _ISO.match(text) and (seconds := _iso_seconds(text)) is not None:
+    if _ISO.match(text) and (seconds := _iso_seconds(_ZONE_NAME.sub("", text))) is not None:
         return Readings(seconds, seconds)
     for spelling in _SPELLINGS:
         if match := spelling.fullmatch(text.lower()):

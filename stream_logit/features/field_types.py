@@ -17,6 +17,7 @@ from stream_logit.arrays import Floats
 from stream_logit.features import dates
 from stream_logit.features.schema import Schema
 from stream_logit.features.spelling import (
+    NOT_A_NUMBER,
     as_category,
     as_text,
     is_missing,
@@ -117,9 +118,13 @@ class FieldTypes:
 
     def read_times(self, name: str, rows: Rows, values: list[Any], on_error: OnError) -> Floats:
         """Unix seconds. The magnitude tells them from milli-, micro- and nanoseconds."""
+
+        def refuse(row: int, detail: str) -> None:
+            on_error(row, detail.replace(NOT_A_NUMBER, "is neither a date nor a number"))
+
         numbers: list[Any] = []
         for votes, run in self._runs(name, rows, values):
-            part = self._numbers(rows[run], values[run], votes, True, on_error)
+            part = self._numbers(rows[run], values[run], votes, True, refuse)
             if self._schema.calendar and 2 * votes.compact_dates > votes.size:
                 part = [n and (dates.read_compact_date(n) or n) for n in part]
             numbers += part

@@ -176,7 +176,7 @@ VERDICTS = [{"amount": 140, "label": "fraud"}, {"amount": 60, "label": "ok"}] * 
         (ROWS, ["--label", "clicked", "--cross", "amount:shop"], "--cross names 'shop'"),
         (ROWS, ["--label", "clicked", "--positive", "yes"], "only one class.*--positive"),
         (ROWS, ["--cross", "label:amount"], "'label' cannot be crossed"),
-        (ROWS, ["--cross", "amount"], "as in A:B"),
+        (ROWS, ["--cross", "amount,user_id"], "as in A:B, not 'amount,user_id'"),
         (CHANGES, ["--label", "clicked"], "pass --root after"),
         (CHANGES, ["--label", "clicked", "--root", "aftr"], "--root names 'aftr'.*'after'"),
         (
@@ -361,3 +361,9 @@ def test_a_group_has_one_schema(broker, group):
 
 def test_help_has_headings(cli):
     assert re.search(r"\nFields:\n  --root.*\nReading a file:\n", cli("run", "--help"), re.DOTALL)
+
+
+def test_help_says_how_to_name_several_fields(cli):
+    assert re.search(
+        r"--ignore FIELDS .*?Comma-separated.*--cross A:B .*Repeat", cli("run", "--help"), re.DOTALL
+    )

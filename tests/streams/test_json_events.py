@@ -233,6 +233,7 @@ def test_a_late_label_has_no_features():
         *(20240101, "20240101", 20240101000000),
         *("2024-01-01", "2024-01-01T01:00:00+01:00", "2024-01-01 00:00:00 UTC", "2024/1/1"),
         *("01.01.2024", "1/1/24 12:00 AM", "1-Jan-24", "January 1, 2024"),
+        *("2024-01-01T01:00:00+01:00[Europe/Paris]", "2024-01-01T00:00Z[UTC]"),
         "Sun, 31 Dec 2023 19:00:00 -0500",
     ],
 )
@@ -291,6 +292,7 @@ def test_doubtful_spellings_name_their_cause():
     reading = column(["02/01/2024", "13/01/2024", "02/01/2024"])
     assert "day or the month first" in reading.odd_values[0].detail
     assert reading.column("x") == [None, NEW_YEAR + 12 * 86400, NEW_YEAR + 86400]
+    assert "neither a date nor a number" in column(["soon"], time="x").rejects[0].detail
     assert "--decimal" in column(["1,234"]).odd_values[0].detail
 
 
