@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from stream_logit.features.schema import folded
+from stream_logit.features.schema import Role, folded
 from stream_logit.features.spelling import NOT_A_NUMBER
 from stream_logit.persistence.archive import State
 from stream_logit.service.counts import Counts
@@ -119,7 +119,8 @@ class InputDiagnostics:
     def _judge(self) -> None:
         seen, schema, names = self._seen, self._settings.schema, self._source.decoder.fields_seen
         self._has_judged = True
-        if not schema.root and (root := envelope_root(names)):
+        used = (name for name in names if schema.roles.of(name) is not Role.IGNORE)
+        if not schema.root and (root := envelope_root(used)):
             log.warning("the records look like envelopes; to read the event, pass --root %s", root)
         if not seen.events and self._first_reject:
             cause = self._first_reject.detail

@@ -256,6 +256,25 @@ def test_an_envelope_is_learned_and_scored_as_its_event(cli):
     assert scores == [load("b").predict_proba_one(ROWS[1])] * 3
 
 
+def test_cloud_events_keep_their_id_and_time_without_a_root(cli):
+    envelope = {"specversion": "1.0", "type": "order", "source": "/shop", "time": "2024-01-01"}
+    events = [envelope | {"id": f"e{n}", "data": {"fee": n, "fraud": n % 2}} for n in range(40)]
+    options = ["--label", "data.fraud", "--time", "time", "--ignore", "specversion,type,source"]
+    cli(
+        "run",
+        write_lines("a.jsonl", events),
+        *options,
+        "--cross",
+        "time.hour:data.fee",
+        "--state",
+        "state",
+        "--output",
+        "s.jsonl",
+    )
+    assert {"data.fee", "time.weekday=Mon", "time.hour:data.fee=0:1"} <= set(load("state").weights)
+    assert (read_lines("s.jsonl")[0]["id"], "--root" in cli.log) == ("e0", False)
+
+
 def test_a_pipe_of_one_class_fails_at_its_end():
     with Service("run", "-", "--no-state", stdin=subprocess.PIPE) as service:
         service.process.communicate(write_lines(Path("a"), POSITIVES).read_bytes(), 90)
