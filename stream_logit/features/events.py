@@ -77,6 +77,8 @@ class EventReader:
         """The first fields that turned up, and whether each was inside the root."""
         self.named_seen: set[str] = set()
         """The fields that the schema names and that have turned up, in folded spelling."""
+        self.negatives_seen: set[str] = set()
+        """The first labels other than the schema's positive one, quoted."""
         self.reset(schema)
 
     def reset(self, schema: Schema) -> None:

@@ -10,11 +10,11 @@ import numpy as np
 
 from stream_logit.arrays import Floats
 from stream_logit.errors import StreamLogitError
+from stream_logit.features.events import EventReader
 from stream_logit.features.schema import Role, folded, lineage
 from stream_logit.service.intake import with_default
 from stream_logit.service.settings import Settings
 from stream_logit.streams.contract import EventBatch, Reason
-from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.decoding.missing_fields import never_seen, no_label, suggestion
 
 _FEWEST_LABELS = 20
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class InputCheck:
-    def __init__(self, settings: Settings, reader: EventDecoder, is_trained: bool) -> None:
+    def __init__(self, settings: Settings, reader: EventReader, is_trained: bool) -> None:
         self._settings, self._reader = settings, reader
         self._is_trained, self._needs_label = is_trained, settings.needs_label(is_trained)
         self._named_fields = [

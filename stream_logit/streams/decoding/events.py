@@ -31,7 +31,6 @@ class EventDecoder(EventReader):
     ) -> None:
         super().__init__(schema)
         self.multiclass, self.required = multiclass, required
-        self.negatives_seen: set[str] = set()
         self.read_label = label_reader(schema.positive, multiclass, self.negatives_seen)
 
     def fork(self, schema: Schema) -> Self:
