@@ -108,11 +108,11 @@ def test_an_event_that_the_model_refuses_is_rejected_once(cli, more):
 
 
 def test_a_run_that_rejects_everything_says_why_and_can_be_mended(cli):
-    write_lines("events.jsonl", [{"a": i, "label": ["ham", "spam"][i % 2]} for i in range(1000)])
-    cli("run", "events.jsonl", status=1)
+    write_lines("events.jsonl", [{"a": i, "at": "noon", "label": i % 2} for i in range(1000)])
+    cli("run", "events.jsonl", "--time", "at", status=1)
     assert "every record so far was rejected" in cli.log
     assert len(cli.log.splitlines()) < 300
-    assert cli("run", "events.jsonl", "--positive", "spam", "--json")["learned"] == 1000
+    assert cli("run", "events.jsonl", "--json")["learned"] == 1000
 
 
 def test_a_finished_file_adds_nothing_a_grown_one_goes_on_and_a_replaced_one_is_noticed(cli):
