@@ -7,7 +7,7 @@ demo: .venv/.product  ## A simulated stream with drift, and its dashboard
 	$(BIN)/stream-logit demo
 
 test: .venv/.test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 bounds: .venv/.test  ## The learners' tests, with every index in a kernel checked
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/models

@@ -16,7 +16,7 @@ from stream_logit import (
     merge,
 )
 from stream_logit.models.merge.absorbing import absorb
-from stream_logit.models.merge.evidence import events_per_exchange, evidence_since
+from stream_logit.models.merge.evidence import events_per_exchange, evidence_since, follower
 
 WORKERS = 3
 
@@ -41,7 +41,7 @@ def grouped(model, stream):
     while start < len(stream.labels):
         stop = start + WORKERS * events_per_exchange(model.n_learned, WORKERS)
         shares = [stream[start + i : stop : WORKERS] for i in range(WORKERS)]
-        parts = [streamed(model.copy(), share) for share in shares if len(share.labels)]
+        parts = [streamed(follower(model), share) for share in shares if len(share.labels)]
         for evidence in [evidence_since(model, part) for part in parts]:
             absorb(model, evidence)
         start = stop

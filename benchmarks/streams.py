@@ -15,6 +15,8 @@ class Stream:
     labels: list
     label_delay: int
     offline_optimum: float | None
+    boosted: float | None
+    """The recorded loss of retrained trees."""
 
     @property
     def multiclass(self):
@@ -22,7 +24,7 @@ class Stream:
 
 
 def read_streams(folder):
-    """Label delays and offline optima come from the folder's `peers.csv`, if it has one."""
+    """Label delays and recorded losses come from the folder's `peers.csv`, if it has one."""
     notes = {}
     if (peers := Path(folder) / "peers.csv").exists():
         notes = {row["stream"]: row for row in csv.DictReader(peers.read_text().splitlines())}
@@ -30,8 +32,8 @@ def read_streams(folder):
         if path != peers:
             name = path.name.split(".")[0]
             note = notes.get(name, {})
-            optimum = float(note["offline_optimum"]) if note.get("offline_optimum") else None
-            yield Stream(name, *_read(path), int(note.get("label_delay", 0)), optimum)
+            losses = [float(note.get(key) or 0) or None for key in ("offline_optimum", "boosted")]
+            yield Stream(name, *_read(path), int(note.get("label_delay", 0)), *losses)
 
 
 def _read(path):

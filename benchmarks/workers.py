@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.timing import print_header, print_row
 from stream_logit import BayesianLogisticRegression
 from stream_logit.models.merge.absorbing import absorb
-from stream_logit.models.merge.evidence import events_per_exchange, evidence_since
+from stream_logit.models.merge.evidence import events_per_exchange, evidence_since, follower
 from stream_logit.persistence import archive
 
 
@@ -22,7 +22,7 @@ def simulate(blank, X, y, workers, longest_exchange=2_000):
         size = min(events_per_exchange(shared.n_learned, workers), longest_exchange)
         stop, pieces = min(start + size * workers, len(y)), []
         for first in range(start, min(start + workers, stop)):
-            worker, rows = shared.copy(), slice(first, stop, workers)
+            worker, rows = follower(shared), slice(first, stop, workers)
             losses.append(log_losses(worker.score_and_learn(X[rows], y[rows])))
             pieces.append(evidence_since(shared, worker))
         for evidence in pieces:

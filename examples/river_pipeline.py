@@ -4,8 +4,10 @@ from river import datasets, evaluate, feature_extraction, metrics
 
 from stream_logit import BayesianLogisticRegression
 
+linear = BayesianLogisticRegression(max_terms=0)
 for name, model in {
-    "linear": BayesianLogisticRegression(),
-    "cubic": feature_extraction.PolynomialExtender(degree=3) | BayesianLogisticRegression(),
+    "linear": linear,
+    "cubic": feature_extraction.PolynomialExtender(degree=3) | linear.clone(),
+    "its own terms": BayesianLogisticRegression(),
 }.items():
     print(name, evaluate.progressive_val_score(datasets.Bananas(), model, metrics.LogLoss()))

@@ -1,4 +1,4 @@
-"""Names for the types of arrays."""
+"""Names for the types of arrays, and two operations on stacks of matrices."""
 
 from typing import Any
 
@@ -13,3 +13,12 @@ Mask = NDArray[np.bool_]
 Records = NDArray[Any]
 Record = Any
 """One element of a structured array. In a kernel its fields are attributes."""
+
+
+def times(matrices: Floats, vectors: Floats) -> Floats:
+    """Each matrix of a stack times its vector."""
+    return (matrices @ vectors[..., None])[..., 0]
+
+
+def diagonals(matrices: Floats) -> Floats:
+    return matrices.diagonal(axis1=-2, axis2=-1)

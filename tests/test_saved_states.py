@@ -1,6 +1,7 @@
 """State that a release has saved opens in every later one. Never write these files again."""
 
 import json
+import lzma
 import pickle
 import shutil
 import tarfile
@@ -182,6 +183,17 @@ def test_a_young_model_predicts_as_it_did_and_goes_on_learning(name):
     assert_as_saved(model, name)
     model.learn_one({"amount": 1.0, "new": "name"}, True)
     assert model.n_learned == 101
+
+
+def test_weights_that_ids_had_inflated_come_back_to_size_and_score_as_they_did(tmp_path):
+    """Its 2,000 events had three unique ids, and a weight of 1.5 on x and an intercept of -3."""
+    (tmp_path / "model").write_bytes(lzma.decompress((SAVED / "inflated.model.xz").read_bytes()))
+    model = load(tmp_path / "model")
+    assert model.weights["x"] == pytest.approx(1.5, abs=0.25)
+    events = [{"x": x, "a": "new", "b": "new", "c": "new"} for x in (-1.0, 0.0, 2.0)]
+    assert model.predict_proba_many(events)[:, 1] == pytest.approx(
+        [0.0096, 0.0443, 0.524], rel=0.15
+    )
 
 
 def test_a_groups_log_adds_up_as_it_did():

@@ -35,7 +35,8 @@ def inspect_state(path: Path, top: int, as_json: bool) -> None:
         "positions": state.get("positions", {}),
         "recent_alarms": [_described(alarm) for alarm in alarms],
         "fields": state.get("fields") or (describe_fields(model.schema) if model.schema else []),
-        "features": len(model.vocabulary) - 1,
+        "features": model.n_features,
+        "terms": getattr(model, "terms", []),
         "weights": _weights(model, None if as_json else top),
     }
     if as_json:
@@ -77,6 +78,8 @@ def _print(report: State, top: int) -> None:
         print(f"Position  {plain(partition)}: {offset:,}")
     for alarm in report["recent_alarms"][-10:]:
         print(f"Alarm     at event {alarm['event']:,}: {plain(alarm['message'])}")
+    for term in report["terms"]:
+        print(f"Term      {plain(term)}")
     if report["fields"]:
         print("", *map(plain, table_lines(report["fields"])), sep="\n")
 

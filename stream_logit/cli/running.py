@@ -11,6 +11,7 @@ from stream_logit.cli.default_state import default_folder
 from stream_logit.cli.options import Given
 from stream_logit.errors import StreamLogitError
 from stream_logit.persistence.archive import State
+from stream_logit.persistence.folder import FolderInUseError
 from stream_logit.service import loop
 from stream_logit.service.lone_worker import LoneWorker
 from stream_logit.service.published import PublishedState, logging_problems
@@ -27,11 +28,18 @@ def run_source(given: Given, stop: StopRequest) -> None:
     settings = _settings(given)
 
     def start(resources: ExitStack) -> Worker:
+        nonlocal settings
         if not settings.group:
             return LoneWorker(settings, resources)
         from stream_logit.service.group.worker import GroupWorker
 
-        return GroupWorker(settings, resources, stop)
+        while True:
+            try:
+                return GroupWorker(settings, resources, stop)
+            except FolderInUseError:
+                if given["state"]:
+                    raise
+                settings = _settings(given)  # Another worker took the same free folder just now.
 
     is_served = given["port"] is not None or is_kafka(settings.source)
     summary = run_worker(start, given, stop, is_served=is_served)
@@ -53,7 +61,7 @@ def run_worker(
         shows_scores = "-" in (settings.output, settings.dead_letter)
         stop.before_early_exit = lambda: _print(worker.summary(), given, shows_scores)
         is_new = not worker.counts.events
-        if not is_new:
+        if not (is_new or settings.group):  # A worker's own count is not its group's.
             log.info(
                 "going on after %s events, from %s", f"{worker.counts.events:,}", settings.state
             )

@@ -1,8 +1,7 @@
 """From what an event holds to what has a weight: the one step between inputs and columns.
 
-Every learner, `fit` and `explain_one` get their columns from `expand`. Those are the intercept and
-each input in standard units, under the input's own index. A term that is derived from inputs is
-added there, and nowhere else.
+Every learner, `fit` and `explain_one` get their columns from `expand`. Those are the intercept,
+each input in standard units under its own index, and then the terms.
 """
 
 import math
@@ -12,6 +11,7 @@ import numpy as np
 
 from stream_logit.arrays import Floats, Indices, Integers
 from stream_logit.features.rows import INTERCEPT, UNSEEN_NUMBER, Rows
+from stream_logit.features.terms import Terms, gather, height
 from stream_logit.features.units import LARGEST_COUNT, Scaler, standardize, unit_of
 from stream_logit.native.compiling import kernel, subroutine
 
@@ -22,15 +22,28 @@ class DesignRow(NamedTuple):
     columns: Indices
     z: Floats
     values: Floats  # the raw ones
+    by_place: Floats  # those of the inputs that terms are made of
 
 
-def new_design_row(size: int) -> DesignRow:
-    return DesignRow(np.empty(size, np.uint32), np.empty(size), np.empty(size))
+def new_design_row(size: int, places: int) -> DesignRow:
+    return DesignRow(np.empty(size, np.uint32), np.empty(size), np.empty(size), np.empty(places))
 
 
 @subroutine
-def expand(scaler: Scaler, inputs: Integers, values: Floats, row: DesignRow) -> int:
+def expand(scaler: Scaler, terms: Terms, inputs: Integers, values: Floats, row: DesignRow) -> int:
     """Fill `row` from an event's known inputs, and count its columns."""
+    count = _add_inputs(scaler, inputs, values, row)
+    if terms.term_header[0].used:
+        gather(terms, row.columns[:count], row.values, row.by_place)
+        for t in range(terms.term_header[0].used):
+            z = height(terms, t, row.by_place)
+            row.columns[count], row.z[count], row.values[count] = t + 1, z, z
+            count += z != 0
+    return count
+
+
+@subroutine
+def _add_inputs(scaler: Scaler, inputs: Integers, values: Floats, row: DesignRow) -> int:
     header, unseen = scaler.header[0], count_unseen(inputs)
     inputs, values = inputs[unseen:], values[unseen:]
     row.columns[0], row.z[0], row.values[0] = INTERCEPT, 1.0, 1.0
@@ -90,18 +103,22 @@ class DesignMatrix(NamedTuple):
     z: Floats
 
 
-def design_matrix(scaler: Scaler, rows: Rows) -> DesignMatrix:
-    added, lengths = 1 + scaler.header["centred"][0], np.diff(rows.starts)
+def design_matrix(scaler: Scaler, terms: Terms, rows: Rows) -> DesignMatrix:
+    added = 1 + scaler.header["centred"][0] + terms.term_header["used"][0]
+    lengths = np.diff(rows.starts)
     out = Rows.blank(len(lengths), len(rows.inputs) + len(lengths) * added)
-    _expand_rows(scaler, rows, new_design_row(lengths.max(initial=0) + added), DesignMatrix(*out))
+    row = new_design_row(lengths.max(initial=0) + added, len(terms.watched))
+    _expand_rows(scaler, terms, rows, row, DesignMatrix(*out))
     return DesignMatrix(*out.trimmed())
 
 
 @kernel
-def _expand_rows(scaler: Scaler, rows: Rows, row: DesignRow, out: DesignMatrix) -> None:
+def _expand_rows(
+    scaler: Scaler, terms: Terms, rows: Rows, row: DesignRow, out: DesignMatrix
+) -> None:
     for i in range(len(rows.starts) - 1):
         start, stop = rows.starts[i], rows.starts[i + 1]
-        count = expand(scaler, rows.inputs[start:stop], rows.values[start:stop], row)
+        count = expand(scaler, terms, rows.inputs[start:stop], rows.values[start:stop], row)
         for entry in range(count):
             out.columns[out.starts[i] + entry] = row.columns[entry]
             out.z[out.starts[i] + entry] = row.z[entry]

@@ -84,11 +84,12 @@ def read_batch(batch: Events, vocabulary: Vocabulary) -> Table | list[Features]:
     return Table(len(matrix), list(range(matrix.shape[1])), matrix)
 
 
-def check_naming(events: Table | list[Features], vocabulary: Vocabulary) -> None:
+def check_naming(events: Table | list[Features], vocabulary: Vocabulary, count: int) -> None:
     """Columns by number mean nothing to a model that has them by name, and the other way round."""
-    if not (isinstance(events, Table) and events.width and len(vocabulary) > 1):
+    if not (isinstance(events, Table) and events.width and count):
         return
-    known = {str(key).isdigit() for key in vocabulary.event_keys(np.arange(1, len(vocabulary)))}
+    inputs = np.arange(len(vocabulary) - count, len(vocabulary))
+    known = {str(key).isdigit() for key in vocabulary.event_keys(inputs)}
     given = {str(name).isdigit() for name in [*events.number_names, *events.others]}
     if known.isdisjoint(given):
         raise ValueError(

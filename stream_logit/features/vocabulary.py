@@ -26,9 +26,14 @@ SHARED_COLUMNS = 2**18
 class Vocabulary:
     """Python's side of a `Lexicon`, to which kernels add the names that they meet."""
 
-    def __init__(self, arrays: Lexicon | None = None) -> None:
-        nothing = joined([])
-        self.lexicon = Pin(arrays or _new_lexicon(new_names(*nothing), new_names(*nothing), []))
+    def __init__(self, arrays: Lexicon) -> None:
+        self.lexicon = Pin(arrays)
+
+    @classmethod
+    def blank(cls, max_terms: int = 0) -> Self:
+        """The indices from 1 to `max_terms` are kept for terms, under names that no event has."""
+        kept = new_names(*joined(f"\0term {t}" for t in range(max_terms)))
+        return cls(_new_lexicon(kept, new_names(*joined([])), [FIRST_FIELD] * max_terms))
 
     def __len__(self) -> int:
         return name_list.count(self.lexicon.arrays.features)
@@ -62,6 +67,11 @@ class Vocabulary:
         distinct, places = np.unique(self.field_numbers(inputs), return_inverse=True)
         fields = [f if n else None for n, f in zip(distinct, self._fields(distinct), strict=True)]
         return [fields[place] for place in places.tolist()]
+
+    def categories_of(self, field: str) -> Integers:
+        fields = self._fields(range(self.field_count))
+        number = fields.index(field, 1) if field in fields[1:] else -1
+        return np.flatnonzero(self.field_numbers(slice(len(self))) == number).astype(np.int32)
 
     def event_keys(self, inputs: ArrayLike) -> list[Name]:
         """The key in an event that each input comes from: "country" for "country=NO"."""

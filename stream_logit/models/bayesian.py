@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import os
 import random
 from typing import Any, Literal, Self
 
@@ -11,17 +12,28 @@ from stream_logit.arrays import Floats
 from stream_logit.features import frames
 from stream_logit.features.batches import concatenate
 from stream_logit.features.frames import Events
+from stream_logit.features.names import Name
 from stream_logit.features.rows import INTERCEPT
 from stream_logit.features.schema import Schema
 from stream_logit.features.values import Features
 from stream_logit.models import draws, intervals, storage, weights
+from stream_logit.models.effects import effects
 from stream_logit.models.kernels.links import LARGEST_LOGIT
 from stream_logit.models.kernels.state import LOGITS, UNLABELLED, Bayes
+from stream_logit.models.labelling import LabelledRows
 from stream_logit.models.learner import Learner, exclusive
 from stream_logit.models.options import check_choice, check_count, check_number
 from stream_logit.models.posterior import Posterior
+from stream_logit.models.terms import schedule
+from stream_logit.models.terms.block import Block
+from stream_logit.models.terms.definitions import renumbered
+from stream_logit.models.terms.exchange import Found, latest_events
+from stream_logit.models.terms.search import search
 from stream_logit.native import symmetric
 from stream_logit.persistence.archive import State
+
+MOST_TERMS = 256
+_LAST_SEARCHES = 3
 
 Forgetting = Literal["auto"] | float | None
 
@@ -37,6 +49,7 @@ class BayesianLearner(Learner[Bayes]):
         seed: int | None = None,
         block_size: int = 128,
         schema: Schema | None = None,
+        max_terms: int = 64,
     ) -> None:
         if prior_variance is not None:
             check_number("prior_variance", prior_variance, above=0)
@@ -47,6 +60,8 @@ class BayesianLearner(Learner[Bayes]):
         if not isinstance(seed, numbers.Integral | None):
             raise ValueError(f"seed must be an integer or None, not {seed!r}")
         check_count("block_size", block_size)
+        check_count("max_terms", max_terms, least=0, most=MOST_TERMS)
+        self.max_terms, self._max_terms = max_terms, max_terms if prior_variance is None else 0
         self.prior_variance = prior_variance
         self.forgetting = forgetting
         self.seed = seed
@@ -58,6 +73,8 @@ class BayesianLearner(Learner[Bayes]):
         belief["block_size"] = block_size + fit_intercept
         belief["adaptive"] = forgetting == "auto"
         belief["rate"] = 0.0 if isinstance(forgetting, str) else -math.log1p(-(forgetting or 0.0))
+        if self._max_terms:
+            schedule.start(self._state)
         if fit_intercept:
             belief["members"], self._state.core.columns["slot"][INTERCEPT] = 1, 0
             self._state.covariance[0, 0] = self._state.groups["prior"][INTERCEPT]
@@ -67,9 +84,38 @@ class BayesianLearner(Learner[Bayes]):
         from stream_logit.models.fit.history import fit_bayesian  # SciPy is slow to import.
 
         fitted, batch = self._blank_for(X, y, w)
-        fit_bayesian(fitted._state, batch, fitted.vocabulary.names())
+        found = fitted._find_terms(batch) if self._max_terms else None
+        if found:
+            capacity = fitted._capacity._replace(terms=len(found.terms))
+            fitted._replace_arrays(storage.lasting_arrays(fitted._state), capacity)
+        fit_bayesian(fitted._state, batch, fitted.vocabulary.names(), found)
         self.assign(fitted)
         return self
+
+    def _find_terms(self, batch: LabelledRows) -> Found:
+        """Stream a batch through a twin, with rows, names and classes in orders of their own."""
+        from stream_logit.models.fit.order import shuffled
+
+        twin, ours = self.clone(), self.vocabulary
+        names, first = ours.names(), 1 + self._max_terms
+        inputs = np.array(sorted(range(first, len(names)), key=lambda j: repr(names[j])), np.int32)
+        theirs = np.zeros(len(names), np.int32)
+        theirs[inputs] = twin.vocabulary.adopt(
+            ours.names(inputs), ours.fields_of(inputs), ours.is_numeric(inputs).tolist()
+        )
+        rows, outputs = shuffled(batch, theirs)
+        twin._labels = rows.classes or twin._labels
+        twin._run(rows, np.empty((len(rows.targets), 0)))
+        for _ in range(_LAST_SEARCHES):
+            twin._search()
+        back = np.zeros(len(twin.vocabulary), np.int32)
+        back[theirs] = np.arange(len(names))
+        block = weights.block_inputs(twin._state)[self.fit_intercept :]
+        events = latest_events(twin._state, block, len(rows.targets))
+        terms = renumbered(weights.columns_of_terms(twin._state.core), back)
+        return Found(
+            terms, events, back[block], outputs, twin._state.window.search["information"][0]
+        )
 
     def sample_proba_one(self, x: Features) -> dict[Any, float]:
         """The probabilities under one draw from the posterior, for Thompson sampling."""
@@ -123,8 +169,48 @@ class BayesianLearner(Learner[Bayes]):
 
     def _allocate(self, capacity: storage.Capacity) -> Bayes:
         return storage.new_bayes(
-            capacity, self.block_size + self.fit_intercept, self.prior_variance
+            capacity, self.block_size + self.fit_intercept, self.prior_variance, self._max_terms
         )
+
+    def _search(self) -> None:
+        block, has_found = search(self._state, self.vocabulary)
+        if block:
+            self._store(block)
+        schedule.advance(self._state, has_found)
+
+    def _store(self, block: Block) -> None:
+        """The new arrays are made aside, and then put in place in one step."""
+        capacity = self._capacity._replace(terms=max(self._capacity.terms, len(block.terms)))
+        resized = self._resized(capacity, storage.lasting_arrays(self._state), self._encoder)
+        block.store(resized["_state"])
+        vars(self).update(resized)
+
+    @property
+    @exclusive
+    def terms(self) -> list[str]:
+        """The names of the bends and products that are in use."""
+        core = self._state.core
+        return [*map(str, weights.names(core, self.vocabulary, weights.term_columns(core)))]
+
+    @property
+    def terms_changed_at(self) -> int:
+        """How many events had been learned when a term was last added or dropped."""
+        return int(self._state.window.search["changed"][0])
+
+    @exclusive
+    def effect(self, feature: Name, values: Any = None, level: float = 0.95) -> Any:
+        """The logit against a number's value or a field's category, with a credible band.
+
+        It is an `Effect`, or one for each class. The default `values` are the usual ones.
+        """
+        return self._by_class(effects(self._state, self.vocabulary, feature, values, level))
+
+    def save(self, path: str | os.PathLike[str], *, events: bool = True) -> None:
+        """`events=False` leaves out the sample of recent events that terms are found in."""
+        model = self if events else self.copy()
+        if not events:
+            model._state.window.search[["kept", "kept_before"]] = 0
+        super(BayesianLearner, model).save(path)
 
     def to_state(self) -> State:
         state, (version, words, gaussian) = super().to_state(), self._random.getstate()
@@ -164,6 +250,9 @@ class BayesianLogisticRegression(BayesianLearner):
         The share of negatives that was kept. Probabilities are those of the whole stream.
     schema
         How to read raw events, as the service does. None takes each value by its own type.
+    max_terms
+        The most bends and products that it may add. 0 keeps it linear, as does a numeric
+        `prior_variance`.
 
     Examples
     --------
@@ -189,11 +278,14 @@ class BayesianLogisticRegression(BayesianLearner):
         block_size: int = 128,
         negative_rate: float = 1.0,
         schema: Schema | None = None,
+        max_terms: int = 64,
     ) -> None:
         check_choice("update", update, ["rvga", "jaakkola"])
         self.update = update
         self.negative_rate = negative_rate
-        super().__init__(prior_variance, fit_intercept, forgetting, seed, block_size, schema)
+        super().__init__(
+            prior_variance, fit_intercept, forgetting, seed, block_size, schema, max_terms
+        )
         self._state.belief["jaakkola"] = update == "jaakkola"
 
     @property

@@ -16,7 +16,7 @@ from stream_logit.models.kernels.state import Bayes
 
 
 def of_known_names(state: Bayes, rows: Rows, generator: np.random.Generator) -> Floats:
-    matrix = design_matrix(state.core.scaler, rows)
+    matrix = design_matrix(state.core.scaler, state.core.terms, rows)
     columns, places = np.unique(matrix.columns, return_inverse=True)
     noise = generator.standard_normal((len(columns), state.core.totals["outputs"][0]))
     errors = noise * np.sqrt(weights.variances(state, columns))
@@ -31,7 +31,7 @@ def of_new_names(
 ) -> Floats:
     """Rows that share a new name share its weight. A vocabulary of their own tells which do."""
     is_raw = bool(state.core.scaler.header["raw"][0])
-    encoder = Encoder(Vocabulary(), is_raw)
+    encoder = Encoder(Vocabulary.blank(), is_raw)
     rows = concatenate(labelling.encode(encoder, None, X, np.ones(size), None, True).chunks)
     own = np.arange(1, len(encoder.vocabulary), dtype=np.int32)
     groups = np.append(0, -vocabulary.counterparts(encoder.vocabulary, own)).clip(0)

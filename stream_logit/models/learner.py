@@ -9,6 +9,7 @@ import collections
 import contextlib
 import functools
 import itertools
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -78,6 +79,7 @@ class Learner(base.Classifier, Generic[Family]):
     multiclass: ClassVar[bool] = False
     negative_rate: float = 1.0
 
+    _max_terms: int = 0
     _state: Family
     _encoder: Encoder
     _capacity: Capacity
@@ -103,12 +105,12 @@ class Learner(base.Classifier, Generic[Family]):
         state.core.scaler.header[["raw", "intercept"]] = raw, fit_intercept
         fields = ["columns", "outputs", "softmax", "log_negative_rate"]
         state.core.totals[fields] = (
-            1,
+            1 + self._max_terms,
             not self.multiclass,
             self.multiclass,
             np.log(self.negative_rate),
         )
-        self._take_over(Vocabulary(), [], storage.lasting_arrays(state))
+        self._take_over(Vocabulary.blank(self._max_terms), [], storage.lasting_arrays(state))
         self._lock = threading.RLock()
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -130,10 +132,10 @@ class Learner(base.Classifier, Generic[Family]):
             target = self._targets[y]
         except (KeyError, TypeError):
             return self._learn_checked(x, y, w)
-        if (w != 1.0 and not check_weight(w)) or self._step(
-            self._parts, x, target, w, _NO_SCORE
-        ) < 0:
-            self._learn_checked(x, y, w)
+        if w != 1.0 and not check_weight(w):
+            return self._learn_checked(x, y, w)
+        if outcome := self._step(self._parts, x, target, w, _NO_SCORE):
+            return self._learn_checked(x, y, w) if outcome < 0 else self._search_if_due()
         return None
 
     def predict_proba_one(self, x: Features) -> dict[Any, float]:  # type: ignore[override]
@@ -171,6 +173,7 @@ class Learner(base.Classifier, Generic[Family]):
             self._step_checked(x, target, w, _NO_SCORE)
         if self.multiclass:
             self._targets = places
+        self._search_if_due()
 
     @exclusive
     def _score_checked(self, x: Features, target: int) -> Floats:
@@ -259,7 +262,7 @@ class Learner(base.Classifier, Generic[Family]):
         events = frames.read_batch(prepared, self.vocabulary)
         batch = self._encode(prepared._replace(events=events), None, None, strict=True)
         if batch.chunks and batch.chunks[0].inputs.max(initial=0) <= 0:
-            frames.check_naming(events, self.vocabulary)
+            frames.check_naming(events, self.vocabulary, self.n_features)
         return batch
 
     def _blank_for(self, X: Events, y: Any, w: Any) -> tuple[Self, LabelledRows]:
@@ -294,14 +297,50 @@ class Learner(base.Classifier, Generic[Family]):
         return np.column_stack([1 - out[:, 0], out[:, 0]]), logits
 
     def _run(self, batch: LabelledRows, out: Floats) -> None:
+        """Step through a batch, and search for terms wherever that falls due."""
         self._make_room()
-        runs, start = [], 0
+        learned = np.flatnonzero(batch.targets >= 0)
+        if not self._events_to_search <= len(learned):
+            return self._run_part(batch, out, 0, len(out))
+        # Python runs between the steps, so they work on new arrays, which an interrupt discards.
+        before, start, first = dict(vars(self)), 0, self.n_learned
+        try:
+            self._replace_arrays(storage.lasting_arrays(self._state), self._capacity)
+            while (due := self.n_learned - first + self._events_to_search) <= len(learned):
+                stop = learned[int(due) - 1] + 1
+                self._run_part(batch, out, start, stop)
+                self._search()
+                start = stop
+            return self._run_part(batch, out, start, len(out))
+        except BaseException:
+            vars(self).update(before)
+            raise
+
+    def _run_part(self, batch: LabelledRows, out: Floats, start: int, stop: int) -> None:
+        runs, first = [], 0
         for rows in batch.chunks:
-            part = slice(start, start + len(rows.starts) - 1)
-            runs.append((self._parts, rows, batch.targets[part], batch.weights[part], out[part]))
-            start = part.stop
+            size = len(rows.starts) - 1
+            a, b = max(start, first), min(stop, first + size)
+            if a < b:
+                some = rows._replace(starts=rows.starts[a - first : b - first + 1])
+                runs.append((self._parts, some, batch.targets[a:b], batch.weights[a:b], out[a:b]))
+            first += size
         if runs:  # No Python runs between the chunks, so no interrupt can come between them.
             collections.deque(itertools.starmap(entry_point(calls.step_many, *runs[0]), runs), 0)
+
+    # Terms.
+
+    @property
+    def _events_to_search(self) -> float:
+        due = self._state.core.totals["next_search"][0]
+        return max(due - self.n_learned, 1) if due else math.inf
+
+    def _search_if_due(self) -> None:
+        if 0 < self._state.core.totals["next_search"][0] <= self.n_learned:
+            exclusive(type(self)._search)(self)
+
+    def _search(self) -> None:
+        raise NotImplementedError
 
     # The schema.
 
@@ -373,6 +412,11 @@ class Learner(base.Classifier, Generic[Family]):
         return int(self._state.core.totals["learned"][0])
 
     @property
+    def n_features(self) -> int:
+        """How many numbers and categories have a weight."""
+        return len(self.vocabulary) - 1 - self._max_terms
+
+    @property
     def options(self) -> dict[str, Any]:
         return {name: value for name, value in self._get_params().items() if name != "schema"}
 
@@ -406,10 +450,20 @@ class Learner(base.Classifier, Generic[Family]):
         A number's share is measured from its usual value, and "(baseline)" is the logit of an
         event that has every number at its usual value and no category.
         """
-        _, columns, z = design_matrix(self._state.core.scaler, self._encoder.row(self._features(x)))
-        names = self.vocabulary.names(columns)
+        core = self._state.core
+        _, columns, z = design_matrix(core.scaler, core.terms, self._encoder.row(self._features(x)))
+        names = weights.names(core, self.vocabulary, columns)
         names[: self.fit_intercept] = [BASELINE_NAME] * self.fit_intercept
         return self.by_name(names, weights.means(self._state, columns) * z[:, None])
+
+    @exclusive
+    def explained_fields(self, x: Features) -> dict[Name, list[Name]]:
+        """For each share of `explain_one`, the fields of the event that it comes from."""
+        core = self._state.core
+        _, columns, _ = design_matrix(core.scaler, core.terms, self._encoder.row(self._features(x)))
+        columns = columns[self.fit_intercept :]
+        fields = weights.fields(core, self.vocabulary, columns)
+        return dict(zip(weights.names(core, self.vocabulary, columns), fields, strict=True))
 
     def by_name(self, names: list[Name], table: Floats) -> Any:
         """A table with a row for each name and a column for each output, shaped like `weights`."""
@@ -465,8 +519,9 @@ class Learner(base.Classifier, Generic[Family]):
 
     @exclusive
     def to_state(self) -> State:
-        used = self._allocate(self._needed(self.vocabulary, self._labels))
-        storage.fill(used, storage.lasting_arrays(self._state))
+        arrays = storage.lasting_arrays(self._state)
+        used = self._allocate(self._needed(self.vocabulary, self._labels, storage.terms(arrays)))
+        storage.fill(used, arrays)
         state = {
             "learner": self.name,
             "options": self.options,
@@ -495,18 +550,22 @@ class Learner(base.Classifier, Generic[Family]):
 
     # Keeping the arrays in step with the names and classes.
 
-    def _needed(self, vocabulary: Vocabulary, classes: list[Label], extra: int = 0) -> Capacity:
+    def _needed(
+        self, vocabulary: Vocabulary, classes: list[Label], terms: int, extra: int = 0
+    ) -> Capacity:
         return Capacity(
-            len(vocabulary) + extra,
+            len(vocabulary) - self._max_terms + extra,
             (0 if self._raw else vocabulary.numbers) + extra,
             FIRST_FIELD + vocabulary.field_count + extra,
             max(len(classes), 1) if self.multiclass else 1,
+            terms,
         )
 
     def _take_over(
         self, vocabulary: Vocabulary, classes: list[Label], arrays: storage.Arrays
     ) -> None:
-        encoder, needed = Encoder(vocabulary, self._raw), self._needed(vocabulary, classes)
+        encoder = Encoder(vocabulary, self._raw)
+        needed = self._needed(vocabulary, classes, storage.terms(arrays))
         classes = list(classes) if self.multiclass else [False, True]
         targets = labels.places(classes) if self.multiclass else labels.BINARY_TARGETS
         known = {"_encoder": encoder, "_labels": classes, "_targets": targets}
@@ -514,12 +573,15 @@ class Learner(base.Classifier, Generic[Family]):
 
     def _make_room(self, new_inputs: int = 0) -> None:
         encoder, parts = self._encoder, self._parts.arrays
-        needed = self._needed(encoder.vocabulary, self._labels, new_inputs)
+        needed = self._needed(encoder.vocabulary, self._labels, 0, new_inputs)
         if not self._capacity.holds(needed):
             larger = Capacity(*map(max, needed, self._capacity))
-            vars(self).update(self._resized(larger, storage.lasting_arrays(self._state), encoder))
+            self._replace_arrays(storage.lasting_arrays(self._state), larger)
         elif parts.reader is not encoder.reader or parts.lexicon is not encoder.vocabulary.lexicon:
             self._parts = _pinned(self._state, self._capacity, encoder)
+
+    def _replace_arrays(self, arrays: storage.Arrays, capacity: Capacity) -> None:
+        vars(self).update(self._resized(capacity, arrays, self._encoder))
 
     def _resized(self, needed: Capacity, arrays: storage.Arrays, encoder: Encoder) -> State:
         """New attributes, to be set in one step."""

@@ -29,6 +29,7 @@ def check_number(
     raise ValueError(f"{name} must be a finite number {said}, not {value!r}")
 
 
-def check_count(name: str, value: Any) -> None:
-    if not isinstance(value, numbers.Integral) or value < 1:
-        raise ValueError(f"{name} must be a whole number of 1 or more, not {value!r}")
+def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> None:
+    if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        span = f"from {least} to {most}" if most < math.inf else f"of {least} or more"
+        raise ValueError(f"{name} must be a whole number {span}, not {value!r}")

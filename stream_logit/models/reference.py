@@ -28,7 +28,7 @@ class ReferenceLearner:
     def __init__(self, model: Learner) -> None:
         self._model = model
         kind = BayesianSoftmaxRegression if model.multiclass else BayesianLogisticRegression
-        self._learner: Learner = kind(block_size=_BLOCK_SIZE)
+        self._learner: Learner = kind(block_size=_BLOCK_SIZE, max_terms=0)
 
     def probabilities(self, scores: Scores) -> Floats:
         """Its own, shaped like those of `scores`. It then learns from the batch."""

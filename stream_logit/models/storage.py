@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from stream_logit.features.design import new_design_row
 from stream_logit.features.lexicon import FIRST_FIELD
+from stream_logit.features.terms import FACTOR, Terms, new_terms
 from stream_logit.features.units import new_scaler
-from stream_logit.models.kernels import priors
+from stream_logit.models.kernels import priors, window
 from stream_logit.models.kernels import state as layout
-from stream_logit.models.kernels.state import Bayes, Block, Core, Logits, Scratch, Sgd
+from stream_logit.models.kernels.state import Bayes, Block, Core, Logits, Scratch, Sgd, Window
 from stream_logit.native import symmetric
 from stream_logit.native.compiling import in_python
 from stream_logit.native.memory import aligned_zeros
@@ -25,26 +26,31 @@ class Capacity(NamedTuple):
     numbers: int
     groups: int
     outputs: int
+    terms: int = 0
+    """In use. All that there may be have a column, beyond those that `columns` counts."""
 
     def with_room(self) -> "Capacity":
         """The next powers of two, so that growing costs constant time per column."""
-        return Capacity(*(1 << max(size - 1, 0).bit_length() for size in self))
+        return Capacity(*(size and 1 << (size - 1).bit_length() for size in self))
 
     def holds(self, other: "Capacity") -> bool:
         return all(ours >= theirs for ours, theirs in zip(self, other, strict=True))
 
 
-def new_bayes(capacity: Capacity, block_size: int, fixed_prior: float | None) -> Bayes:
-    outputs, block = (
-        capacity.outputs,
-        new_block(min(block_size, capacity.columns), capacity.outputs),
-    )
+def new_bayes(
+    capacity: Capacity, block_size: int, fixed_prior: float | None, max_terms: int
+) -> Bayes:
+    outputs, watched = capacity.outputs, min(block_size, capacity.columns)
+    block = new_block(watched + min(capacity.terms, max_terms), outputs)
+    capacity = capacity._replace(columns=capacity.columns + max_terms)
+    terms, rows = new_terms(max_terms, capacity.columns, watched), window.ROWS if max_terms else 0
     groups, width = np.zeros(capacity.groups, layout.GROUP), len(block.z)
+    groups["dispersion"] = 1.0
     groups["prior"] = fixed_prior or priors.NEW_FIELD_PRIOR
     groups["prior"][:FIRST_FIELD] = fixed_prior or (priors.INTERCEPT_PRIOR, priors.NUMBER_GUESS)
     return Bayes(
-        _new_core(capacity, raw=fixed_prior is not None),
-        _new_scratch(capacity, block),
+        _new_core(capacity, fixed_prior is not None, terms),
+        _new_scratch(capacity, block, len(terms.watched)),
         belief=np.zeros(1, layout.BELIEF),
         groups=groups,
         classes=np.zeros(max(outputs, 2), layout.CLASS),
@@ -53,13 +59,19 @@ def new_bayes(capacity: Capacity, block_size: int, fixed_prior: float | None) ->
         variance_ratio=np.ones((outputs, capacity.columns)),
         waypoints=np.zeros((2, outputs, width)),
         trend=np.zeros((outputs, width)),
+        window=Window(
+            np.zeros(1, layout.SEARCH),
+            np.zeros(rows, layout.WINDOW_ROW),
+            np.zeros((rows, len(terms.watched))),
+            np.zeros((rows, outputs)),
+        ),
     )
 
 
 def new_sgd(capacity: Capacity, raw: bool) -> Sgd:
     return Sgd(
-        _new_core(capacity, raw),
-        _new_scratch(capacity, new_block(0, capacity.outputs)),
+        _new_core(capacity, raw, new_terms(0, 0, 0)),
+        _new_scratch(capacity, new_block(0, capacity.outputs), 0),
         descent=np.zeros(1, layout.DESCENT),
         squares=np.zeros((capacity.outputs, capacity.columns)),
         pending=np.zeros((capacity.outputs, capacity.columns)),
@@ -74,21 +86,29 @@ def new_block(size: int, outputs: int = 1) -> Block:
     return Block(*vectors, np.empty(width, np.uint32), np.empty(width, np.uint32))
 
 
-def _new_core(capacity: Capacity, raw: bool) -> Core:
+def _new_core(capacity: Capacity, raw: bool, terms: Terms) -> Core:
     columns = np.zeros(capacity.columns, layout.COLUMN)
     columns["slot"] = -1
     scaler = new_scaler(capacity.columns, capacity.numbers, raw)
     mean = np.zeros((capacity.outputs, capacity.columns))
-    return Core(np.zeros(1, layout.TOTALS), scaler, columns, mean)
+    return Core(np.zeros(1, layout.TOTALS), scaler, terms, columns, mean)
 
 
-def _new_scratch(capacity: Capacity, block: Block) -> Scratch:
+def _new_scratch(capacity: Capacity, block: Block, places: int) -> Scratch:
     logits = Logits(*np.zeros((len(Logits._fields), capacity.outputs)))
-    return Scratch(new_design_row(capacity.columns), logits, block)
+    return Scratch(new_design_row(capacity.columns + 1, places), logits, block)
 
 
 def lasting_arrays(state: Bayes | Sgd) -> Arrays:
-    return dict(_lasting(state))
+    """Without the window's rows that are still empty."""
+    arrays = dict(_lasting(state))
+    for name in Window._fields[1:] if isinstance(state, Bayes) else ():
+        arrays[name] = arrays[name][: arrays["search"]["kept"][0]]
+    return arrays
+
+
+def terms(arrays: Arrays) -> int:
+    return int(np.count_nonzero(by_name(arrays["factors"], FACTOR)["input"][:, 0]))
 
 
 def _lasting(state: Any) -> Iterator[tuple[str, NDArray[Any]]]:

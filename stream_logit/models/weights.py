@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from stream_logit.arrays import Floats, Integers, Records
+from stream_logit.features.names import Name
 from stream_logit.features.rows import INTERCEPT
 from stream_logit.features.vocabulary import Vocabulary
 from stream_logit.models.kernels import calls
 from stream_logit.models.kernels.state import Bayes, Core, Sgd
 from stream_logit.models.posterior import Posterior
 from stream_logit.models.scores import WeightTable, importance
+from stream_logit.models.terms.definitions import Term, read_term, term_name
 from stream_logit.native import symmetric
 
 
@@ -44,6 +46,33 @@ def block_columns(state: Bayes) -> Integers:
     return state.members[: state.belief["members"][0]].astype(np.int32)
 
 
+def block_inputs(state: Bayes) -> Integers:
+    """The block's intercept and inputs, without its terms."""
+    members = block_columns(state)
+    return members[(members == INTERCEPT) | (members > len(state.core.terms.factors))]
+
+
+def columns_of_terms(core: Core) -> dict[Term, int]:
+    return {read_term(core.terms, j): j for j in term_columns(core).tolist()}
+
+
+def term_columns(core: Core) -> Integers:
+    return 1 + np.flatnonzero(core.terms.factors["input"][:, 0]).astype(np.int32)
+
+
+def names(core: Core, vocabulary: Vocabulary, columns: Integers) -> list[Name]:
+    found = vocabulary.names(columns)
+    for i in np.flatnonzero((columns > INTERCEPT) & (columns <= len(core.terms.factors))):
+        found[i] = term_name(read_term(core.terms, columns[i]), vocabulary)
+    return found
+
+
+def fields(core: Core, vocabulary: Vocabulary, columns: Integers) -> list[list[Name]]:
+    """The keys in an event that each column comes from."""
+    inputs = {j: [ramp.input for ramp in term] for term, j in columns_of_terms(core).items()}
+    return [[*dict.fromkeys(vocabulary.event_keys(inputs.get(j, [j])))] for j in columns.tolist()]
+
+
 def units_of(core: Core, columns: Integers | slice) -> Records:
     return core.scaler.units[core.scaler.places[columns]]
 
@@ -55,17 +84,20 @@ def weight_table(
     chosen = np.array([INTERCEPT, *(columns or ())], np.int32)
     if columns is None:
         chosen = np.arange(len(vocabulary), dtype=np.int32)
+    chosen = chosen[np.isin(chosen, free_columns(state.core), invert=True)]
     if limit is not None and limit < len(chosen) - 1:
         top = np.argpartition(-importance(means(state, chosen), counts[chosen])[1:], limit)[:limit]
         chosen = np.append(chosen[:1], np.sort(chosen[1:][top]))
 
-    per_unit, std = _per_unit(state.core, chosen), None
-    mean = means(state, chosen) * per_unit[:, None]
+    scale, std = per_unit(state.core, chosen), None
+    mean = means(state, chosen) * scale[:, None]
     mean[0] = intercept(state)
     if isinstance(state, Bayes):
-        std = np.sqrt(variances(state, chosen)) * per_unit[:, None]
+        std = np.sqrt(variances(state, chosen)) * scale[:, None]
         std[0] = np.sqrt(_intercept_variance(state))
-    return WeightTable(vocabulary.names(chosen), chosen, mean, std, 1 / per_unit, counts[chosen])
+    return WeightTable(
+        names(state.core, vocabulary, chosen), chosen, mean, std, 1 / scale, counts[chosen]
+    )
 
 
 def intercept(state: Bayes | Sgd) -> Floats:
@@ -75,12 +107,17 @@ def intercept(state: Bayes | Sgd) -> Floats:
 
 def posteriors(state: Bayes, vocabulary: Vocabulary) -> list[Posterior]:
     columns = block_columns(state)
-    names, scale = vocabulary.names(columns), _per_unit(state.core, columns)
+    named, scale = names(state.core, vocabulary, columns), per_unit(state.core, columns)
     shift = -units_of(state.core, columns)["origin"] * scale
     return [
-        Posterior(names, mean, symmetric.to_squares(covariance, len(columns)), scale, shift)
+        Posterior(named, mean, symmetric.to_squares(covariance, len(columns)), scale, shift)
         for mean, covariance in zip(means(state, columns).T, state.covariance, strict=False)
     ]
+
+
+def free_columns(core: Core) -> Integers:
+    """Those that are kept for terms, and have none."""
+    return 1 + np.flatnonzero(core.terms.factors["input"][:, 0] == 0).astype(np.int32)
 
 
 def _intercept_variance(state: Bayes) -> Floats:
@@ -90,7 +127,7 @@ def _intercept_variance(state: Bayes) -> Floats:
     return np.maximum(block + z[~inside] ** 2 @ variances(state, columns[~inside]), 0.0)
 
 
-def _per_unit(core: Core, columns: Integers) -> Floats:
+def per_unit(core: Core, columns: Integers) -> Floats:
     """The size of one raw unit in z. A number that has only been zero has no unit yet."""
     units = core.scaler.units
     return np.where(units["limit"] > 1, units["per_unit"], 1.0)[core.scaler.places[columns]]

@@ -109,7 +109,7 @@ class Monitor:
             time=now,
             model=type(self.model).__name__,
             classes=tuple(map(printable, self.model.classes)),
-            features=len(self.model.vocabulary) - 1,
+            features=self.model.n_features,
             events=self.events,
             progress=progress,
             health=health.assess(progress, recent, worse, news),

@@ -10,7 +10,10 @@ from stream_logit.persistence.archive import State
 
 Records = NDArray[Any]
 
-_NOTABLE_VARIANCE = 0.25  # Of a logit. It inflated weights by 5%.
+_NOTABLE_VARIANCE, _GROSS_VARIANCE = 0.25, 2.0  # Of a logit. They inflated weights by 5% and 34%.
+_THIN = 0.7  # The share of its prior variance that a field's usual weight still has.
+_NEW_FIELD_PRIOR = 0.05
+_FEWEST_EVENTS = 1000  # Before that, all evidence is thin.
 
 
 def separate_units(state: State) -> State:
@@ -23,7 +26,13 @@ def separate_units(state: State) -> State:
     rows = np.append(0, numbers)
     kept = ("mean", "squares", "pending", "touched", "is_touched", "members", "covariance")
     arrays = {name: old[name] for name in (*kept, "waypoints", "trend") if name in old} | {
-        "totals": _records(totals, columns=len(vocabulary["names"]), log_negative_rate=0),
+        "totals": _records(
+            totals, columns=len(vocabulary["names"]), log_negative_rate=0, next_search=0
+        ),
+        "term_header": np.zeros(1, [("used", "i8"), ("watched", "i8")]),
+        "factors": np.zeros((0, 3), [(name, "f8") for name in ("input", "start", "end", "slope")]),
+        "watched": np.zeros(0, np.uint32),
+        "watched_places": np.zeros(0, np.uint32),
         "header": _records(totals, numbers=len(numbers)),
         "places": places,
         "units": _units(columns[rows], old["windows"][columns["window"][rows]]),
@@ -34,12 +43,26 @@ def separate_units(state: State) -> State:
         is_default = state["options"]["learning_rate"] is None and not totals["raw"][0]
         arrays["descent"] = _records(old["descent"], slows_when_wide=is_default)
     else:
-        arrays |= _belief(old, arrays["columns"])
+        arrays |= _belief(old, arrays["columns"]) | _no_window()
+        state = state | {"options": state["options"] | {"max_terms": 0}}
     return state | {"arrays": arrays}
+
+
+def _no_window() -> State:
+    counts = ("kept", "searched", "kept_before", "failures", "searches", "changed")
+    return {
+        "search": np.zeros(
+            1, [(name, "f8") for name in (*counts, "rate", "information", "misfit")]
+        ),
+        "window_rows": np.zeros(0, [("target", "i4"), ("weight", "f8")]),
+        "window_values": np.zeros((0, 0)),
+        "window_offsets": np.zeros((0, 0)),
+    }
 
 
 def _belief(old: State, columns: Records) -> State:
     belief, groups, learned = old["belief"], old["groups"], old["totals"]["learned"][0]
+    is_raw = old["totals"]["raw"][0]
     met = np.flatnonzero((columns["prior"] > 0) & (columns["slot"] < 0))
     prior, ratios = columns["prior"][met], old["doubt"][: old["totals"]["outputs"][0], met]
     H = np.maximum(1 / ratios - 1, 0.0) / prior
@@ -51,14 +74,29 @@ def _belief(old: State, columns: Records) -> State:
     if old["totals"]["clock"][0]:
         columns["forgotten"] = np.minimum(old["totals"]["clock"][0], 1.0) * columns["count"] / 4
 
-    # Unsure weights outside the block inflated those in it. If so, the first review tempers the
-    # block as if all of its growth were still to answer for.
-    unsure = (ratios * prior).sum(axis=0) @ columns["count"][met] / max(len(ratios) * learned, 1)
+    # What each field's weights outside the block add to the variance of a logit, and at first did.
+    shares, fields = columns["count"][met] / max(learned, 1), columns["group"][met].astype(int)
+    at_first = np.bincount(fields, shares * prior, len(groups))
+    unsure = np.bincount(
+        fields, shares * prior * ratios.sum(axis=0) / (len(ratios) or 1), len(groups)
+    )
+    is_id = (unsure > _THIN * at_first) & (np.arange(len(groups)) > 1)
+    mean, variance_ratio, groups = old["mean"].copy(), old["doubt"].copy(), groups.copy()
+    if unsure[is_id].sum() > _GROSS_VARIANCE and learned >= _FEWEST_EVENTS and not is_raw:
+        # That inflated all weights by 1/κ, which only the old scores undid. The ids start as a new
+        # field does, and the weights are scaled by κ, which keeps the scores.
+        ids = is_id[fields]
+        at, kept = np.s_[: len(ratios), met[ids]], 1 / (1 + _NEW_FIELD_PRIOR * H[:, ids])
+        mean[at], variance_ratio[at] = _NEW_FIELD_PRIOR * G[:, ids] * kept, kept
+        groups["prior"][is_id] = columns["prior"][met[ids]] = _NEW_FIELD_PRIOR
+        mean /= np.sqrt(1 + np.pi / 8 * unsure[is_id].sum())
     return {
+        "mean": mean,
         "belief": _records(
             belief,
             is_weighted=0,
-            reviewed=1 if unsure > _NOTABLE_VARIANCE else learned,
+            # From 1, the first review tempers the block for all of its growth.
+            reviewed=1 if unsure.sum() > _NOTABLE_VARIANCE else learned,
             next_review=0,
             log_growth=0,
             drift_score=belief["unrest"],
@@ -66,9 +104,11 @@ def _belief(old: State, columns: Records) -> State:
             trend_squares=belief["pull_squares"],
             trend_variance=belief["pull_variance"],
         ),
-        "groups": _records(groups, guess=0, values=0, repeats=0, score=0, information=0),
+        "groups": _records(
+            groups, guess=0, dispersion=1, in_block=0, values=0, repeats=0, score=0, information=0
+        ),
         "classes": _class_sums(0),
-        "variance_ratio": old["doubt"],
+        "variance_ratio": variance_ratio,
     }
 
 
@@ -77,8 +117,9 @@ def factor_curvature(state: State) -> State:
     legend = state["legend"]
     same = ("names", "fields", "is_numeric", "block_size", "base_counts", "classes")
     size = len(legend["names"])
-    schema = {name: legend[name] for name in (*same, "events", "forgotten")} | {
+    schema: State = {name: legend[name] for name in (*same, "events", "forgotten")} | {
         "counts": legend["columns"]["count"].copy(),
+        "terms": [],
         "unit_places": np.arange(size, dtype=np.int32),
         "units": _units(legend["columns"], legend["windows"]),
     }
@@ -89,6 +130,7 @@ def factor_curvature(state: State) -> State:
         "own_score": np.zeros(size),
         "own_information": np.zeros(size),
         "class_sums": _class_sums(len(legend["classes"])),
+        "sample": dict.fromkeys(("targets", "weights", "values", "offsets"), np.zeros(0)),
     }
 
 
@@ -111,7 +153,9 @@ def _units(columns: Records, windows: Records) -> Records:
 
 
 def _class_sums(classes: int) -> Records:
-    return np.zeros(classes, [("events", "f8"), ("log_weights", "f8")])
+    return np.zeros(
+        classes, [(name, "f8") for name in ("events", "log_weights", "weights", "squares")]
+    )
 
 
 def _records(old: Records, /, **more: Any) -> Records:

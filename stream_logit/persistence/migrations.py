@@ -82,6 +82,7 @@ def _schema(identity: State, decoder: State | None) -> State:
 
 def _with_schema(state: State, decoder: State | None) -> State:
     identity = state["identity"] | {"--root": None, "--text": [], "--cross": []}
+    identity["--model-option negative_rate"] = 1.0
     model = state["model"] | {"schema": _schema(identity, decoder)}
     return state | {"identity": identity, "model": model}
 

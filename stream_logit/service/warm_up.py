@@ -10,8 +10,8 @@ from stream_logit.monitoring.monitor import Monitor
 from stream_logit.monitoring.progress import Progress
 
 _PATIENCE_SECONDS = 2.0
-_EVENTS = [{"number": float(i), "category": str(i % 2)} for i in range(4)]
-_LABELS = [0, 1, 0, 1]
+_EVENTS = [{"number": float(i), "category": str(i % 2)} for i in range(300)]
+_LABELS = [0, 1] * 150  # Enough for a search for terms.
 
 log = logging.getLogger(__name__)
 

@@ -1,5 +1,7 @@
 """A slice of the calibration benchmark, and raw streams that once misled the learners."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -167,6 +169,33 @@ def test_a_thinned_stream_raises_no_alarm():
     assert (
         one_by_one(DriftMonitor(BayesianLogisticRegression(negative_rate=0.02)), kept).alarms == []
     )
+
+
+@pytest.mark.parametrize("weights", ["equal", "amounts"])
+def test_heavy_events_do_not_make_an_idle_id_matter(weights):
+    stream = simulate(Cell(50_000, 0.007, idle_ids=3000), seed=0)
+    amounts = np.random.default_rng(0).lognormal(3.5, 1.2, 50_000)
+    stream.weights[:] = 10 if weights == "equal" else amounts
+    bare = replace(stream, events=stream.events.select(SIGNALS))
+    raw, bare = (Trial.run(BayesianLogisticRegression(), s).losses.mean() for s in (stream, bare))
+    assert raw < 1.05 * bare
+
+
+def test_weights_may_be_the_counts_of_a_table():
+    rng = np.random.default_rng(0)
+    rates, views = expit(rng.normal(-3, 1, 50)), rng.integers(2000, 5000, 50)
+    ads, clicks = [{"ad": str(i)} for i in range(50)], rng.binomial(views, rates)
+    model = BayesianLogisticRegression().fit(
+        ads * 2, [1] * 50 + [0] * 50, [*clicks, *views - clicks]
+    )
+    assert np.median(abs(model.predict_proba_many(ads)[:, 1] / rates - 1)) < 0.1
+
+
+def test_two_positives_do_not_condemn_a_user_in_the_block():
+    for seed in range(6):
+        stream = simulate(Cell(60_000, 0.007, idle_ids=3000), seed)
+        weights = streamed(BayesianLogisticRegression(), stream).weights
+        assert max(weight for name, weight in weights.items() if "session" in name) < 2
 
 
 def test_equal_weights_count_as_repeats():

@@ -19,6 +19,7 @@ from tests.support.simulation import (
     LEARNERS,
     fingerprint,
     learn_each,
+    linear,
     logistic_stream,
     mixed_stream,
 )
@@ -33,7 +34,7 @@ def test_passes_rivers_checks_with_none_skipped(learner):
 
 
 def test_river_measures_the_models_memory_and_not_the_compilers(learner):
-    assert learn_each(learner(), EVENTS, LABELS)._raw_memory_usage < 500_000
+    assert learn_each(linear(learner), EVENTS, LABELS)._raw_memory_usage < 500_000
 
 
 def test_works_in_a_river_pipeline(learner):

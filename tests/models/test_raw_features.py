@@ -11,6 +11,7 @@ from stream_logit.features import vocabulary
 from tests.support.simulation import (
     LEARNERS,
     learn_each,
+    linear,
     logistic_stream,
     losses,
     slope,
@@ -139,7 +140,7 @@ def test_an_absent_key_means_zero(learner, absent_share):
 @every_learner
 def test_a_timestamp_that_appears_late_is_learned(learner):
     events = [{"b": b} | ({"t": 1.7e9 + a} if i > 500 else {}) for i, (a, b, _) in enumerate(X)]
-    model = learn_each(learner(), events, Y)
+    model = learn_each(linear(learner), events, Y)
     assert slope(model, "t") == pytest.approx(1.45, abs=0.3)
 
 

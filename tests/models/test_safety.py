@@ -1,5 +1,6 @@
 """No interrupt, option or thread leaves a learner broken."""
 
+import contextlib
 import itertools
 import signal
 import sys
@@ -91,19 +92,19 @@ def test_an_interrupted_merge_or_load_changes_nothing(learner, tmp_path):
         assert [fingerprint(model) for model in (action(), base, *parts)] == expected
 
 
-def test_a_signal_during_a_long_batch_finds_all_rows_learned_or_none():
+@pytest.mark.parametrize("max_terms", [0, 64])
+@pytest.mark.parametrize("seconds", [0.005, 0.02, 0.05])
+def test_a_signal_during_a_long_batch_finds_all_rows_learned_or_none(seconds, max_terms):
     X, y = logistic_stream(200_000, np.ones(10))
-    BayesianLogisticRegression().learn_many(X[:10], y[:10])
-    model, seen = BayesianLogisticRegression(), set()
-    previous = signal.signal(signal.SIGALRM, lambda *_: seen.add(model.n_learned))
-    signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
-    try:
+    blank, whole, model = (BayesianLogisticRegression(max_terms=max_terms) for _ in range(3))
+    whole.learn_many(X, y)
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt):
+        signal.setitimer(signal.ITIMER_REAL, seconds)
         model.learn_many(X, y)
-    finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)
-    assert seen
-    assert seen <= {0, 200_000}
+    signal.signal(signal.SIGALRM, previous)
+    assert fingerprint(model) in {fingerprint(blank), fingerprint(whole)}
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

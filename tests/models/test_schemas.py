@@ -102,7 +102,8 @@ def test_a_cross_gives_each_tenant_weights_of_its_own_and_costs_little_if_they_a
         truth = expit(z * (0.7 + spread * rng.normal(size=20))[tenants])
         labels = rng.random(size) < truth
         models = (
-            BayesianLogisticRegression(schema=Schema(cross=c)) for c in ([], [("tenant", feature)])
+            BayesianLogisticRegression(schema=Schema(cross=c), max_terms=0)
+            for c in ([], [("tenant", feature)])
         )
         shared, crossed = (
             log_loss(

@@ -37,9 +37,10 @@ def test_predict_gives_the_librarys_answer_and_learns_nothing(service):
     assert answer["probability"] == pytest.approx(model.predict_proba_one(x)[True])
     assert (answer["low"], answer["high"]) == pytest.approx(model.predict_interval_one(x))
     assert answer["explanation"] == pytest.approx(model.explain_one(x))
+    assert answer["fields"] == model.explained_fields(x)
 
     answers = json.loads(service.request("/predict", [x] * 2000)[1])
-    assert answers == [without(answer, "explanation")] * 2000
+    assert answers == [without(without(answer, "explanation"), "fields")] * 2000
     assert answer["model_version"] == service.metric("learned_total") == 500
     assert service.request("/predict", []) == (200, "[]")
 

@@ -20,6 +20,10 @@ LEARNERS = [
 ]
 
 
+def linear(learner):
+    return learner(max_terms=0) if "max_terms" in learner().options else learner()
+
+
 def logistic_stream(size, weights, intercept=0.0, seed=0):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(size, len(weights)))

@@ -3,15 +3,22 @@
 import numpy as np
 from scipy import sparse, special
 
-from stream_logit.arrays import Floats
+from stream_logit.arrays import Floats, Integers
 from stream_logit.features.batches import concatenate
 from stream_logit.features.design import design_matrix
 from stream_logit.features.names import Name
+from stream_logit.features.rows import INTERCEPT
 from stream_logit.models.fit import calls
 from stream_logit.models.fit.objective import Objective, minimize
 from stream_logit.models.fit.units import fit_units
+from stream_logit.models.kernels.sampling import HEAVIEST
 from stream_logit.models.kernels.state import Bayes, Core, Sgd
 from stream_logit.models.labelling import LabelledRows
+from stream_logit.models.terms import schedule
+from stream_logit.models.terms.block import set_misfit
+from stream_logit.models.terms.definitions import Term, as_factors
+from stream_logit.models.terms.exchange import Found, add_events
+from stream_logit.models.weights import block_inputs, free_columns
 from stream_logit.native import symmetric
 
 _MOST_ROUNDS = 12
@@ -27,14 +34,19 @@ class _History:
             raise ValueError("fit needs at least one labelled event with a weight above zero")
         self.targets, self.weights = batch.targets[counted], batch.weights[counted]
         self.classes = None if batch.classes is None else len(batch.classes)
-        self.width, self.outputs = core.totals["columns"][0], self.classes or 1
+        self.outputs, size = self.classes or 1, core.totals["columns"][0]
+        self.columns = np.setdiff1d(np.arange(size), free_columns(core))
+        self.width = len(self.columns)
 
-        rows, shape = concatenate(batch.chunks), (len(counted), self.width)
+        rows, shape = concatenate(batch.chunks), (len(counted), size)
         raw = sparse.csr_array((rows.values, np.maximum(rows.inputs, 0), rows.starts), shape)
         fit_units(core.scaler, raw[counted].tocsc())
-        self.z = sparse.csr_array(design_matrix(core.scaler, rows)[::-1], shape)[counted]
+        self.z = sparse.csr_array(design_matrix(core.scaler, core.terms, rows)[::-1], shape)[
+            counted
+        ]
+        self.z = self.z[:, self.columns] if self.width < size else self.z
         self.z.eliminate_zeros()
-        core.columns["count"][: self.width] = np.bincount(self.z.indices, minlength=self.width)
+        core.columns["count"][self.columns] = np.bincount(self.z.indices, minlength=self.width)
         core.totals[["learned", "outputs"]] = len(self.targets), self.outputs
 
     def objective(self, penalty: Floats, weights: Floats, offsets: Floats) -> Objective:
@@ -55,20 +67,26 @@ def fit_sgd(state: Sgd, batch: LabelledRows, solver: str) -> None:
     descent["steps"] = len(errors) // descent["batch_size"]
 
 
-def fit_bayesian(state: Bayes, batch: LabelledRows, names: list[Name]) -> None:
+def fit_bayesian(state: Bayes, batch: LabelledRows, names: list[Name], found: Found | None) -> None:
     """Solve the R-VGA equations for all events at once, in rounds that also refit the priors.
 
     Each round offsets the logits, so that their plain probabilities are the posterior's means.
     """
-    history, is_raw = _History(state.core, batch), state.core.scaler.header["raw"][0]
-    members = _fill_block(state, names)
-    columns = state.core.columns[: history.width]
-    columns["prior"] = state.groups["prior"][columns["group"]]
+    core, is_raw = state.core, state.core.scaler.header["raw"][0]
+    if found:
+        _set_terms(core, found.terms)
+    history = _History(core, batch)
+    members, priors = _fill_block(state, history.columns, names), core.columns["prior"]
+    priors[history.columns] = state.groups["prior"][core.columns["group"][history.columns]]
     sums = state.classes[: history.classes or 2]
     sums["events"] = np.bincount(history.targets, minlength=len(sums))
     if not is_raw:
         sums["log_weights"] = np.bincount(history.targets, np.log(history.weights), len(sums))
         state.belief["is_weighted"] = (history.weights != 1).any()
+        typical = np.exp(sums["log_weights"] / np.maximum(sums["events"], 1))
+        relative = np.minimum(history.weights / typical[history.targets], HEAVIEST)
+        for name, power in [("weights", 1), ("squares", 2)]:
+            sums[name] = np.bincount(history.targets, relative**power, len(sums))
 
     theta = np.zeros((history.width, history.outputs))
     means, variances = np.zeros((2, len(history.targets), history.outputs))
@@ -77,10 +95,10 @@ def fit_bayesian(state: Bayes, batch: LabelledRows, names: list[Name]) -> None:
         if turn and not is_raw:
             calls.refit_priors(state)
         offsets = (np.log(p) if history.classes else special.logit(p)) - means
-        objective = history.objective(1 / columns["prior"] / weights.sum(), weights, offsets)
+        objective = history.objective(1 / priors[history.columns] / weights.sum(), weights, offsets)
         theta = minimize(objective, "newton", theta)
         means, before = objective.z @ theta, means
-        state.core.mean[: history.outputs, : history.width] = theta.T
+        core.mean[: history.outputs, history.columns] = theta.T
 
         weights, p, slopes = _expect(state, history, means, variances)
         curvatures = weights[:, None] * slopes
@@ -91,19 +109,42 @@ def fit_bayesian(state: Bayes, batch: LabelledRows, names: list[Name]) -> None:
             break
     state.waypoints[:, : history.outputs, : len(members)] = theta[members].T
     state.belief["reviewed"] = len(history.targets)
+    if found:
+        _watch(core, block_inputs(state))
+        add_events(state, found.events, found.inputs, found.outputs)
+        schedule.start(state)
+        state.window.search["information"] = found.information
+        set_misfit(state, len(found.terms))
 
 
-def _fill_block(state: Bayes, names: list[Name]) -> list[int]:
-    counts, has_intercept = state.core.columns["count"].tolist(), state.belief["members"][0]
-    by_count = sorted(
-        range(1, len(names)), key=lambda j: (-counts[j], len(str(names[j])), repr(names[j]))
+def _set_terms(core: Core, terms: list[Term]) -> None:
+    core.terms.factors[: len(terms)], core.terms.term_header["used"] = as_factors(terms), len(terms)
+    _watch(core, np.unique(core.terms.factors["input"]))
+
+
+def _watch(core: Core, columns: Integers) -> None:
+    inputs = columns[columns != INTERCEPT]
+    core.terms.watched[1 : 1 + len(inputs)], core.terms.term_header["watched"] = inputs, len(inputs)
+    core.terms.watched_places[inputs] = 1 + np.arange(len(inputs))
+
+
+def _fill_block(state: Bayes, columns: Integers, names: list[Name]) -> list[int]:
+    """With terms, their factors and the commonest inputs. Return their places in `columns`."""
+    terms, has_intercept = state.core.terms, state.belief["members"][0]
+    counts, held = (
+        state.core.columns["count"].tolist(),
+        set(terms.factors["input"].ravel().tolist()),
     )
-    members = [0] * has_intercept + sorted(
-        by_count[: state.belief["block_size"][0] - has_intercept]
+    ranked = sorted(
+        range(1 + len(terms.factors), len(names)),
+        key=lambda j: (j not in held, -counts[j], len(str(names[j])), repr(names[j])),
     )
+    inputs = sorted(ranked[: state.belief["block_size"][0] - has_intercept])
+    members = [*[INTERCEPT] * has_intercept, *inputs, *range(1, 1 + terms.term_header["used"][0])]
+    state.belief["block_size"] += terms.term_header["used"]
     size = state.belief["members"] = len(members)
     state.members[:size], state.core.columns["slot"][members] = members, range(size)
-    return members
+    return np.searchsorted(columns, members).tolist()
 
 
 def _expect(
@@ -118,9 +159,9 @@ def _set_covariance(
     state: Bayes, history: _History, objective: Objective, members: list[int], curvatures: Floats
 ) -> Floats:
     """Return the variance of each event's logits."""
-    prior, squares = state.core.columns["prior"][: history.width], history.z.power(2)
+    prior, squares = state.core.columns["prior"][history.columns], history.z.power(2)
     ratios = 1 / (1 + prior * (squares.T @ curvatures).T)
-    state.variance_ratio[: history.outputs, : history.width] = ratios
+    state.variance_ratio[: history.outputs, history.columns] = ratios
     ratios[:, members] = 0.0
     variances, block = squares @ (ratios * prior).T, objective.z[:, members]
     for k, curvature in enumerate(curvatures.T):
@@ -136,9 +177,10 @@ def _set_covariance(
 
 def _set_own_terms(state: Bayes, history: _History, g: Floats, h: Floats) -> None:
     """For each weight θ outside the block, sum (gz + hz²θ)² − hz² and (hz²)² over the events."""
-    columns = state.core.columns[: history.width]
-    outside = np.flatnonzero(columns["slot"] < 0)
-    z, theta = history.z[:, outside].T, state.core.mean[: history.outputs, outside].T
+    columns = state.core.columns
+    is_outside = columns["slot"][history.columns] < 0
+    outside = history.columns[is_outside]
+    z, theta = history.z[:, is_outside].T, state.core.mean[: history.outputs, outside].T
     information = z.power(4) @ (h * h)
     score = z.power(2) @ (g * g - h) + 2 * theta * (z.power(3) @ (g * h)) + theta**2 * information
     columns["own_score"][outside] = score.sum(axis=1)

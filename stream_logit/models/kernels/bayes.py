@@ -16,6 +16,7 @@ from stream_logit.models.kernels import (
     sampling,
     tempering,
     update,
+    window,
 )
 from stream_logit.models.kernels.state import LOGITS, Bayes
 from stream_logit.native import symmetric
@@ -28,7 +29,7 @@ def step(
 ) -> None:
     """Score a row into `out`, unless that is empty. Then learn from it, unless `target` < 0."""
     core, row = state.core, state.scratch.row
-    count = design.expand(core.scaler, inputs, values, row)
+    count = design.expand(core.scaler, core.terms, inputs, values, row)
     in_block = _moments(state, count, _unseen_variance(state, inputs, values), target >= 0)
     if len(out):
         _predict(state, target == LOGITS, out)
@@ -37,7 +38,10 @@ def step(
 
     if _admit(state, count if in_block < count else 0, target):
         in_block = _moments(state, count, 0.0, True)
-    _solve(state, target, sampling.correct(state, target, weight))
+    weight = sampling.correct(state, target, weight)
+    _solve(state, target, weight)
+    if len(core.terms.factors):
+        window.consider(state, count, target, weight)
     if state.belief[0].adaptive:
         forgetting.follow_trend(state)
     _update_block(state)
@@ -104,7 +108,7 @@ def _predict(state: Bayes, as_logits: bool, out: Floats) -> None:
     else:
         m, c = logits.means[0], logits.variances[0]
         p = rules.mackay(m, c) if state.belief[0].jaakkola else links.expected_sigmoid(m, c)[0]
-        out[0], out[1], out[2] = links.bounded(p), m, c
+        out[0], out[1], out[2] = links.bounded(p), m, c + state.window.search[0].misfit
 
 
 @subroutine

@@ -1,7 +1,8 @@
 """Which columns have a full covariance, and how a posterior follows a change of units."""
 
+from stream_logit.features import terms
 from stream_logit.features.rows import INTERCEPT
-from stream_logit.models.kernels import belief, update
+from stream_logit.models.kernels import belief, update, window
 from stream_logit.models.kernels.state import Bayes
 from stream_logit.native.compiling import shared_subroutine, subroutine
 from stream_logit.native.symmetric import entry, set_entry
@@ -28,16 +29,24 @@ def admit_or_evict(state: Bayes, j: int) -> bool:
     if size < state.belief[0].block_size:
         state.belief[0].members += 1
         _enter(state, j, size)
+        window.watch(state, j, 0)
         return True
     rarest, bar = -1, _frequency(state, j) / 2
     for slot in range(state.core.scaler.header[0].intercept, size):
         frequency = _frequency(state, state.members[slot])
-        if frequency < bar:
+        if frequency < bar and not _is_held(state, state.members[slot]):
             rarest, bar = slot, frequency
     if rarest >= 0:
+        window.watch(state, j, state.members[rarest])
         _evict(state, rarest)
         _enter(state, j, rarest)
     return rarest >= 0
+
+
+@subroutine
+def _is_held(state: Bayes, j: int) -> bool:
+    """Terms stay in the block, and so do their factors."""
+    return j <= len(state.core.terms.factors) or terms.is_factor(state.core.terms, j)
 
 
 @subroutine
@@ -73,6 +82,7 @@ def add_output(state: Bayes) -> None:
     totals = state.core.totals[0]
     for slot, j in enumerate(belief.members(state)):
         set_entry(state.covariance[totals.outputs], slot, slot, belief.prior(state, j))
+    window.add_output(state)
     totals.outputs += 1
 
 

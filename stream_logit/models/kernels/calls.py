@@ -35,7 +35,8 @@ class Parts(NamedTuple):
 def step_one(parts: Pin[Parts], x: Any, target: int, weight: float, out: Floats) -> float:
     """Read an event and step through it, whole or not at all.
 
-    Returns a binary learner's probability, a softmax's number of classes, or else the problem.
+    Returns a negative problem, if there is one. Otherwise it returns whether a search for terms is
+    due after learning, or a binary learner's probability, or a softmax's number of classes.
     """
     state, groups, reader_at, lexicon_at, is_ready = pinned(parts)
     totals = state.core.totals[0]
@@ -48,9 +49,9 @@ def step_one(parts: Pin[Parts], x: Any, target: int, weight: float, out: Floats)
         return size
     observing.add_columns(state.core, lexicon)
     _step(state, reader.inputs[:size], reader.values[:size], target, weight, out)
-    if totals.softmax:
-        return totals.outputs
-    return out[0] if target == UNLABELLED else 0.0
+    if target >= 0:
+        return 0 < totals.next_search <= totals.learned
+    return totals.outputs if totals.softmax else out[0] if target == UNLABELLED else 0.0
 
 
 @subroutine

@@ -11,6 +11,9 @@ from stream_logit.models.kernels import links
 from stream_logit.models.kernels.state import Bayes
 from stream_logit.native.compiling import shared_subroutine, subroutine
 
+HEAVIEST = 30.0
+"""In the dispersion, no event counts for more times its class's typical weight."""
+
 
 @subroutine
 def correct(state: Bayes, target: int, weight: float) -> float:
@@ -18,21 +21,39 @@ def correct(state: Bayes, target: int, weight: float) -> float:
     is_weighted, kept_weight = state.belief[0].is_weighted, weight
     if is_weighted or state.core.totals[0].log_negative_rate:
         kept_weight = offset_logits(state, target, weight)
-    state.classes[target].events += 1
-    if weight != 1 and not state.core.scaler.header[0].raw:
-        state.classes[target].log_weights += math.log(weight)
+    seen, relative = state.classes[target], 1.0
+    seen.events += 1
+    if (is_weighted or weight != 1) and not state.core.scaler.header[0].raw:
+        seen.log_weights += math.log(weight)
+        relative = min(weight * math.exp(-seen.log_weights / seen.events), HEAVIEST)
         state.belief[0].is_weighted = True
+    seen.weights, seen.squares = seen.weights + relative, seen.squares + relative * relative
     return kept_weight
+
+
+@shared_subroutine
+def dispersion(state: Bayes) -> float:
+    """How many times more a gradient varies than the curvature says, because of heavy events."""
+    weights = squares = 0.0
+    for seen in state.classes:
+        weights, squares = weights + seen.weights, squares + seen.squares
+    return max(math.exp(_lightest(state)) * squares / weights, 1.0) if weights else 1.0
+
+
+@subroutine
+def _lightest(state: Bayes) -> float:
+    """The log of the smallest typical weight of a class."""
+    lightest = math.inf
+    for seen in state.classes[: max(state.core.totals[0].outputs, 2)]:
+        lightest = min(lightest, seen.log_weights / seen.events) if seen.events else lightest
+    return lightest
 
 
 @shared_subroutine
 def offset_logits(state: Bayes, target: int, weight: float) -> float:
     """Events with a high logit are likelier to be kept, which moves its mean by c·(p̃ − p) more."""
     logits, totals = state.scratch.logits, state.core.totals[0]
-    classes, lightest = max(totals.outputs, 2), math.inf
-    for seen in state.classes[:classes]:
-        lightest = min(lightest, seen.log_weights / seen.events) if seen.events else lightest
-
+    lightest = _lightest(state)
     if totals.softmax:
         links.expected_softmax(logits, totals.outputs)
         kept = 0.0

@@ -23,7 +23,7 @@ def step(
 ) -> None:
     """Score a row into `out`, unless that is empty. Then learn from it, unless `target` is -1."""
     core, (row, logits, _), totals = state.core, state.scratch, state.core.totals[0]
-    count = design.expand(core.scaler, inputs, values, row)
+    count = design.expand(core.scaler, core.terms, inputs, values, row)
     is_new_class = totals.softmax and target == totals.outputs
     for k in range(totals.outputs + is_new_class):
         logits.means[k] = _logit(state, k, count)

@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_logit.arrays import Floats, Indices, Mask, Records
 from stream_logit.features.design import DesignRow
+from stream_logit.features.terms import Terms
 from stream_logit.features.units import Scaler
 
 # In place of an event's target: only score it, by its probabilities or by its logits.
@@ -19,6 +20,7 @@ TOTALS = np.dtype(
         ("clock", "f8"),  # all forgetting or L2 decay so far; columns catch up when they are used
         ("softmax", "i8"),
         ("log_negative_rate", "f8"),
+        ("next_search", "i8"),  # for terms, in events, or 0 for none
     ]
 )
 
@@ -40,7 +42,7 @@ COLUMN = np.dtype(
 BELIEF = np.dtype(
     [
         ("members", "i8"),  # columns in the block
-        ("block_size", "i8"),
+        ("block_size", "i8"),  # with the intercept and the terms
         ("jaakkola", "i8"),
         ("is_weighted", "i8"),  # whether any sample weight has been other than 1
         ("reviewed", "f8"),  # events at the last review of the priors
@@ -56,20 +58,45 @@ BELIEF = np.dtype(
     ]
 )
 
-# Columns that share a prior: the intercept, the numbers, and then the categories of each field.
+# Columns that share a prior: the numbers, or the categories of a field. Group 0 has the rest.
 GROUP = np.dtype(
     [
         ("prior", "f8"),  # variance of a weight on z
         ("guess", "f8"),  # the centre of the hyperprior on that
+        ("dispersion", "f8"),  # of the sample weights, if the group allows for that, or else 1
         # Sums over its columns, which a review makes anew.
         ("values", "f8"),
         ("repeats", "f8"),
+        ("in_block", "f8"),
         ("score", "f8"),
         ("information", "f8"),
     ]
 )
 
-CLASS = np.dtype([("events", "f8"), ("log_weights", "f8")])
+CLASS = np.dtype(
+    [
+        ("events", "f8"),
+        ("log_weights", "f8"),
+        # Sums of w and w², once the class's typical weight is divided out.
+        ("weights", "f8"),
+        ("squares", "f8"),
+    ]
+)
+
+SEARCH = np.dtype(
+    [
+        ("kept", "i8"),  # events that have entered the window
+        ("rate", "f8"),  # the share of events that are considered for it
+        ("searched", "i8"),  # events at the last search
+        ("kept_before", "i8"),  # as of then
+        ("failures", "i8"),  # searches in a row that found nothing
+        ("searches", "i8"),
+        ("information", "f8"),  # the sum of the window's curvatures, as of then
+        ("misfit", "f8"),  # the variance of a logit that the shapes of the terms leave open
+        ("changed", "i8"),  # events at the last change of terms
+    ]
+)
+WINDOW_ROW = np.dtype([("target", "i4"), ("weight", "f8")])
 
 DESCENT = np.dtype(
     [
@@ -91,6 +118,7 @@ class Core(NamedTuple):
 
     totals: Records
     scaler: Scaler
+    terms: Terms
     columns: Records
     mean: Floats  # (outputs, columns)
 
@@ -125,6 +153,15 @@ class Scratch(NamedTuple):
     block: Block
 
 
+class Window(NamedTuple):
+    """A ring of events."""
+
+    search: Records
+    window_rows: Records
+    window_values: Floats  # (rows, places) of the watched inputs, raw
+    window_offsets: Floats  # (rows, outputs) all of each logit that the block does not give
+
+
 class Bayes(NamedTuple):
     core: Core
     scratch: Scratch
@@ -136,6 +173,7 @@ class Bayes(NamedTuple):
     variance_ratio: Floats  # (outputs, columns) variance over the prior's, outside the block
     waypoints: Floats  # (2, outputs, slots) the block's mean at the ends of the last periods
     trend: Floats  # (outputs, slots)
+    window: Window
 
 
 class Sgd(NamedTuple):

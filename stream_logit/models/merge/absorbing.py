@@ -1,20 +1,21 @@
 """Adding evidence to a learner."""
 
 from collections.abc import Iterable
-from typing import TypeVar
 
 import numpy as np
 
-from stream_logit.arrays import Floats, Integers
+from stream_logit.arrays import Floats, Integers, times
 from stream_logit.models import storage, weights
 from stream_logit.models.bayesian import BayesianLearner
 from stream_logit.models.kernels.state import CLASS, Bayes
+from stream_logit.models.kernels.window import ROWS
 from stream_logit.models.learner import exclusive
 from stream_logit.models.merge import alignment, calls
-from stream_logit.models.merge.evidence import Evidence, Quadratic, belief, evidence_since, times
+from stream_logit.models.merge.alignment import EvidenceSchema
+from stream_logit.models.merge.evidence import Evidence, Model, Quadratic, belief, evidence_since
+from stream_logit.models.terms import exchange
+from stream_logit.models.terms.definitions import Term, renumbered
 from stream_logit.native import symmetric
-
-Model = TypeVar("Model", bound=BayesianLearner)
 
 
 def merge(parts: Iterable[Model], base: Model | None = None) -> Model:
@@ -34,7 +35,7 @@ def merge(parts: Iterable[Model], base: Model | None = None) -> Model:
         raise TypeError("merge takes one or more Bayesian learners, as only posteriors add")
     base, merged = base or parts[0].clone(), parts[0].copy()
     alignment.check_descent(base.copy(), merged)
-    absorb(merged, *(evidence_since(base, part.copy()) for part in parts[1:]))
+    absorb(merged, *(evidence_since(base, part.copy()) for part in parts[1:]), with_terms=True)
     for part in parts[1:]:
         if part.schema != merged.schema:
             raise ValueError(f"the parts have other schemas: {merged.schema} and {part.schema}")
@@ -44,17 +45,37 @@ def merge(parts: Iterable[Model], base: Model | None = None) -> Model:
 
 
 @exclusive
-def absorb(model: BayesianLearner, *pieces: Evidence) -> None:
-    """Add evidence to a learner that descends from the base that it was taken against."""
+def absorb(model: BayesianLearner, *pieces: Evidence, with_terms: bool = False) -> None:
+    """Add evidence to a learner that descends from the base that it was taken against.
+
+    `with_terms` takes on the evidence's terms too. A group's workers have none of their own.
+    """
     if forgotten := sum(evidence.schema.forgotten for evidence in pieces):
         calls.forget(model._state, forgotten)
     for evidence in pieces:
         columns, outputs = alignment.align_target(model, evidence.schema)
+        sample = evidence.sample.latest(ROWS // (len(pieces) + 1) + 1)
+        exchange.add_events(model._state, sample, columns[: evidence.schema.block_size], outputs)
+        if with_terms:
+            _take_on(model, renumbered(evidence.schema.terms, columns))
         scale, shift = alignment.conversion(model, evidence.schema, columns)
         _add_block(model._state, evidence, columns, outputs, scale, shift)
         _add_outside(model._state, evidence, columns, outputs, scale)
         _add_sums(model._state, evidence, columns, outputs, scale)
         calls.count_events(model._state, evidence.schema.events)
+    if with_terms and pieces and model.terms:
+        model._search()
+    model._search_if_due()
+
+
+def _take_on(model: BayesianLearner, theirs: list[Term]) -> None:
+    """As many as there is room for, of those whose factors are in the block."""
+    core = model._state.core
+    held = [*weights.columns_of_terms(core)]
+    is_watched = core.terms.watched_places > 0
+    new = [t for t in theirs if t not in held and all(is_watched[ramp.input] for ramp in t)]
+    if new and len(held) < model.max_terms:
+        model._store(exchange.with_terms(model._state, (held + new)[: model.max_terms]))
 
 
 def _add_block(
@@ -70,6 +91,7 @@ def _add_block(
     joint = np.union1d(weights.block_columns(state), columns[block]).astype(np.int32)
     mapping = (joint == columns[block].T) * scale[block].T
     mapping[:1] += shift[joint]
+    mapping = _with_terms(state, evidence.schema, columns, joint, mapping)
     apart = np.setdiff1d(np.flatnonzero(shift), joint)
     point = evidence.block.point.copy()
     point[:, 0, :1] -= (state.core.mean[outputs][:, apart] @ shift[apart])[:, None]
@@ -82,6 +104,26 @@ def _add_block(
     trend = np.where(slots >= 0, state.trend[outputs][:, slots], 0.0)[:, None]
     state.belief["trend_gradient"] += (gradient * trend).sum()
     state.belief["trend_variance"] += (times(rows, trend) ** 2).sum()
+
+
+def _with_terms(
+    state: Bayes, schema: EvidenceSchema, columns: Integers, joint: Integers, mapping: Floats
+) -> Floats:
+    """A term that the evidence lacks acts on it through the columns that stand in for the term."""
+    shared = alignment.term_columns(state, schema, columns)
+    mapping = np.vstack([mapping, joint == shared[:, None]])
+    lacking = {t: j for t, j in weights.columns_of_terms(state.core).items() if j not in shared}
+    if lacking:
+        block = slice(schema.block_size)
+        theirs = (
+            columns[block],
+            schema.units[schema.unit_places[block]],
+            renumbered(schema.terms, columns),
+        )
+        mapping[:, np.isin(joint, [*lacking.values()])] = exchange.stand_ins(
+            state, [*lacking], *theirs
+        )
+    return mapping
 
 
 def _add_outside(

@@ -10,8 +10,11 @@ from stream_logit.features.names import Name
 from stream_logit.features.rows import INTERCEPT
 from stream_logit.models import labels, weights
 from stream_logit.models.bayesian import BayesianLearner
+from stream_logit.models.kernels.state import Bayes
 from stream_logit.models.merge import calls
 from stream_logit.models.scores import Label
+from stream_logit.models.terms.definitions import Term, renumbered
+from stream_logit.models.terms.exchange import with_terms
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class EvidenceSchema:
     unit_places: Integers
     units: Records
     """As the learner had them, but with `start` counted back from its last event."""
+    terms: list[Term]
+    """Their inputs are places in `names`. In the block's evidence they come after its inputs."""
     classes: list[Label]
     events: int
     forgotten: float
@@ -46,7 +51,8 @@ def describe(base: BayesianLearner, part: BayesianLearner) -> tuple[EvidenceSche
     is_touched = core.columns["count"][:size] > base_counts
     is_touched[core.scaler.centred[: core.scaler.header["centred"][0]]] = True
     outside = np.flatnonzero(is_touched & (core.columns["slot"][:size] < 0))
-    columns = np.append(weights.block_columns(part._state), outside).astype(np.int32)
+    block = weights.block_inputs(part._state)
+    columns = np.append(block, outside).astype(np.int32)
 
     places, unit_places = np.unique(core.scaler.places[columns], return_inverse=True)
     units = core.scaler.units[places]
@@ -55,11 +61,12 @@ def describe(base: BayesianLearner, part: BayesianLearner) -> tuple[EvidenceSche
         names=vocabulary.names(columns),
         fields=vocabulary.fields_of(columns),
         is_numeric=vocabulary.is_numeric(columns).tolist(),
-        block_size=len(columns) - len(outside),
+        block_size=len(block),
         counts=core.columns["count"][columns],
         base_counts=base_counts[columns],
         unit_places=unit_places.astype(np.int32),
         units=units,
+        terms=renumbered(weights.columns_of_terms(core), {j: i for i, j in enumerate(block)}),
         classes=part.classes,
         events=part.n_learned - base.n_learned,
         forgotten=float(core.totals["clock"][0] - base._state.core.totals["clock"][0]),
@@ -72,15 +79,27 @@ def align_base(
 ) -> Integers:
     """Put the base through all that the part went through, apart from learning."""
     columns, _ = _admit(base, schema)
+    terms = renumbered(schema.terms, columns)
+    if set(terms) != set(weights.columns_of_terms(base._state.core)):
+        base._store(with_terms(base._state, terms))
     state, theirs = base._state, part._state
     growth = theirs.belief["log_growth"][0] - state.belief["log_growth"][0]
-    records = theirs.core.columns[part_columns]
+    records = theirs.core.columns[
+        np.append(part_columns, term_columns(theirs, schema, part_columns))
+    ]
     priors = np.where(records["prior"], records["prior"], theirs.groups["prior"][records["group"]])
-    calls.copy_settings(state, columns, priors, schema.units[schema.unit_places], growth)
+    ours = np.append(columns, term_columns(state, schema, columns))
+    calls.copy_settings(state, ours, priors, schema.units[schema.unit_places], growth)
     owed = theirs.core.totals["clock"][0] - theirs.belief["block_clock"][0]  # To the block.
     calls.forget(state, schema.forgotten - owed)
     state.core.totals["clock"] += owed
     return columns
+
+
+def term_columns(state: Bayes, schema: EvidenceSchema, columns: Integers) -> Integers:
+    """A learner's columns for the schema's terms, or -1, given those that it has for the inputs."""
+    held = weights.columns_of_terms(state.core)
+    return np.array([held.get(term, -1) for term in renumbered(schema.terms, columns)], np.int32)
 
 
 def align_target(model: BayesianLearner, schema: EvidenceSchema) -> tuple[Integers, Integers]:

@@ -41,7 +41,7 @@ def copy_settings(
     if log_growth:
         belief.centre(state)
     tempering.temper(state, log_growth if state.core.totals[0].learned else 0.0)
-    for i in range(len(columns)):
+    for i in range(len(theirs)):
         if state.core.scaler.places[columns[i]] and _is_fitted(theirs[i]):
             _move(state, columns[i], theirs[i].origin, 1 / theirs[i].per_unit, theirs[i].limit)
 

@@ -5,20 +5,24 @@ them: a quadratic log-likelihood. Evidence adds, so what the learners share is c
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from stream_logit.arrays import Floats, Integers, Records
+from stream_logit.arrays import Floats, Integers, Records, times
 from stream_logit.features.units import UNIT
 from stream_logit.models import weights
 from stream_logit.models.bayesian import BayesianLearner
 from stream_logit.models.kernels.state import CLASS, Bayes
 from stream_logit.models.merge import alignment
 from stream_logit.models.merge.alignment import EvidenceSchema
+from stream_logit.models.terms.definitions import Ramp
+from stream_logit.models.terms.exchange import Events, latest_events
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.migrations import migrated, versioned
 from stream_logit.persistence.records import by_name
+
+Model = TypeVar("Model", bound=BayesianLearner)
 
 _MOST_GAIN = 0.5  # Twice the nats that evidence may offer for each of its events.
 
@@ -42,17 +46,23 @@ class Evidence:
     own_score: Floats
     own_information: Floats
     class_sums: Records
+    sample: Events
+    """The events that entered the window, with the values of the block's inputs."""
 
     def to_state(self) -> State:
-        quadratics = {"block": self.block._asdict(), "outside": self.outside._asdict()}
-        return versioned("evidence", vars(self) | quadratics | {"schema": vars(self.schema)})
+        parts = {name: getattr(self, name)._asdict() for name in ("block", "outside", "sample")}
+        terms = [[[*ramp] for ramp in term] for term in self.schema.terms]
+        parts["schema"] = vars(self.schema) | {"terms": terms}
+        return versioned("evidence", vars(self) | parts)
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         state = migrated("evidence", state)
         units = by_name(state["schema"]["units"], UNIT)
+        terms = [tuple(Ramp(*ramp) for ramp in term) for term in state["schema"]["terms"]]
         parts: State = {
-            "schema": EvidenceSchema(**state["schema"] | {"units": units}),
+            "schema": EvidenceSchema(**state["schema"] | {"units": units, "terms": terms}),
+            "sample": Events(**state["sample"]),
             "block": Quadratic(**state["block"]),
             "outside": Quadratic(**state["outside"]),
             "class_sums": by_name(state["class_sums"], CLASS),
@@ -75,10 +85,8 @@ def evidence_since(base: BayesianLearner, part: BayesianLearner) -> Evidence:
     schema, columns = alignment.describe(base, part)
     base_columns = alignment.align_base(base, part, schema, columns)
     after, before = part._state, base._state
-    block, outside = (
-        _divide(belief(after, columns[piece]), belief(before, base_columns[piece]), schema.events)
-        for piece in schema.pieces()
-    )
+    beliefs = (_beliefs(schema, *side) for side in [(after, columns), (before, base_columns)])
+    block, outside = (_divide(now, then, schema.events) for now, then in zip(*beliefs, strict=True))
     own_score, own_information = (
         after.core.columns[name][columns] - before.core.columns[name][base_columns]
         for name in ("own_score", "own_information")
@@ -86,17 +94,30 @@ def evidence_since(base: BayesianLearner, part: BayesianLearner) -> Evidence:
     sums = after.classes[: len(schema.classes)].copy()
     for name in CLASS.names or ():
         sums[name] -= before.classes[name][: len(sums)]
-    return Evidence(schema, block, outside, own_score, own_information, sums)
+    kept = after.window.search["kept"][0] - before.window.search["kept"][0]
+    sample = latest_events(after, columns[: schema.block_size], kept)
+    return Evidence(schema, block, outside, own_score, own_information, sums, sample)
+
+
+def follower(shared: Model) -> Model:
+    """A copy for a worker to learn on. It leaves the search for terms to the shared model."""
+    part = shared.copy()
+    part._state.core.totals["next_search"] = 0
+    return part
+
+
+def _beliefs(
+    schema: EvidenceSchema, state: Bayes, columns: Integers
+) -> list[tuple[Floats, Floats]]:
+    block, outside = (columns[piece] for piece in schema.pieces())
+    block = np.append(block, alignment.term_columns(state, schema, columns))[None]
+    return [belief(state, block), belief(state, outside)]
 
 
 def belief(state: Bayes, pieces: Integers) -> tuple[Floats, Floats]:
     """Means and covariances, for each output, of each row of columns."""
     covariance = weights.covariances(state, pieces)
     return weights.means(state, pieces.ravel()).T.reshape(covariance.shape[:-1]), covariance
-
-
-def times(matrices: np.ndarray, vectors: Floats) -> Floats:
-    return (matrices @ vectors[..., None])[..., 0]
 
 
 def _divide(after: tuple[Floats, Floats], before: tuple[Floats, Floats], events: int) -> Quadratic:

@@ -13,6 +13,7 @@ from contextlib import ExitStack, closing
 
 from stream_logit.errors import StateError
 from stream_logit.models.bayesian import BayesianLearner
+from stream_logit.models.merge.evidence import follower
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.progress import Progress
 from stream_logit.persistence.archive import State
@@ -294,7 +295,7 @@ class GroupWorker(Worker):
 
     def _new_round(self) -> _Round:
         """Fields are read by the group's schema, whatever this worker had made of them."""
-        model = self.model.copy()
+        model = follower(self.model)
         self.settings.resume(model)
         if model.schema and model.schema is not self.intake.source.schema:
             self.intake.source.decoder.reset(model.schema)

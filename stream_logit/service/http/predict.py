@@ -40,6 +40,7 @@ def predict(scorer: Learner[Any], body: bytes, explain: bool) -> bytes:
     answers = _rows(score_columns(scores), len(events))
     for answer, x in zip(answers, events if explain else (), strict=False):
         answer["explanation"] = scorer.explain_one(x)
+        answer["fields"] = scorer.explained_fields(x)
     for place, name, detail in prepared.odd_values:
         answers[place].setdefault("odd_values", {})[name] = detail
     return msgspec.json.encode(answers if is_list else answers[0])

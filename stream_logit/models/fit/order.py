@@ -1,0 +1,46 @@
+"""A batch in an order that looks random, and depends on nothing but what its rows hold."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from stream_logit.arrays import Integers
+from stream_logit.features.batches import concatenate
+from stream_logit.features.rows import Rows
+from stream_logit.models.labelling import LabelledRows
+
+Hashes = NDArray[np.uint64]
+
+
+def shuffled(batch: LabelledRows, renumbered: Integers) -> tuple[LabelledRows, Integers]:
+    """Its labelled rows, with `renumbered[j]` for input j, and what its new outputs were."""
+    rows, labelled = concatenate(batch.chunks), np.flatnonzero(batch.targets >= 0)
+    ranks = np.argsort(np.argsort([*map(repr, batch.classes or [False, True])]))
+    inputs = renumbered[np.maximum(rows.inputs, 0)]
+    sums = np.cumsum(_mix(_mix(inputs.astype(np.uint64)) ^ rows.values.view(np.uint64)))
+    keys = np.diff(np.append(np.uint64(0), sums)[rows.starts]) + ranks[batch.targets].astype(
+        np.uint64
+    )
+    keys = _mix(_mix(keys) ^ batch.weights.view(np.uint64))[labelled]
+    order = np.argsort(keys)
+    # Equal rows are told apart by their count, or else they would all come together.
+    repeats = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    order = labelled[order[np.argsort(_mix(keys[order] + repeats.astype(np.uint64)))]]
+
+    table = sparse.csr_array((rows.values, inputs, rows.starts))[order]
+    table.sort_indices()
+    rows = Rows(table.indptr.astype(np.int64), table.indices.astype(np.int32), table.data)
+    targets, outputs, classes = batch.targets[order], np.zeros(1, np.int32), None
+    if batch.classes is not None:  # A softmax numbers its classes as they come.
+        outputs = targets[np.sort(np.unique(targets, return_index=True)[1])]
+        targets, classes = (
+            np.argsort(outputs).astype(np.int32)[targets],
+            [batch.classes[k] for k in outputs],
+        )
+    return LabelledRows([rows], targets, batch.weights[order], {}, classes), outputs
+
+
+def _mix(bits: Hashes) -> Hashes:
+    for factor in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
+        bits = (bits ^ bits >> np.uint64(32)) * np.uint64(factor)
+    return bits ^ bits >> np.uint64(32)

@@ -1,0 +1,99 @@
+"""The block's posterior as plain matrices, in which terms can be added and dropped."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from stream_logit.arrays import Floats, Integers
+from stream_logit.models import weights
+from stream_logit.models.kernels.state import COLUMN, Bayes
+from stream_logit.models.terms.definitions import Term, as_factors
+from stream_logit.models.terms.sample import Sample
+from stream_logit.native import symmetric
+
+_SHAPE_PARAMETERS = 3.0
+
+
+def set_misfit(state: Bayes, terms: int) -> None:
+    """A term's knots and factors are parameters too, and only the window has informed them."""
+    search = state.window.search
+    search["misfit"] = _SHAPE_PARAMETERS * terms / max(search["information"][0], 1.0)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Its columns are the intercept and inputs, and then the terms."""
+
+    inputs: Integers
+    terms: list[Term]
+    prior: Floats
+    mean: Floats
+    covariance: Floats
+
+    @classmethod
+    def of(cls, state: Bayes) -> Self:
+        core, inputs, held = (
+            state.core,
+            weights.block_inputs(state),
+            weights.term_columns(state.core),
+        )
+        columns = np.append(inputs, held)
+        own, groups = core.columns["prior"][columns], core.columns["group"][columns]
+        return cls(
+            inputs,
+            [*weights.columns_of_terms(core)],
+            np.where(own, own, state.groups["prior"][groups]),
+            weights.means(state, columns).T,
+            weights.covariances(state, columns[None])[:, 0],
+        )
+
+    def without(self, term: Term) -> Self:
+        """Condition on its weight being zero."""
+        t = self.terms.index(term)
+        j, V = len(self.inputs) + t, self.covariance
+        rest = np.delete(np.arange(len(self.prior)), j)
+        slopes = V[:, rest, j] / V[:, j, j, None]
+        return type(self)(
+            self.inputs,
+            self.terms[:t] + self.terms[t + 1 :],
+            self.prior[rest],
+            self.mean[:, rest] - slopes * self.mean[:, j, None],
+            V[:, rest[:, None], rest] - slopes[:, :, None] * V[:, None, j, rest],
+        )
+
+    def store(self, state: Bayes) -> None:
+        """A term that stays keeps its column."""
+        core, outputs = state.core, len(self.mean)
+        before = weights.columns_of_terms(core)
+        kept = {before[term] for term in self.terms if term in before}
+        free = [j for j in range(1, len(core.terms.factors) + 1) if j not in kept]
+        core.columns[free], core.mean[:, free] = np.zeros(1, COLUMN), 0.0
+        core.terms.factors[np.array(free, int) - 1] = 0
+        core.columns["slot"][free] = -1
+
+        spare = iter(free)
+        columns = np.array([before.get(term) or next(spare) for term in self.terms], np.int32)
+        is_new = core.columns["slot"][columns] < 0
+        core.terms.factors[columns - 1] = as_factors(self.terms)
+        core.terms.term_header["used"] = columns.max(initial=0)
+        core.columns["prior"][columns] = self.prior[len(self.inputs) :]
+        if is_new.any() and (sample := Sample.of(state)):
+            shares = sample.heights(core.terms.factors[columns[is_new] - 1]).mean(axis=1)
+            core.columns["count"][columns[is_new]] = shares * core.totals["learned"][0]
+
+        members = np.append(self.inputs, columns)
+        slots, size = core.columns["slot"][members], len(members)
+        moved = self.mean - core.mean[:outputs, members]
+        waypoints = state.waypoints[:, :outputs, slots] * (slots >= 0) + moved
+        trend = state.trend[:outputs, slots] * (slots >= 0)
+        state.waypoints[:], state.trend[:], state.covariance[:] = 0.0, 0.0, 0.0
+        state.waypoints[:, :outputs, :size], state.trend[:outputs, :size] = waypoints, trend
+        state.covariance[:outputs, : symmetric.cell_count(size)] = symmetric.from_squares(
+            self.covariance
+        )
+        core.mean[:outputs, members], core.columns["slot"][members] = self.mean, range(size)
+        state.members[:size], state.belief["members"] = members, size
+        state.window.search["changed"] = core.totals["learned"]
+        set_misfit(state, len(self.terms))
+        state.belief["block_size"] += len(self.terms) - len(before)

@@ -1,0 +1,55 @@
+"""A search: propose terms, add those that earn their place, and drop those that no longer do."""
+
+from itertools import compress
+
+import numpy as np
+
+from stream_logit.features.vocabulary import Vocabulary
+from stream_logit.models.kernels.state import Bayes
+from stream_logit.models.terms import candidates, selection
+from stream_logit.models.terms.block import Block, set_misfit
+from stream_logit.models.terms.definitions import Term, as_factors
+from stream_logit.models.terms.linearisation import Linearisation
+from stream_logit.models.terms.refit import refit
+from stream_logit.models.terms.sample import grams
+
+_FEWEST_EVENTS = 64
+_SUPPORT = 10  # Events that a term is on, and events that it is off.
+_MOST_WORK = 8e7  # Outputs times the cube of the block, which is what its inverses cost.
+
+
+def search(state: Bayes, vocabulary: Vocabulary) -> tuple[Block | None, bool]:
+    """The block's new posterior if its terms change, and whether any is new."""
+    totals, terms = state.core.totals[0], state.core.terms
+    largest = int((_MOST_WORK / max(totals["outputs"], 1)) ** (1 / 3))
+    if (
+        state.window.search["kept"][0] < _FEWEST_EVENTS
+        or totals["outputs"] <= totals["softmax"]
+        or state.belief["members"][0] > largest
+    ):
+        return None, False
+
+    at, generator = Linearisation(state), np.random.default_rng(state.window.search["searches"][0])
+    state.window.search["information"] = at.h.sum()
+    set_misfit(state, len(at.block.terms))
+    block, dependence = _add_best(at, candidates.propose(at, vocabulary, generator))
+    block = selection.prune(block, dependence, min(len(terms.factors), largest - len(block.inputs)))
+    if block.terms == at.block.terms:
+        return None, False
+    return block, not set(block.terms) <= set(at.block.terms)
+
+
+def _add_best(at: Linearisation, proposed: list[Term]) -> tuple[Block, float]:
+    """Judge each by what is left of it once the block's columns are taken out."""
+    F = at.sample.heights(as_factors(proposed))
+    on = F.sum(axis=1)
+    is_supported = np.minimum(on, len(at.sample) - on) >= _SUPPORT
+    if not is_supported.any():
+        return at.block, 1.0
+    proposed, F = [*compress(proposed, is_supported)], F[is_supported]
+    A, cross = at.regress(F)
+    left = F - np.average(A, axis=0, weights=at.h.sum(axis=1)).T @ at.Z
+    dependence, noise = selection.noise(left, at.residuals, at.h)
+    information, factors = grams(F, F, at.h) - cross.mT @ A, np.array([*map(len, proposed)])
+    picked = selection.pick(at.residuals @ F.T, information, noise, factors, len(at.block.terms))
+    return refit(at, [proposed[i] for i in picked], F[picked]) if picked else at.block, dependence
