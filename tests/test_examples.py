@@ -15,7 +15,7 @@ EXPECTED = {
     "history_then_stream.py": r"After 2000 events, amount adds 0\.01",
     "late_clicks.py": r"Events +20,000\nLearned +19,",
     "multiclass.py": r"Accuracy: (8[5-9]|9\d)\.",
-    "river_pipeline.py": r"linear LogLoss: 0\.6.*\ncubic LogLoss: 0\.[2-5].*\nits own terms LogLoss: 0\.[23]",
+    "river_pipeline.py": r"linear \S+ 0\.6.*\ncubic \S+ 0\.[2-5].*\nits own terms \S+ 0\.[23]",
     "thompson_sampling.py": r"Shown most: \[\('video', [34]\d\d\d\)",
 }
 

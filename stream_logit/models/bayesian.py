@@ -20,20 +20,16 @@ from stream_logit.models import draws, intervals, storage, weights
 from stream_logit.models.effects import effects
 from stream_logit.models.kernels.links import LARGEST_LOGIT
 from stream_logit.models.kernels.state import LOGITS, UNLABELLED, Bayes
-from stream_logit.models.labelling import LabelledRows
 from stream_logit.models.learner import Learner, exclusive
 from stream_logit.models.options import check_choice, check_count, check_number
 from stream_logit.models.posterior import Posterior
 from stream_logit.models.terms import schedule
 from stream_logit.models.terms.block import Block
-from stream_logit.models.terms.definitions import renumbered
-from stream_logit.models.terms.exchange import Found, latest_events
 from stream_logit.models.terms.search import search
 from stream_logit.native import symmetric
 from stream_logit.persistence.archive import State
 
 MOST_TERMS = 256
-_LAST_SEARCHES = 3
 
 Forgetting = Literal["auto"] | float | None
 
@@ -82,40 +78,16 @@ class BayesianLearner(Learner[Bayes]):
     def fit(self, X: Events, y: Any, w: Any = None) -> Self:
         """Start afresh from history, with a posterior that does not depend on the order of rows."""
         from stream_logit.models.fit.history import fit_bayesian  # SciPy is slow to import.
+        from stream_logit.models.fit.terms import find_terms
 
         fitted, batch = self._blank_for(X, y, w)
-        found = fitted._find_terms(batch) if self._max_terms else None
+        found = find_terms(fitted, batch) if self._max_terms else None
         if found:
             capacity = fitted._capacity._replace(terms=len(found.terms))
             fitted._replace_arrays(storage.lasting_arrays(fitted._state), capacity)
         fit_bayesian(fitted._state, batch, fitted.vocabulary.names(), found)
         self.assign(fitted)
         return self
-
-    def _find_terms(self, batch: LabelledRows) -> Found:
-        """Stream a batch through a twin, with rows, names and classes in orders of their own."""
-        from stream_logit.models.fit.order import shuffled
-
-        twin, ours = self.clone(), self.vocabulary
-        names, first = ours.names(), 1 + self._max_terms
-        inputs = np.array(sorted(range(first, len(names)), key=lambda j: repr(names[j])), np.int32)
-        theirs = np.zeros(len(names), np.int32)
-        theirs[inputs] = twin.vocabulary.adopt(
-            ours.names(inputs), ours.fields_of(inputs), ours.is_numeric(inputs).tolist()
-        )
-        rows, outputs = shuffled(batch, theirs)
-        twin._labels = rows.classes or twin._labels
-        twin._run(rows, np.empty((len(rows.targets), 0)))
-        for _ in range(_LAST_SEARCHES):
-            twin._search()
-        back = np.zeros(len(twin.vocabulary), np.int32)
-        back[theirs] = np.arange(len(names))
-        block = weights.block_inputs(twin._state)[self.fit_intercept :]
-        events = latest_events(twin._state, block, len(rows.targets))
-        terms = renumbered(weights.columns_of_terms(twin._state.core), back)
-        return Found(
-            terms, events, back[block], outputs, twin._state.window.search["information"][0]
-        )
 
     def sample_proba_one(self, x: Features) -> dict[Any, float]:
         """The probabilities under one draw from the posterior, for Thompson sampling."""

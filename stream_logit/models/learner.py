@@ -340,7 +340,7 @@ class Learner(base.Classifier, Generic[Family]):
             exclusive(type(self)._search)(self)
 
     def _search(self) -> None:
-        raise NotImplementedError
+        """For a learner that has terms. No other has a search fall due."""
 
     # The schema.
 

@@ -1,4 +1,4 @@
-"""A batch in an order that looks random, and depends on nothing but what its rows hold."""
+"""The terms of a batch, found by streaming it in an order that only its contents decide."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,16 +7,50 @@ from scipy import sparse
 from stream_logit.arrays import Integers
 from stream_logit.features.batches import concatenate
 from stream_logit.features.rows import Rows
+from stream_logit.models import weights
+from stream_logit.models.kernels.state import Bayes
 from stream_logit.models.labelling import LabelledRows
+from stream_logit.models.learner import Learner
+from stream_logit.models.terms.definitions import renumbered
+from stream_logit.models.terms.exchange import Found, latest_events
 
 Hashes = NDArray[np.uint64]
 
+_LAST_SEARCHES = 3
 
-def shuffled(batch: LabelledRows, renumbered: Integers) -> tuple[LabelledRows, Integers]:
-    """Its labelled rows, with `renumbered[j]` for input j, and what its new outputs were."""
+
+def find_terms(blank: Learner[Bayes], batch: LabelledRows) -> Found:
+    """A twin does the streaming, with its own order of the names and classes too."""
+    twin, ours = blank.clone(), blank.vocabulary
+    names, first = ours.names(), len(ours) - blank.n_features
+    inputs = np.array(sorted(range(first, len(names)), key=lambda j: repr(names[j])), np.int32)
+    theirs = np.zeros(len(names), np.int32)
+    theirs[inputs] = twin.vocabulary.adopt(
+        ours.names(inputs), ours.fields_of(inputs), ours.is_numeric(inputs).tolist()
+    )
+    rows, outputs = _shuffled(batch, theirs)
+    twin._labels = rows.classes or twin._labels
+    twin._run(rows, np.empty((len(rows.targets), 0)))
+    for _ in range(_LAST_SEARCHES):
+        twin._search()
+
+    state, back = twin._state, np.zeros(len(twin.vocabulary), np.int32)
+    back[theirs] = np.arange(len(names))
+    block = weights.block_inputs(state)[blank.fit_intercept :]
+    return Found(
+        renumbered(weights.columns_of_terms(state.core), back),
+        latest_events(state, block, len(rows.targets)),
+        back[block],
+        outputs,
+        state.window.search["information"][0],
+    )
+
+
+def _shuffled(batch: LabelledRows, numbers: Integers) -> tuple[LabelledRows, Integers]:
+    """Its labelled rows, with `numbers[j]` for input j, and what its new outputs were."""
     rows, labelled = concatenate(batch.chunks), np.flatnonzero(batch.targets >= 0)
     ranks = np.argsort(np.argsort([*map(repr, batch.classes or [False, True])]))
-    inputs = renumbered[np.maximum(rows.inputs, 0)]
+    inputs = numbers[np.maximum(rows.inputs, 0)]
     sums = np.cumsum(_mix(_mix(inputs.astype(np.uint64)) ^ rows.values.view(np.uint64)))
     keys = np.diff(np.append(np.uint64(0), sums)[rows.starts]) + ranks[batch.targets].astype(
         np.uint64
