@@ -165,6 +165,13 @@ class BayesianLearner(Learner[Bayes]):
         return [*map(str, weights.names(core, self.vocabulary, weights.term_columns(core)))]
 
     @property
+    @exclusive
+    def term_fields(self) -> list[list[Name]]:
+        """The fields that each of `terms` is made of."""
+        core = self._state.core
+        return weights.fields(core, self.vocabulary, weights.term_columns(core))
+
+    @property
     def terms_changed_at(self) -> int:
         """How many events had been learned when a term was last added or dropped."""
         return int(self._state.window.search["changed"][0])

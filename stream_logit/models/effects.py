@@ -22,10 +22,10 @@ _MOST_CATEGORIES = 100
 
 @dataclass(frozen=True)
 class Effect:
-    """The logit at each of a feature's values, less its mean over those, with a credible band."""
+    """The logit at each of a feature's values, less its usual mean, with a credible band."""
 
     values: Any
-    """Numbers, or the names of a field's commonest categories."""
+    """Numbers, or the values of a field of categories."""
     logit: Floats
     low: Floats
     high: Floats
@@ -38,13 +38,14 @@ def effects(
     check_number("level", level, above=0, below=1)
     if vocabulary.has_number(feature):
         inputs = vocabulary.find_numbers([feature])
-        values = _range(state, inputs) if values is None else np.asarray(values, float).ravel()
+        usual = _range(state, inputs)[:, None]
+        values = usual[:, 0] if values is None else np.asarray(values, float).ravel()
         varied = values[:, None]
     else:
-        inputs = _categories(state, vocabulary, feature, values)
-        values, varied = vocabulary.names(inputs), np.eye(len(inputs))
+        inputs, values, usual, varied = _categories(state, vocabulary, feature, values)
 
-    columns, z = _design(state, inputs, varied)
+    columns, z = _design(state, inputs, np.vstack([usual, varied]))
+    z = z[len(usual) :] - z[: len(usual)].mean(axis=0)
     means = z @ weights.means(state, columns)
     variances = ((z @ weights.covariances(state, columns[None])[:, 0]) * z).sum(axis=2)
     terms = weights.term_columns(state.core)
@@ -67,21 +68,26 @@ def _range(state: Bayes, number: Integers) -> Floats:
     return origin + np.linspace(-2.5 if origin else 0.0, 2.5, _POINTS) / per_unit
 
 
-def _categories(state: Bayes, vocabulary: Vocabulary, field: Name, wanted: Any) -> Integers:
+def _categories(
+    state: Bayes, vocabulary: Vocabulary, field: Name, values: Any
+) -> tuple[Integers, list[str], Floats, Floats]:
+    """Inputs, the values as text, and one-hot rows for the commonest and for those values."""
     inputs = vocabulary.categories_of(str(field))
     if not len(inputs):
         raise ValueError(f"the model has learned no number or field of categories named {field!r}")
-    if wanted is None:
-        commonest = np.argsort(-state.core.columns["count"][inputs], kind="stable")
-        return inputs[commonest[:_MOST_CATEGORIES]]
-    known = dict(zip(vocabulary.names(inputs), inputs, strict=True))
-    if unknown := [value for value in wanted if f"{field}={value}" not in known]:
+    inputs = inputs[np.argsort(-state.core.columns["count"][inputs], kind="stable")]
+    names = (str(name).removeprefix(f"{field}=") for name in vocabulary.names(inputs))
+    known, commonest = dict(zip(names, inputs, strict=True)), inputs[:_MOST_CATEGORIES]
+    values = [*known][: len(commonest)] if values is None else [*map(str, np.ravel(values))]
+    if unknown := [value for value in values if value not in known]:
         raise ValueError(f"the model has not learned {field}={unknown[0]}")
-    return np.array([known[f"{field}={value}"] for value in dict.fromkeys(wanted)], np.int32)
+    wanted = np.array([known[value] for value in values], np.int32)
+    inputs = np.union1d(commonest, wanted)
+    return inputs, values, 1.0 * (commonest[:, None] == inputs), 1.0 * (wanted[:, None] == inputs)
 
 
 def _design(state: Bayes, inputs: Integers, varied: Floats) -> tuple[Integers, Floats]:
-    """The columns that vary, and their centred z for each row of values of `inputs`."""
+    """The columns that vary, and their z for each row of values of `inputs`."""
     core, factors = state.core, state.core.terms.factors["input"]
     used = np.union1d(factors[factors > 0], inputs).astype(np.int32)
     shares = core.columns["count"][used] / max(core.totals["learned"][0], 1)
@@ -94,4 +100,4 @@ def _design(state: Bayes, inputs: Integers, varied: Floats) -> tuple[Integers, F
     z = np.zeros((len(table), len(columns)))
     z[np.repeat(np.arange(len(table)), np.diff(matrix.starts)), places] = matrix.z
     varies = (z != z[:1]).any(axis=0)
-    return columns[varies], (z - z.mean(axis=0))[:, varies]
+    return columns[varies], z[:, varies]

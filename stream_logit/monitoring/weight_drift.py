@@ -78,8 +78,11 @@ class WeightDrift:
         return [alarm]
 
     def expect_errors_from(self, column: int) -> None:
-        """A field has changed, so the model is about to err on it."""
-        self._disturbed[self._field(column)] = int(self._clock["events"][0]) + _AFTERMATH
+        """A field has changed, so the model is about to err on it, and on its partners in terms."""
+        field = self._field(column)
+        terms = ([*map(str, fields)] for fields in getattr(self._model, "term_fields", []))
+        for name in [field, *(name for fields in terms if field in fields for name in fields)]:
+            self._disturbed[name] = int(self._clock["events"][0]) + _AFTERMATH
 
     def to_state(self) -> State:
         return {

@@ -57,3 +57,14 @@ def test_a_fixed_rate_is_the_share_of_the_way_back_to_the_prior():
     gap = 1 - model.weights_std["a"] ** 2
     model.learn_many([{}] * 5, [True] * 5)
     assert 1 - model.weights_std["a"] ** 2 == pytest.approx(gap * 0.9**5)
+
+
+@pytest.mark.parametrize("rate", [1e-3, 5e-3, 2e-2])
+def test_a_clock_does_little_harm_under_quick_forgetting(rate):
+    X, y = logistic_stream(20_000, [1.0], -4)
+    with_clock = np.column_stack([X, 1.7e9 + 3 * np.arange(len(X))])
+    bare, timed = (
+        losses(BayesianLogisticRegression(forgetting=rate), rows, y).mean()
+        for rows in (X, with_clock)
+    )
+    assert timed < 1.15 * bare

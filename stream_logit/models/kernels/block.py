@@ -127,8 +127,11 @@ def _move_origin(state: Bayes, k: int, j: int, shift: float) -> None:
     old_intercept = mean[INTERCEPT] - shift * mean[j]
     z[:] = 0.0
     z[0], z[slot] = 1.0, -shift
-    s = update.shrink(-precision, min(belief.project(state, k), 0.99 / precision))
-    belief.step(state, k, -s * old_intercept, s)
+    c = min(belief.project(state, k), 0.99 / precision)
+    # As in `add_precision`, the mean still rests on what forgetting took from the variance.
+    firmer = 1 + state.core.columns[INTERCEPT].forgotten * c
+    g = -update.shrink(-precision, c / firmer) * old_intercept / firmer
+    belief.step(state, k, g, update.shrink(-precision, c))
 
 
 @subroutine

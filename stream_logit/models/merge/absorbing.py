@@ -14,7 +14,7 @@ from stream_logit.models.merge import alignment, calls
 from stream_logit.models.merge.alignment import EvidenceSchema
 from stream_logit.models.merge.evidence import Evidence, Model, Quadratic, belief, evidence_since
 from stream_logit.models.terms import exchange
-from stream_logit.models.terms.definitions import Term, renumbered
+from stream_logit.models.terms.definitions import renumbered
 from stream_logit.native import symmetric
 
 
@@ -35,47 +35,27 @@ def merge(parts: Iterable[Model], base: Model | None = None) -> Model:
         raise TypeError("merge takes one or more Bayesian learners, as only posteriors add")
     base, merged = base or parts[0].clone(), parts[0].copy()
     alignment.check_descent(base.copy(), merged)
-    absorb(merged, *(evidence_since(base, part.copy()) for part in parts[1:]), with_terms=True)
-    for part in parts[1:]:
-        if part.schema != merged.schema:
-            raise ValueError(f"the parts have other schemas: {merged.schema} and {part.schema}")
-        if part.schema and merged.schema:
-            merged.use_schema(merged.schema.merged(part.schema))
+    absorb(merged, *(evidence_since(base, part.copy()) for part in parts[1:]))
+    if any(part.terms != parts[0].terms for part in parts):
+        merged._search()
     return merged
 
 
 @exclusive
-def absorb(model: BayesianLearner, *pieces: Evidence, with_terms: bool = False) -> None:
-    """Add evidence to a learner that descends from the base that it was taken against.
-
-    `with_terms` takes on the evidence's terms too. A group's workers have none of their own.
-    """
+def absorb(model: BayesianLearner, *pieces: Evidence) -> None:
+    """Add evidence to a learner that descends from the base that it was taken against."""
     if forgotten := sum(evidence.schema.forgotten for evidence in pieces):
         calls.forget(model._state, forgotten)
     for evidence in pieces:
         columns, outputs = alignment.align_target(model, evidence.schema)
         sample = evidence.sample.latest(ROWS // (len(pieces) + 1) + 1)
         exchange.add_events(model._state, sample, columns[: evidence.schema.block_size], outputs)
-        if with_terms:
-            _take_on(model, renumbered(evidence.schema.terms, columns))
         scale, shift = alignment.conversion(model, evidence.schema, columns)
         _add_block(model._state, evidence, columns, outputs, scale, shift)
         _add_outside(model._state, evidence, columns, outputs, scale)
         _add_sums(model._state, evidence, columns, outputs, scale)
         calls.count_events(model._state, evidence.schema.events)
-    if with_terms and pieces and model.terms:
-        model._search()
     model._search_if_due()
-
-
-def _take_on(model: BayesianLearner, theirs: list[Term]) -> None:
-    """As many as there is room for, of those whose factors are in the block."""
-    core = model._state.core
-    held = [*weights.columns_of_terms(core)]
-    is_watched = core.terms.watched_places > 0
-    new = [t for t in theirs if t not in held and all(is_watched[ramp.input] for ramp in t)]
-    if new and len(held) < model.max_terms:
-        model._store(exchange.with_terms(model._state, (held + new)[: model.max_terms]))
 
 
 def _add_block(

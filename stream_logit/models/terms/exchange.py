@@ -11,7 +11,9 @@ from stream_logit.models.terms.block import Block
 from stream_logit.models.terms.definitions import Term, as_factors
 from stream_logit.models.terms.linearisation import Linearisation, inverse
 from stream_logit.models.terms.refit import bordered
-from stream_logit.models.terms.sample import grams
+from stream_logit.models.terms.sample import Sample, grams
+
+_ENOUGH_EVENTS = 200
 
 
 class Events(NamedTuple):
@@ -62,7 +64,7 @@ def add_events(state: Bayes, events: Events, inputs: Integers, outputs: Integers
 
 def with_terms(state: Bayes, terms: list[Term]) -> Block:
     """The same evidence, as a posterior over these terms in place of the learner's own."""
-    at = Linearisation(state)
+    at = _linearise(state)
     block, new = at.block, [term for term in terms if term not in at.block.terms]
     A, _ = at.regress(at.sample.heights(as_factors(new)))
     precision, gradient, prior = bordered(block, A, np.ones(len(block.mean)))
@@ -78,8 +80,15 @@ def stand_ins(
     state: Bayes, ours: list[Term], inputs: Integers, units: Records, theirs: list[Term]
 ) -> Floats:
     """For each of our terms, the mix of another learner's columns that comes nearest to it."""
-    at = Linearisation(state)
+    at = _linearise(state)
     Z, h = at.sample.design(inputs, units, theirs), at.h.sum(axis=0, keepdims=True)
     Z[: len(inputs)][(inputs > 0) & (at.sample.places[inputs] == 0)] = 0.0  # Not in our window.
     cross = grams(Z, at.sample.heights(as_factors(ours)), h)
     return (inverse(grams(Z, Z, h) + 0.1 * np.eye(len(Z))) @ cross)[0]
+
+
+def _linearise(state: Bayes) -> Linearisation:
+    """A model may have been saved without its window."""
+    sample = Sample.of(state)
+    is_enough = len(sample) >= min(_ENOUGH_EVENTS, state.core.totals["learned"][0])
+    return Linearisation(state, sample if is_enough else Sample.simulated(state))

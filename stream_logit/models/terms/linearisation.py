@@ -12,8 +12,8 @@ from stream_logit.models.terms.sample import Sample, grams
 class Linearisation:
     """With a row of Z for each column of the block, and gradients r and curvatures h by event."""
 
-    def __init__(self, state: Bayes) -> None:
-        self.block, self.sample = Block.of(state), Sample.of(state)
+    def __init__(self, state: Bayes, sample: Sample) -> None:
+        self.block, self.sample = Block.of(state), sample
         block = self.block
         self.Z = self.sample.design(
             block.inputs, weights.units_of(state.core, block.inputs), block.terms

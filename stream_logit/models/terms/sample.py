@@ -14,6 +14,7 @@ from stream_logit.models.terms import calls
 from stream_logit.models.terms.definitions import Term, as_factors
 
 _MOST_LOGITS = 2**17  # Many classes use only the latest events.
+_SIMULATED = 2048
 _NEGLIGIBLE = 0.1  # Of a class's mean curvature.
 
 
@@ -45,6 +46,20 @@ class Sample:
             ring.window_rows["weight"][at],
             is_softmax,
         )
+
+    @classmethod
+    def simulated(cls, state: Bayes) -> Self:
+        """For want of a window: independent inputs, of about their usual sizes and frequencies."""
+        core, generator = state.core, np.random.default_rng(0)
+        inputs = core.terms.watched[: 1 + core.terms.term_header["watched"][0], None]
+        units, shape = core.scaler.units[core.scaler.places[inputs]], (len(inputs), _SIMULATED)
+        z = generator.standard_normal(shape)
+        numbers = units["origin"] + np.where(units["origin"], z, abs(z)) / units["per_unit"]
+        values = np.where(core.scaler.places[inputs], numbers, 1.0) * (inputs != INTERCEPT)
+        values *= generator.random(shape) * core.totals["learned"] < core.columns["count"][inputs]
+        zeros = np.zeros((core.totals["outputs"][0], _SIMULATED))
+        places, is_softmax = core.terms.watched_places, bool(core.totals["softmax"][0])
+        return cls(values, places, zeros, zeros, np.ones(_SIMULATED), is_softmax)
 
     def __len__(self) -> int:
         return len(self.weights)

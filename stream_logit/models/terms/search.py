@@ -11,7 +11,7 @@ from stream_logit.models.terms.block import Block, set_misfit
 from stream_logit.models.terms.definitions import Term, as_factors
 from stream_logit.models.terms.linearisation import Linearisation
 from stream_logit.models.terms.refit import refit
-from stream_logit.models.terms.sample import grams
+from stream_logit.models.terms.sample import Sample, grams
 
 _FEWEST_EVENTS = 64
 _SUPPORT = 10  # Events that a term is on, and events that it is off.
@@ -31,7 +31,7 @@ def search(state: Bayes, vocabulary: Vocabulary) -> tuple[Block | None, bool]:
 
     generator = np.random.default_rng(state.window.search["searches"][0])
     try:
-        at = Linearisation(state)
+        at = Linearisation(state, Sample.of(state))
         state.window.search["information"] = at.h.sum()
         set_misfit(state, len(at.block.terms))
         block, dependence = _add_best(at, candidates.propose(at, vocabulary, generator))
