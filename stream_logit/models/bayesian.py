@@ -77,12 +77,12 @@ class BayesianLearner(Learner[Bayes]):
 
     def fit(self, X: Events, y: Any, w: Any = None) -> Self:
         """Start afresh from history, with a posterior that does not depend on the order of rows."""
+        from stream_logit.models.fit.first_pass import first_pass
         from stream_logit.models.fit.history import fit_bayesian  # SciPy is slow to import.
-        from stream_logit.models.fit.terms import find_terms
 
         fitted, batch = self._blank_for(X, y, w)
-        found = find_terms(fitted, batch) if self._max_terms else None
-        if found:
+        found = None if self._raw else first_pass(fitted, batch)
+        if found and found.terms:
             capacity = fitted._capacity._replace(terms=len(found.terms))
             fitted._replace_arrays(storage.lasting_arrays(fitted._state), capacity)
         fit_bayesian(fitted._state, batch, fitted.vocabulary.names(), found)

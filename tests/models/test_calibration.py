@@ -40,6 +40,7 @@ def one_by_one(model, stream):
         (Cell(5_000, signal=3.0, noise=300), streamed, 10),
         (Cell(500_000, 0.009, weights="negatives"), streamed, 10),
         (Cell(30_000, 0.05, unique_ids=1, idle_ids=2_000), fitted, 10),
+        (Cell(60_000, 0.007, real_ids=3_000), fitted, 6),
         (Cell(30_000, 0.05, unique_ids=1, idle_ids=2_000), merged, 10),
         (Cell(30_000, 0.05, unique_ids=1, idle_ids=2_000), grouped, 10),
         (Cell(10_000, classes=20, idle_ids=200), streamed, 3),

@@ -3,10 +3,10 @@
 import numpy as np
 
 from stream_logit.arrays import Floats, Indices, Integers
-from stream_logit.models.kernels import links, priors, rules, sampling, update
+from stream_logit.models.kernels import links, rules, sampling, update
 from stream_logit.models.kernels.state import Bayes, Block
 from stream_logit.native import symmetric
-from stream_logit.native.compiling import batch_kernel, kernel
+from stream_logit.native.compiling import batch_kernel
 
 
 @batch_kernel
@@ -25,12 +25,6 @@ def expect(
         for k in range(totals.outputs):
             p, slope, _ = links.expected_sigmoid(*links.against_rest(logits, k))
             means[i, k], variances[i, k] = links.bounded(p), slope
-
-
-@kernel
-def refit_priors(state: Bayes) -> None:
-    priors.choose(state)
-    priors.apply(state)
 
 
 @batch_kernel

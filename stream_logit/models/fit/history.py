@@ -9,6 +9,7 @@ from stream_logit.features.design import design_matrix
 from stream_logit.features.names import Name
 from stream_logit.features.rows import INTERCEPT
 from stream_logit.models.fit import calls
+from stream_logit.models.fit.first_pass import FirstPass
 from stream_logit.models.fit.objective import Objective, minimize
 from stream_logit.models.fit.units import fit_units
 from stream_logit.models.kernels.sampling import HEAVIEST
@@ -17,7 +18,7 @@ from stream_logit.models.labelling import LabelledRows
 from stream_logit.models.terms import schedule
 from stream_logit.models.terms.block import set_misfit
 from stream_logit.models.terms.definitions import Term, as_factors
-from stream_logit.models.terms.exchange import Found, add_events
+from stream_logit.models.terms.exchange import add_events
 from stream_logit.models.weights import block_inputs, free_columns
 from stream_logit.native import symmetric
 
@@ -67,17 +68,21 @@ def fit_sgd(state: Sgd, batch: LabelledRows, solver: str) -> None:
     descent["steps"] = len(errors) // descent["batch_size"]
 
 
-def fit_bayesian(state: Bayes, batch: LabelledRows, names: list[Name], found: Found | None) -> None:
-    """Solve the R-VGA equations for all events at once, in rounds that also refit the priors.
+def fit_bayesian(
+    state: Bayes, batch: LabelledRows, names: list[Name], found: FirstPass | None
+) -> None:
+    """Solve the R-VGA equations for all events at once, under the priors of a first pass.
 
     Each round offsets the logits, so that their plain probabilities are the posterior's means.
     """
     core, is_raw = state.core, state.core.scaler.header["raw"][0]
-    if found:
+    if found and found.terms:
         _set_terms(core, found.terms)
     history = _History(core, batch)
     members, priors = _fill_block(state, history.columns, names), core.columns["prior"]
     priors[history.columns] = state.groups["prior"][core.columns["group"][history.columns]]
+    if found:
+        _set_priors(state, history.columns, found)
     sums = state.classes[: history.classes or 2]
     sums["events"] = np.bincount(history.targets, minlength=len(sums))
     if not is_raw:
@@ -92,8 +97,6 @@ def fit_bayesian(state: Bayes, batch: LabelledRows, names: list[Name], found: Fo
     means, variances = np.zeros((2, len(history.targets), history.outputs))
     weights, p, _ = _expect(state, history, means, variances)
     for turn in range(_MOST_ROUNDS):
-        if turn and not is_raw:
-            calls.refit_priors(state)
         offsets = (np.log(p) if history.classes else special.logit(p)) - means
         objective = history.objective(1 / priors[history.columns] / weights.sum(), weights, offsets)
         theta = minimize(objective, "newton", theta)
@@ -103,18 +106,25 @@ def fit_bayesian(state: Bayes, batch: LabelledRows, names: list[Name], found: Fo
         weights, p, slopes = _expect(state, history, means, variances)
         curvatures = weights[:, None] * slopes
         variances = _set_covariance(state, history, objective, members, curvatures)
-        _set_own_terms(state, history, weights[:, None] * (objective.labels - p), curvatures)
         weights, p, _ = _expect(state, history, means, variances)
-        if turn > 1 and np.sqrt(np.mean((means - before) ** 2)) < _SETTLED:
+        if turn and np.sqrt(np.mean((means - before) ** 2)) < _SETTLED:
             break
     state.waypoints[:, : history.outputs, : len(members)] = theta[members].T
+    _set_own_terms(state, history, curvatures)
     state.belief["reviewed"] = len(history.targets)
-    if found:
+    if found and len(core.terms.factors):
         _watch(core, block_inputs(state))
-        add_events(state, found.events, found.inputs, found.outputs)
+        add_events(state, found.events, found.event_inputs, found.event_outputs)
         schedule.start(state)
         state.window.search["information"] = found.information
         set_misfit(state, len(found.terms))
+
+
+def _set_priors(state: Bayes, columns: Integers, found: FirstPass) -> None:
+    for number, group in found.groups.items():
+        state.groups[number] = group
+    met = columns[found.priors[columns] > 0]
+    state.core.columns["prior"][met] = found.priors[met]
 
 
 def _set_terms(core: Core, terms: list[Term]) -> None:
@@ -175,16 +185,15 @@ def _set_covariance(
     return variances
 
 
-def _set_own_terms(state: Bayes, history: _History, g: Floats, h: Floats) -> None:
-    """For each weight θ outside the block, sum (gz + hz²θ)² − hz² and (hz²)² over the events."""
+def _set_own_terms(state: Bayes, history: _History, h: Floats) -> None:
+    """Choose them so that, outside the block, a review finds each weight's prior borne out."""
     columns = state.core.columns
     is_outside = columns["slot"][history.columns] < 0
-    outside = history.columns[is_outside]
-    z, theta = history.z[:, is_outside].T, state.core.mean[: history.outputs, outside].T
-    information = z.power(4) @ (h * h)
-    score = z.power(2) @ (g * g - h) + 2 * theta * (z.power(3) @ (g * h)) + theta**2 * information
-    columns["own_score"][outside] = score.sum(axis=1)
-    columns["own_information"][outside] = information.sum(axis=1)
+    outside, z = history.columns[is_outside], history.z[:, is_outside].T
+    prior, H = columns["prior"][outside], z.power(2) @ h
+    G = state.core.mean[: history.outputs, outside].T * (H + 1 / prior[:, None])
+    own = columns["own_information"][outside] = (z.power(4) @ (h * h)).sum(axis=1)
+    columns["own_score"][outside] = (G * G - H).sum(axis=1) - prior * ((H * H).sum(axis=1) - own)
 
 
 def _invert(precision: Floats) -> Floats:

@@ -36,6 +36,11 @@ def merge(parts: Iterable[Model], base: Model | None = None) -> Model:
     base, merged = base or parts[0].clone(), parts[0].copy()
     alignment.check_descent(base.copy(), merged)
     absorb(merged, *(evidence_since(base, part.copy()) for part in parts[1:]))
+    for part in parts[1:]:
+        if part.schema != merged.schema:
+            raise ValueError(f"the parts have other schemas: {merged.schema} and {part.schema}")
+        if part.schema and merged.schema:
+            merged.use_schema(merged.schema.merged(part.schema))
     if any(part.terms != parts[0].terms for part in parts):
         merged._search()
     return merged

@@ -28,16 +28,6 @@ class Events(NamedTuple):
         return Events._make(array[-count:] for array in self)
 
 
-class Found(NamedTuple):
-    """Another learner's terms and window, with what its inputs and outputs are in this one."""
-
-    terms: list[Term]
-    events: Events
-    inputs: Integers
-    outputs: Integers
-    information: float
-
-
 def latest_events(state: Bayes, inputs: Integers, count: int) -> Events:
     ring, at = state.window, window.latest(state, count)
     places = state.core.terms.watched_places[inputs] if len(at) else inputs[:0]

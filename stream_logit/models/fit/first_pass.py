@@ -1,25 +1,42 @@
-"""The terms of a batch, found by streaming it in an order that only its contents decide."""
+"""The terms and priors of a batch, from streaming it in an order that only its contents decide.
+
+A prior is earned from events that are scored before they are learned, and an optimum has none.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from stream_logit.arrays import Integers
+from stream_logit.arrays import Floats, Integers, Record
 from stream_logit.features.batches import concatenate
 from stream_logit.features.rows import Rows
 from stream_logit.models import weights
 from stream_logit.models.kernels.state import Bayes
 from stream_logit.models.labelling import LabelledRows
 from stream_logit.models.learner import Learner
-from stream_logit.models.terms.definitions import renumbered
-from stream_logit.models.terms.exchange import Found, latest_events
+from stream_logit.models.terms.definitions import Term, renumbered
+from stream_logit.models.terms.exchange import Events, latest_events
 
 Hashes = NDArray[np.uint64]
 
 _LAST_SEARCHES = 3
 
 
-def find_terms(blank: Learner[Bayes], batch: LabelledRows) -> Found:
+class FirstPass(NamedTuple):
+    """In the numbering of the learner that is being fitted."""
+
+    terms: list[Term]
+    priors: Floats
+    groups: dict[int, Record]
+    events: Events
+    event_inputs: Integers
+    event_outputs: Integers
+    information: float
+
+
+def first_pass(blank: Learner[Bayes], batch: LabelledRows) -> FirstPass:
     """A twin does the streaming, with its own order of the names and classes too."""
     twin, ours = blank.clone(), blank.vocabulary
     names, first = ours.names(), len(ours) - blank.n_features
@@ -31,14 +48,19 @@ def find_terms(blank: Learner[Bayes], batch: LabelledRows) -> Found:
     rows, outputs = _shuffled(batch, theirs)
     twin._labels = rows.classes or twin._labels
     twin._run(rows, np.empty((len(rows.targets), 0)))
-    for _ in range(_LAST_SEARCHES):
+    for _ in range(_LAST_SEARCHES if twin._max_terms else 0):
         twin._search()
 
     state, back = twin._state, np.zeros(len(twin.vocabulary), np.int32)
     back[theirs] = np.arange(len(names))
-    block = weights.block_inputs(state)[blank.fit_intercept :]
-    return Found(
-        renumbered(weights.columns_of_terms(state.core), back),
+    terms, block = weights.columns_of_terms(state.core), weights.block_inputs(state)
+    theirs[1 : 1 + len(terms)], block = [*terms.values()], block[blank.fit_intercept :]
+    groups = np.zeros(len(blank._state.groups), np.int32)
+    groups[blank._state.core.columns["group"][inputs]] = state.core.columns["group"][theirs[inputs]]
+    return FirstPass(
+        renumbered(terms, back),
+        state.core.columns["prior"][theirs],
+        {ours: state.groups[groups[ours]] for ours in np.flatnonzero(groups).tolist()},
         latest_events(state, block, len(rows.targets)),
         back[block],
         outputs,
