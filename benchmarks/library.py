@@ -57,8 +57,10 @@ def one_hot_ad_predictor():
 
 def numeric_dicts():
     raw_sgd = partial(SGDLogisticRegression, standardize=False)
+    linear = partial(BayesianLogisticRegression, max_terms=0)
     for name, ours, peer_name, peer, classes in [
         ("Bayesian", BayesianLogisticRegression, "river, scaled", scaled_river, 2),
+        ("Bayesian, `max_terms=0`", linear, "river, scaled", scaled_river, 2),
         ("SGD unscaled", raw_sgd, "river", linear_model.LogisticRegression, 2),
         ("SGD softmax", SGDSoftmaxRegression, "river", linear_model.SoftmaxRegression, 10),
         (

@@ -13,7 +13,7 @@ from stream_logit.models.kernels.state import Bayes
 from stream_logit.models.terms import calls
 from stream_logit.models.terms.definitions import Term, as_factors
 
-_MOST_LOGITS = 2**17  # Many classes use only the latest events.
+_MOST_LOGITS = 75_000  # Many classes use only the latest events.
 _SIMULATED = 2048
 _NEGLIGIBLE = 0.1  # Of a class's mean curvature.
 
@@ -92,8 +92,12 @@ def grams(a: Floats, b: Floats, h: Floats) -> Floats:
     if len(h) == 1:
         scaled = b * (np.sqrt(h) if a is b else h)
         return ((scaled if a is b else a) @ scaled.T)[None]
-    out, (a_rows, b_rows) = np.empty((len(h), len(a), len(b))), (a.T.copy(), b.T.copy())
-    for k, curvature in enumerate(h):
+    out = np.empty((len(h), len(a), len(b)))
+    a_rows = np.ascontiguousarray(a.T, np.float32)
+    b_rows = a_rows if a is b else np.ascontiguousarray(b.T, np.float32)
+    for k, curvature in enumerate(h.astype(np.float32)):
         events = np.flatnonzero(curvature * len(curvature) > _NEGLIGIBLE * curvature.sum())
-        out[k] = a_rows[events].T @ (b_rows[events] * curvature[events, None])
+        scaled = b_rows[events]
+        scaled *= (np.sqrt(curvature[events]) if a is b else curvature[events])[:, None]
+        out[k] = (scaled if a is b else a_rows[events]).T @ scaled
     return out
