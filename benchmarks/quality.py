@@ -3,7 +3,7 @@
 import argparse
 import math
 from collections import deque
-from statistics import fmean, geometric_mean
+from statistics import fmean
 
 from river import optim
 
@@ -50,30 +50,14 @@ def peers(stream):
 
 
 def main(folder):
-    print_header(
-        "Stream",
-        "Delay",
-        "Bayesian",
-        "SGD",
-        "river",
-        "VW",
-        "Best tuned peer",
-        "Regret / that peer's",
-    )
-    regrets = []
+    print_header("Stream", "Delay", "Bayesian", "SGD", "river", "VW", "Best tuned peer")
     for stream in read_streams(folder):
         ours = [LEARNERS[name + "-softmax" * stream.multiclass]() for name in ("bayes", "sgd")]
         bayes, sgd = (prequential_loss(model, stream) for model in ours)
         theirs = {name: prequential_loss(model, stream) for name, model in peers(stream)}
-        best, regret = min(theirs, key=theirs.get), ""
-        if optimum := stream.offline_optimum:
-            regrets.append(max(bayes - optimum, 0) / (theirs[best] - optimum))
-            regret = f"{regrets[-1]:.2f}"
+        best = min(theirs, key=theirs.get)
         losses = [f"{loss:.4f}" for loss in (bayes, sgd, theirs["river"], theirs["VW"])]
-        print_row(stream.name, stream.label_delay, *losses, f"{theirs[best]:.4f} ({best})", regret)
-    if positive := [regret for regret in regrets if regret]:
-        mean = geometric_mean(positive)
-        print(f"\nGeometric mean of the {len(positive)} regrets that are above zero: {mean:.2f}")
+        print_row(stream.name, stream.label_delay, *losses, f"{theirs[best]:.4f} ({best})")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,6 @@ class Stream:
     events: list[dict]
     labels: list
     label_delay: int
-    offline_optimum: float | None
     boosted: float | None
     """The recorded loss of retrained trees."""
 
@@ -32,8 +31,8 @@ def read_streams(folder):
         if path != peers:
             name = path.name.split(".")[0]
             note = notes.get(name, {})
-            losses = [float(note.get(key) or 0) or None for key in ("offline_optimum", "boosted")]
-            yield Stream(name, *_read(path), int(note.get("label_delay", 0)), *losses)
+            boosted = float(note["boosted"]) if note.get("boosted") else None
+            yield Stream(name, *_read(path), int(note.get("label_delay", 0)), boosted)
 
 
 def _read(path):

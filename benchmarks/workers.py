@@ -52,7 +52,7 @@ def main():
         "200,000 events, 100 features": stream(200_000, 100, -5.3, seed=2),
         "1,000,000 events, weights flip halfway": stream(1_000_000, 10, 0.0, flips=True),
     }.items():
-        single = BayesianLogisticRegression()
+        single = BayesianLogisticRegression(max_terms=0)  # So that the weights compare.
         loss, alone = log_losses(single.score_and_learn(X, y)).mean(), single.weight_table()
         for workers in (3, 64):
             with threadpool_limits(1):
