@@ -97,7 +97,7 @@ def grams(a: Floats, b: Floats, h: Floats) -> Floats:
     b_rows = a_rows if a is b else np.ascontiguousarray(b.T, np.float32)
     for k, curvature in enumerate(h.astype(np.float32)):
         events = np.flatnonzero(curvature * len(curvature) > _NEGLIGIBLE * curvature.sum())
-        scaled = b_rows[events]
-        scaled *= (np.sqrt(curvature[events]) if a is b else curvature[events])[:, None]
-        out[k] = (scaled if a is b else a_rows[events]).T @ scaled
+        rows = b_rows[events]
+        rows *= (np.sqrt(curvature[events]) if a is b else curvature[events])[:, None]
+        out[k] = (rows if a is b else a_rows[events]).T @ rows
     return out
