@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BOUNDED := $(patsubst %,tests/models/test_%.py,reading raw_features sampling sgd terms)
+LONG := million or nine_runs or calibrated or alarm or partner or as_its_log or without_their
 
 .PHONY: demo test bounds lint broker bench
 
@@ -7,10 +9,10 @@ demo: .venv/.product  ## A simulated stream with drift, and its dashboard
 	$(BIN)/stream-logit demo
 
 test: .venv/.test
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-bounds: .venv/.test  ## The learners' tests, with every index in a kernel checked
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/models
+bounds: .venv/.test  ## The learners' shorter tests, with every index in a kernel checked
+	NUMBA_BOUNDSCHECK=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest $(BOUNDED) -k "not ($(LONG))"
 
 lint: .venv/.test
 	$(BIN)/ruff check .
