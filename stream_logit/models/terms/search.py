@@ -31,17 +31,18 @@ def search(state: Bayes, vocabulary: Vocabulary) -> tuple[Block | None, bool]:
 
     generator = np.random.default_rng(state.window.search["searches"][0])
     try:
-        at = Linearisation(state, Sample.of(state))
-        state.window.search["information"] = at.h.sum()
-        set_misfit(state, len(at.block.terms))
-        block, dependence = _add_best(at, candidates.propose(at, vocabulary, generator))
-        room = min(len(terms.factors), largest - len(block.inputs))
-        block = selection.prune(block, dependence, room)
+        with np.errstate(invalid="raise"):
+            at = Linearisation(state, Sample.of(state))
+            state.window.search["information"] = at.h.sum()
+            set_misfit(state, len(at.block.terms))
+            block, dependence = _add_best(at, candidates.propose(at, vocabulary, generator))
+            room = min(len(terms.factors), largest - len(block.inputs))
+            block = selection.prune(block, dependence, room)
         if block.terms == at.block.terms or not np.isfinite(block.mean).all():
             return None, False
         np.linalg.cholesky(block.covariance)
-    except np.linalg.LinAlgError:  # Extreme sample weights can take all of a matrix's digits.
-        return None, False
+    except (np.linalg.LinAlgError, FloatingPointError):
+        return None, False  # Extreme sample weights can take all of a matrix's digits.
     return block, not set(block.terms) <= set(at.block.terms)
 
 
