@@ -1,7 +1,6 @@
 """How the logit depends on one feature."""
 
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from stream_logit.features.names import Name
 from stream_logit.features.rows import Rows
 from stream_logit.features.vocabulary import Vocabulary
 from stream_logit.models import weights
+from stream_logit.models.intervals import deviations
 from stream_logit.models.kernels.state import Bayes
 from stream_logit.models.options import check_number
 from stream_logit.models.terms.exchange import latest_events
@@ -50,7 +50,7 @@ def effects(
     variances = ((z @ weights.covariances(state, columns[None])[:, 0]) * z).sum(axis=2)
     terms = weights.term_columns(state.core)
     variances += state.window.search["misfit"] * np.isin(terms, columns).sum() / max(len(terms), 1)
-    reaches = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(variances.clip(0))
+    reaches = deviations(level) * np.sqrt(variances.clip(0))
     return [Effect(values, m, m - d, m + d) for m, d in zip(means.T, reaches, strict=True)]
 
 

@@ -22,7 +22,7 @@ from river import base
 from stream_logit.arrays import Floats
 from stream_logit.features import frames, raw_batches
 from stream_logit.features.batches import concatenate
-from stream_logit.features.design import design_matrix
+from stream_logit.features.design import DesignMatrix, design_matrix
 from stream_logit.features.encoder import Encoder
 from stream_logit.features.entries import NEEDS_ROOM
 from stream_logit.features.events import EventReader
@@ -450,20 +450,21 @@ class Learner(base.Classifier, Generic[Family]):
         A number's share is measured from its usual value, and "(baseline)" is the logit of an
         event that has every number at its usual value and no category.
         """
-        core = self._state.core
-        _, columns, z = design_matrix(core.scaler, core.terms, self._encoder.row(self._features(x)))
-        names = weights.names(core, self.vocabulary, columns)
+        _, columns, z = self._design(x)
+        names = weights.names(self._state.core, self.vocabulary, columns)
         names[: self.fit_intercept] = [BASELINE_NAME] * self.fit_intercept
         return self.by_name(names, weights.means(self._state, columns) * z[:, None])
 
     @exclusive
     def explained_fields(self, x: Features) -> dict[Name, list[Name]]:
         """For each share of `explain_one`, the fields of the event that it comes from."""
-        core = self._state.core
-        _, columns, _ = design_matrix(core.scaler, core.terms, self._encoder.row(self._features(x)))
-        columns = columns[self.fit_intercept :]
+        core, columns = self._state.core, self._design(x).columns[self.fit_intercept :]
         fields = weights.fields(core, self.vocabulary, columns)
         return dict(zip(weights.names(core, self.vocabulary, columns), fields, strict=True))
+
+    def _design(self, x: Features) -> DesignMatrix:
+        core = self._state.core
+        return design_matrix(core.scaler, core.terms, self._encoder.row(self._features(x)))
 
     def by_name(self, names: list[Name], table: Floats) -> Any:
         """A table with a row for each name and a column for each output, shaped like `weights`."""

@@ -26,6 +26,12 @@ def means(state: Bayes | Sgd, columns: Integers) -> Floats:
     return out
 
 
+def priors(state: Bayes, columns: Integers) -> Floats:
+    """A column that has not been met has its group's."""
+    records = state.core.columns[columns]
+    return np.where(records["prior"], records["prior"], state.groups["prior"][records["group"]])
+
+
 def variances(state: Bayes, columns: Integers) -> Floats:
     out = np.empty((len(columns), state.core.totals["outputs"][0]))
     calls.variances(state, columns, out)

@@ -84,10 +84,8 @@ def align_base(
         base._store(with_terms(base._state, terms))
     state, theirs = base._state, part._state
     growth = theirs.belief["log_growth"][0] - state.belief["log_growth"][0]
-    records = theirs.core.columns[
-        np.append(part_columns, term_columns(theirs, schema, part_columns))
-    ]
-    priors = np.where(records["prior"], records["prior"], theirs.groups["prior"][records["group"]])
+    their_terms = term_columns(theirs, schema, part_columns)
+    priors = weights.priors(theirs, np.append(part_columns, their_terms))
     ours = np.append(columns, term_columns(state, schema, columns))
     calls.copy_settings(state, ours, priors, schema.units[schema.unit_places], growth)
     owed = theirs.core.totals["clock"][0] - theirs.belief["block_clock"][0]  # To the block.

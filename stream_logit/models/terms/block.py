@@ -33,17 +33,12 @@ class Block:
 
     @classmethod
     def of(cls, state: Bayes) -> Self:
-        core, inputs, held = (
-            state.core,
-            weights.block_inputs(state),
-            weights.term_columns(state.core),
-        )
-        columns = np.append(inputs, held)
-        own, groups = core.columns["prior"][columns], core.columns["group"][columns]
+        inputs, held = weights.block_inputs(state), weights.columns_of_terms(state.core)
+        columns = np.array([*inputs, *held.values()], np.int32)
         return cls(
             inputs,
-            [*weights.columns_of_terms(core)],
-            np.where(own, own, state.groups["prior"][groups]),
+            [*held],
+            weights.priors(state, columns),
             weights.means(state, columns).T,
             weights.covariances(state, columns[None])[:, 0],
         )
