@@ -8,7 +8,16 @@ from stream_logit.features.names import Name
 from stream_logit.models.scores import Label
 from stream_logit.monitoring.names import printable
 
-Kind = Literal["weight", "base_rate", "input_mean", "missing", "vanished", "new_categories"]
+Kind = Literal[
+    "weight",
+    "base_rate",
+    "input_mean",
+    "input_spread",
+    "category_mix",
+    "missing",
+    "vanished",
+    "new_categories",
+]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 """The first two are changes in how labels depend on events, the rest in the events alone."""
 
@@ -17,6 +26,7 @@ _RATES = {
     "vanished": "is absent from",
     "new_categories": "has a new category in",
 }
+_NAMED_OTHERS = 5
 
 
 @dataclass(frozen=True)
@@ -33,16 +43,23 @@ class Alarm:
     feature: Name | None
     """None for a change of base rate."""
     shift: float
-    """Signed size: logits for a weight or base rate, standard deviations for an input's mean,
-    and otherwise a share of events."""
+    """Signed size: logits for a weight or base rate, standard deviations for an input's mean
+    or spread, and otherwise a share of events."""
     label: Label | None = None
     """The class whose weight or base rate moved, if the model is multinomial."""
     before: float | None = None
     after: float | None = None
-    """The input's mean or share of events, before and after the change."""
+    """The input's mean, standard deviation or share of events, before and after the change."""
+    category: str | None = None
+    """In a change of mix, the category whose share moved most clearly, as in "country=NO"."""
+    others: tuple[Name, ...] = ()
+    """The other fields that changed along with an input."""
     column: int = field(default=0, repr=False)
     """The feature's place in the vocabulary, or that of one of the field's categories."""
     time: float = field(default_factory=time.time, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "others", tuple(self.others))  # It is saved as a list.
 
     @property
     def direction(self) -> Literal["up", "down"]:
@@ -50,6 +67,15 @@ class Alarm:
 
     @property
     def message(self) -> str:
+        if not self.others:
+            return self._change
+        names = ", ".join(map(printable, self.others[:_NAMED_OTHERS]))
+        more = len(self.others) - _NAMED_OTHERS
+        rest = f" and {more:,} more" if more > 0 else ""
+        return f"{self._change} At the same time, {names}{rest} changed."
+
+    @property
+    def _change(self) -> str:
         name = printable(self.feature)
         moved = "rose" if self.shift > 0 else "fell"
         for_class = "" if self.label is None else f" for class {printable(self.label)}"
@@ -60,4 +86,9 @@ class Alarm:
             return f"The weight of {name}{for_class} {size} per typical change in it."
         if self.kind == "input_mean":
             return f"The mean of {name} {moved} from {self.before:.6g} to about {self.after:.6g}."
+        if self.kind == "input_spread":
+            return f"The spread of {name} {moved} from {self.before:.3g} to about {self.after:.3g}."
+        if self.kind == "category_mix":
+            shares = f"from {self.before:.0%} to about {self.after:.0%}"
+            return f"The mix of {name} changed: {printable(self.category)} {moved} {shares}."
         return f"{name} {_RATES[self.kind]} {self.after:.0%} of events, up from {self.before:.0%}."
