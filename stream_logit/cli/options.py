@@ -1,9 +1,11 @@
 """The options of the commands. Each can also come from the environment or a TOML file."""
 
+import contextlib
 import difflib
 import logging
 import os
 import re
+import time
 import tomllib
 from collections.abc import Callable
 from dataclasses import fields
@@ -44,6 +46,30 @@ class Duration(click.ParamType):
         if not re.fullmatch(f"(?:{part})+", text):
             self.fail(f"{value!r} is not a duration such as 90s, 30m, 1h30m or 2d", param, ctx)
         return sum(float(size) * self._UNITS[unit] for size, unit in re.findall(part, text))
+
+
+class Time(click.ParamType):
+    """A date, a Unix time, a duration that is counted back from now, or one of some words."""
+
+    name = "time"
+
+    def __init__(self, *words: str) -> None:
+        self._words = words
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> str | float:
+        if (word := str(value).strip().lower()) in self._words:
+            return word
+        if not word[-1:].isdigit():
+            with contextlib.suppress(click.BadParameter):
+                return time.time() - Duration().convert(word.removesuffix("ago"), param, ctx)
+        from stream_logit.features.moments import read_moment
+
+        try:
+            return read_moment(value)
+        except StreamLogitError as error:
+            self.fail(", ".join([str(error), *self._words, "or an age such as 2h"]), param, ctx)
 
 
 class Names(click.ParamType):
@@ -233,6 +259,12 @@ results = _together(
     _option("--no-state", "Keep no checkpoints.", is_flag=True),
     _option("--checkpoint-every", "Time between checkpoints.", type=Duration(), default="5s"),
     _option("--output", "Where scores go.", metavar="DEST"),
+    _fields_option("--keep", "Fields to copy to the scores. $key is a Kafka record's key."),
+    _option(
+        "--baseline",
+        "The field with another model's probability, to compare with. It is no feature.",
+        metavar="FIELD",
+    ),
     _option("--dead-letter", "Where rejected records go.", metavar="DEST"),
 )
 
@@ -272,8 +304,8 @@ consuming = _together(
     _option("--exit-at-end", "Stop when caught up with a topic.", is_flag=True),
     _option(
         "--start",
-        "Where a new state starts on a topic.",
-        type=click.Choice(STARTS),
+        "Where a new state starts on a topic: earliest, latest, a time, or an age such as 2h.",
+        type=Time(*STARTS),
         default="earliest",
     ),
     _option("--skip-gaps", "Go on past records that left the topic unread.", is_flag=True),
@@ -320,7 +352,7 @@ def given_fields(given: Given) -> Given:
     from stream_logit.features.schema import Schema
 
     origin = click.get_current_context().get_parameter_source
-    names = (*Schema().options(), "decimal")
+    names = given.keys() & {*Schema().options(), "decimal"}
     chosen = {name: given[name] for name in names if origin(name) is not ParameterSource.DEFAULT}
     try:
         Schema(**chosen)

@@ -21,6 +21,7 @@ class Role(Enum):
     ID = "id"
     TIME = "time"
     WEIGHT = "weight"
+    BASELINE = "baseline"
     LABEL = "label"
 
 
@@ -61,6 +62,7 @@ class Schema:
     id: str = "id"
     weight: str | None = None
     time: str | None = None
+    baseline: str | None = None
     positive: str | None = None
     ignore: Sequence[str] = ()
     categorical: Sequence[str] = ()

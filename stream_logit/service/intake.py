@@ -32,6 +32,7 @@ class Steps:
     entries: list[Entry | None] = field(default_factory=list)
     """The waiting event of each step, where there is one."""
     outcomes: Counter[str] = field(default_factory=Counter)
+    baselines: Floats | None = None
 
     def describe(self, step: int) -> tuple[str, int, bytes]:
         """A step's partition and offset, and its event as JSON."""
@@ -73,9 +74,8 @@ class Intake:
             return None
         if batch.ids is not None:
             batch = self._without_late_labels(batch, batch.ids)
-        return Steps(
-            batch, batch.events, with_default(batch.labels, self._unlabelled), batch.weights
-        )
+        labels = with_default(batch.labels, self._unlabelled)
+        return Steps(batch, batch.events, labels, batch.weights, baselines=batch.baselines)
 
     def state(self) -> State:
         return {"intake": {"has_seen_unlabelled": self.has_seen_unlabelled}}

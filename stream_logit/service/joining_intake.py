@@ -168,6 +168,7 @@ class JoiningIntake(Intake):
             else:
                 entry = waiting_event(id, partition, offset, x, weight)
                 entry.label = label
+                entry.baseline = None if batch.baselines is None else float(batch.baselines[place])
                 if self._max_entry_bytes and not fits(entry, self._max_entry_bytes):
                     detail, record = "the event is too large to wait", as_record(x, id, label)
                     batch.rejects.append(
@@ -195,6 +196,11 @@ class JoiningIntake(Intake):
 
     def _finish(self, plan: "_Plan", batch: EventBatch) -> Steps:
         outcomes, self.join.outcomes = +self.join.outcomes, Counter()
+        baselines = None
+        if self.source.schema.baseline:
+            baselines = np.array([entry and entry.baseline for entry in plan.entries], np.float64)
+            if batch.baselines is not None:
+                baselines[np.array(plan.arrives, np.bool_)] = batch.baselines[plan.places]
         return Steps(
             batch.select(np.array(plan.places, np.intp)),
             plan.events,
@@ -203,6 +209,7 @@ class JoiningIntake(Intake):
             np.array(plan.arrives, np.bool_),
             plan.entries,
             outcomes,
+            baselines,
         )
 
 

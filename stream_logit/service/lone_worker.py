@@ -50,7 +50,7 @@ class LoneWorker(Worker):
             self.sinks[name] = resources.enter_context(closing(sink))
         self.saved = None
         # A crash before the first batch must find where the sinks and a late start began.
-        if self.sinks or reading.start == "latest":
+        if self.sinks or reading.start != "earliest":
             self.checkpoint()
 
     def work(self) -> None:

@@ -28,6 +28,8 @@ class Result:
     batch: EventBatch
     rejects: list[Reject]
     counts: Counts
+    baselines: Floats | None = None
+    """For each step, the probability that another model gave its event; NaN for none."""
 
     def add_rejects(self, rejects: list[Reject]) -> None:
         self.rejects.extend(rejects)
@@ -44,7 +46,10 @@ class Result:
             partition=pl.lit(partition) if isinstance(partition, str) else pl.Series(partition),
             offset="offset",
         )
-        return positions.hstack(score_table(self.scores)[steps]).filter(is_scored)
+        table = positions.hstack(score_table(self.scores)[steps])
+        if batch.kept is not None:
+            table = table.hstack(batch.kept.rename(lambda n: f"event.{n}" if n in table else n))
+        return table.filter(is_scored)
 
 
 def process(model: Learner[Any], intake: Intake, steps: Steps) -> Result:
@@ -66,7 +71,7 @@ def process(model: Learner[Any], intake: Intake, steps: Steps) -> Result:
     )
     for odd in steps.batch.odd_values:
         counts.count_odd(printable(odd.field), 1, odd.detail)
-    return Result(scores, steps.arrives, served, steps.batch, rejects, counts)
+    return Result(scores, steps.arrives, served, steps.batch, rejects, counts, steps.baselines)
 
 
 def _remember_scores(steps: Steps, scores: Scores) -> Floats:

@@ -1,7 +1,8 @@
 """Everything that a run is told."""
 
 import os
-from collections.abc import Collection, Mapping
+import time
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -13,6 +14,8 @@ from stream_logit.models.saving import LEARNERS, load
 from stream_logit.persistence.archive import State
 from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.files.formats import STANDARD_STREAM
+from stream_logit.streams.kafka.address import is_kafka
+from stream_logit.streams.kept import KEY
 from stream_logit.streams.options import SourceOptions
 
 
@@ -34,6 +37,7 @@ class Settings:
     max_waiting: int = 2_000_000
     reference: Literal["rolling", "pinned"] = "rolling"
     group: str | None = None
+    keep: Sequence[str] = ()
     inherited: Schema | None = field(init=False)
     """The schema that `model` came with."""
 
@@ -43,6 +47,17 @@ class Settings:
             raise StreamLogitError("--labels needs --label-wait, such as 30m")
         if is_negative and self.model.multiclass:
             raise StreamLogitError("--unlabelled negative needs a binary model")
+        if self.fields.get("baseline") and self.model.multiclass:
+            raise StreamLogitError("--baseline is one probability, so it needs a binary model")
+        if self.keep and not self.output:
+            raise StreamLogitError("--keep copies fields to the scores, so it needs --output")
+        if KEY in self.keep and not is_kafka(self.source):
+            raise StreamLogitError(f"--keep {KEY} needs a Kafka topic, as no other SOURCE has keys")
+        if not isinstance(start := self.reading.start, str):
+            if not is_kafka(self.source):
+                raise StreamLogitError("--start TIME needs a Kafka topic, whose records have times")
+            if start > time.time():
+                raise StreamLogitError("--start names a time that has not come yet")
         addresses = [self.source, self.labels, self.output, self.dead_letter]
         places = [a if "://" in a else Path(a).resolve() for a in addresses if a and a != "-"]
         if len(set(places)) < len(places) or self.source == self.labels:
@@ -70,7 +85,8 @@ class Settings:
         """
         usual = {*Schema().named_fields(), *(self.inherited or Schema()).named_fields()}
         named = Schema(**self.fields).named_fields()
-        return [pair for pair in named if pair not in usual or pair[0] == "root"]
+        kept = [("keep", name) for name in self.keep if name != KEY]
+        return [pair for pair in named if pair not in usual or pair[0] == "root"] + kept
 
     def needs_label(self, is_trained: bool) -> bool:
         return not is_trained or (self.inherited or self.schema).label != self.schema.label
@@ -81,9 +97,9 @@ class Settings:
         is_expected = self.label_wait is None or ("label" in self.fields and not self.labels)
         if is_expected and self.needs_label(model.n_learned > 0):
             required.append(("label", self.schema.label))
-        return EventDecoder(
-            model.schema or self.schema, multiclass=model.multiclass, required=required
-        )
+        schema = model.schema or self.schema
+        keep = [name for name in dict.fromkeys(self.keep) if not name == schema.id == "id"]
+        return EventDecoder(schema, multiclass=model.multiclass, required=required, keep=keep)
 
     def label_decoder(self, saved: State | None = None) -> EventDecoder:
         """For a source that holds only labels. Its records may come without the envelope."""

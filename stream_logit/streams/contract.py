@@ -79,6 +79,10 @@ class EventBatch:
     weights: NDArray[np.float64] | None = None
     times: NDArray[np.float64] | None = None
     """Unix seconds from the time field; NaN where a record has none."""
+    baselines: NDArray[np.float64] | None = None
+    """Another model's probabilities; NaN where an event has none."""
+    kept: pl.DataFrame | None = None
+    """The fields to copy to the scores, as `kept.py` holds them."""
     rejects: list[Reject] = field(default_factory=list)
     odd_values: list[OddValue] = field(default_factory=list)
 

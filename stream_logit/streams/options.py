@@ -69,8 +69,8 @@ class ClientSettings:
 @dataclass(frozen=True)
 class SourceOptions:
     exit_at_end: bool = False
-    start: str = "earliest"
-    """Where a new state starts on a topic."""
+    start: str | float = "earliest"
+    """Where a new state starts on a topic: one of `STARTS`, or a Unix time."""
     skip_gaps: bool = False
     separator: str | None = None
     """One character, or `tab`."""
@@ -83,7 +83,6 @@ class SourceOptions:
     client: ClientSettings = field(default_factory=ClientSettings)
 
     def __post_init__(self) -> None:
-        _check_choice("--start", self.start, STARTS)
         _check_choice("--decimal", self.decimal, (".", ","))
         try:
             "a".encode(self.encoding or "utf-8")

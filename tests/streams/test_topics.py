@@ -73,6 +73,17 @@ def test_only_a_new_state_starts_at_the_latest(broker, client):
     assert (first.rows, second.column("n")) == ([], [1])
 
 
+def test_a_new_state_starts_at_a_time_and_at_the_end_of_a_partition_that_is_older(broker, client):
+    topic, now = broker.create_topic(2), int(time.time())
+    with closing(KafkaProducer(bootstrap_servers=broker.address)) as producer:
+        for n, (partition, age) in enumerate([(0, 300), (0, 200), (0, 100), (1, 300)]):
+            producer.send(topic, b'{"n": %d}' % n, None, [], partition, 1000 * (now - age))
+    first = read(broker.url(topic), client=client, start=now - 200.0)
+    produce(broker, topic, [4], partition=1)
+    second = read(broker.url(topic), resume=first.state, client=client, start=now - 400.0)
+    assert (first.column("n"), second.column("n")) == ([1, 2], [4])
+
+
 def test_aborted_records_and_markers_are_passed(broker, client):
     topic = broker.create_topic()
     with closing(KafkaProducer(bootstrap_servers=broker.address, transactional_id=topic)) as writer:

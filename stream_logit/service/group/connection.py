@@ -19,7 +19,7 @@ from stream_logit.streams.kafka.connecting import connect
 from stream_logit.streams.kafka.protocols import KafkaError, Message, Transactor
 from stream_logit.streams.kafka.reader import ABORT_SECONDS, Position
 from stream_logit.streams.kafka.sink import only_topic
-from stream_logit.streams.kafka.survey import Survey, patiently, survey
+from stream_logit.streams.kafka.survey import Survey, first_offsets, patiently, survey
 from stream_logit.streams.kafka.topics import ensure_topic, require_topics
 
 SNAPSHOT_CHUNKS_PER_TRANSACTION = 8
@@ -154,7 +154,7 @@ class GroupConnection:
         sources = {"SOURCE": sorted(self.topics)}
         ids = {name: topic.id for name, topic in found.topics.items()}
         while (ledger := self.log.recover()) is None:
-            starts = found.ends if settings.reading.start == "latest" else found.starts
+            starts = first_offsets(self.admin, found, settings.reading.start)
             first = Ledger(
                 settings.identity() | sources | {"topic_ids": ids},
                 settings.model,

@@ -45,6 +45,7 @@ _SAVED_NAMES = {
     "label_time": "lt",
     "segment": "sg",
     "labelled_fields": "lf",
+    "baseline": "b",
 }
 
 
@@ -70,6 +71,7 @@ class Entry(
     """The file of the journal that has this version of it."""
     labelled_fields: tuple[str, ...] = ()
     """Some of the fields of an event that brought its own label."""
+    baseline: float | None = None
 
     def __post_init__(self) -> None:
         self.names, self.partition = _shared(self.names), sys.intern(self.partition)

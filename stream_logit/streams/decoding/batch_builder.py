@@ -34,7 +34,10 @@ class BatchBuilder(Reading):
         self._partition = partition
         self._offsets = np.asarray(offsets, np.int64)
         self.ids: pl.Series | None = None
+        self.kept: pl.DataFrame | None = None
+        self.keys: Sequence[bytes | None] = ()
         self._weights: NDArray[np.float64] | None = None
+        self._baselines: NDArray[np.float64] | None = None
 
     def reject(self, rows: Iterable[int], reason: str, detail: str) -> None:
         for row in rows:
@@ -58,6 +61,12 @@ class BatchBuilder(Reading):
         self.reject(negative, Reason.BAD_WEIGHT, "a weight cannot be negative")
         self._weights = np.where(np.isnan(weights), 1.0, weights)
 
+    def set_baselines(self, name: str, probabilities: NDArray[np.float64]) -> None:
+        is_odd = (probabilities < 0) | (probabilities > 1)
+        for row in np.flatnonzero(is_odd).tolist():
+            self.odd(name, row, f"{probabilities[row]:g} is not a probability from 0 to 1")
+        self._baselines = np.where(is_odd, np.nan, probabilities)
+
     def finish(
         self,
         events: list[dict[str, Any]] | pl.DataFrame,
@@ -68,6 +77,7 @@ class BatchBuilder(Reading):
             too_long = (self.ids.str.len_bytes() > MAX_ID_BYTES).arg_true()
             self.reject(too_long, Reason.BAD_ID, f"the id is longer than {MAX_ID_BYTES >> 10} KiB")
         columns = [self._offsets, events, labels, self.ids, self._weights, self.times]
+        columns += [self._baselines, self.kept]
         good = np.ones(self.size, np.bool_)
         good[list(self.errors)] = False
         kept: list[Any] = [_keep(column, good) for column in columns] if self.errors else columns

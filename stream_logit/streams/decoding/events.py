@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from stream_logit.features.columns import Event
 from stream_logit.features.events import EventReader
-from stream_logit.features.schema import Role, Schema
+from stream_logit.features.schema import Role, Schema, folded, lineage
 from stream_logit.features.spelling import ZERO_DECIMALS, as_text, show
 from stream_logit.streams.contract import DELETE, EventBatch, Reason
 from stream_logit.streams.decoding.batch_builder import BatchBuilder
 from stream_logit.streams.decoding.json_records import parse_records
 from stream_logit.streams.decoding.labels import label_reader
+from stream_logit.streams.kept import KEY, kept_columns
 
 
 class EventDecoder(EventReader):
@@ -28,14 +29,32 @@ class EventDecoder(EventReader):
         *,
         multiclass: bool = False,
         required: Sequence[tuple[str, str]] = (),
+        keep: Sequence[str] = (),
     ) -> None:
+        self.keep = keep
         super().__init__(schema)
         self.multiclass, self.required = multiclass, required
         self.read_label = label_reader(schema.positive, multiclass, self.negatives_seen)
 
+    def reset(self, schema: Schema) -> None:
+        super().reset(schema)
+        self._named.update(map(folded, self.keep))
+
+    def keeps(self, name: str) -> bool:
+        """Whether a column has any part of a field that is kept."""
+        own = lineage(name)
+        return any(folded(kept) in own or own[0] in lineage(kept) for kept in self.keep)
+
+    def set_kept(self, events: list[Event], builder: BatchBuilder) -> None:
+        builder.kept = kept_columns(events, self.keep)
+        if KEY in self.keep:
+            builder.kept = builder.kept.with_columns(pl.Series(KEY, builder.keys, pl.Binary))
+
     def fork(self, schema: Schema) -> Self:
         """A decoder for a look ahead. The names and labels that either has seen count for both."""
-        twin = type(self)(schema, multiclass=self.multiclass, required=self.required)
+        twin = type(self)(
+            schema, multiclass=self.multiclass, required=self.required, keep=self.keep
+        )
         twin.names_seen, twin.named_seen = self.names_seen, self.named_seen
         twin.read_label = self.read_label
         return twin
@@ -46,8 +65,10 @@ class EventDecoder(EventReader):
         offsets: Sequence[int] | NDArray[np.int64],
         records: Sequence[bytes | None],
         parse_framed: Callable[[bytes], Any] | None = None,
+        keys: Sequence[bytes | None] = (),
     ) -> EventBatch:
         builder = BatchBuilder(partition, offsets)
+        builder.keys = keys
         builder.has_fixed_fields = parse_framed is not None
         objects = parse_records(records, builder, parse_framed, has_deletes=bool(self._schema.root))
         return self.decode_objects(objects, builder, lambda row: records[row] or b"")
@@ -58,6 +79,8 @@ class EventDecoder(EventReader):
         schema, events = self._schema, objects
         if schema.root:
             events = [self._event(row, record, builder) for row, record in enumerate(objects)]
+        if self.keep:
+            self.set_kept(events, builder)
         self.read(events, builder)
         roles, nothing = builder.roles, [None] * builder.size
         labels = self._labels(roles.get(Role.LABEL, nothing), builder)
@@ -68,6 +91,11 @@ class EventDecoder(EventReader):
             values = roles.get(Role.WEIGHT, nothing)
             weights = self.types.read_numbers(range(builder.size), values, refuse)
             builder.set_weights(np.array(weights, np.float64))
+        if schema.baseline:
+            odd = functools.partial(builder.odd, schema.baseline)
+            values = roles.get(Role.BASELINE, nothing)
+            given = self.types.read_numbers(range(builder.size), values, odd)
+            builder.set_baselines(schema.baseline, np.array(given, np.float64))
         if schema.time and builder.times is None:
             builder.times = np.full(builder.size, np.nan)
         if not self.multiclass:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -30,6 +31,8 @@ from stream_logit.streams.decoding.events import EventDecoder
 
 PREVIEW_ROWS = 1000
 
+_JSON_NUMBER = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
+
 
 class TableDecoder:
     """Decodes one table. With `preview`, all its rows vote before the first is read."""
@@ -46,6 +49,9 @@ class TableDecoder:
         if any(map(self._holds_objects, table)):
             builder.has_fixed_fields = True
             return decoder.decode_objects(pl.DataFrame(table).to_dicts(), builder, record_of)
+        if decoder.keep:
+            kept = [self._as_written(column) for column in table if decoder.keeps(column.name)]
+            decoder.set_kept(pl.DataFrame(kept).to_dicts() or [{}] * builder.size, builder)
         labels = pl.repeat(None, builder.size, dtype=pl.String, eager=True)
         for column in table:
             decoder.note(column.name)
@@ -58,12 +64,28 @@ class TableDecoder:
                     refuse = partial(builder.refuse, Reason.BAD_WEIGHT, column.name)
                     read = partial(self._types.read_numbers, on_error=refuse)
                     builder.set_weights(self._numbers(column, read).to_numpy())
+                case Role.BASELINE:
+                    odd = partial(builder.odd, column.name)
+                    given = self._numbers(column, partial(self._types.read_numbers, on_error=odd))
+                    builder.set_baselines(column.name, given.to_numpy())
+                case Role.IGNORE:
+                    continue
                 case Role.TIME:
                     decoder.read_times(self._times(column), builder)
                 case _:
                     features += self._features(column)
         self._types.first_rows.clear()
         return builder.finish(self._events(features), self._labels(labels), record_of)
+
+    def _as_written(self, column: pl.Series) -> pl.Series:
+        """The cells of a field of numbers are numbers in JSON, with the digits that they have."""
+        name, votes = column.name, self._types.votes.get(column.name, Votes())
+        role = self._decoder.roles.of(name)
+        is_number = role in (Role.WEIGHT, Role.BASELINE) if role else votes.kind is Kind.NUMBER
+        if column.dtype != pl.String or not is_number:
+            return column
+        pairs = zip(column, column.str.contains(_JSON_NUMBER), strict=True)
+        return pl.Series(name, [msgspec.Raw(c) if fits else c for c, fits in pairs], pl.Object)
 
     def _holds_objects(self, column: pl.Series) -> bool:
         """Or lists. A column of nothing but null objects has no such type."""

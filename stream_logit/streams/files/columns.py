@@ -26,7 +26,7 @@ def choose_columns(header: list[str], origin: str, decoder: EventDecoder) -> dic
         role = decoder.roles.of(name)
         if role is None and _INDEX.fullmatch(name):
             log.info("%s: column %d has no name and is left out", origin, index + 1)
-        elif role is Role.IGNORE:
+        elif role is Role.IGNORE and not decoder.keeps(name):
             decoder.note(name)
         else:
             unique, copy = name, 0

@@ -80,7 +80,10 @@ def _given_layout(
 
 def find_decimal(body: bytes, layout: Layout, origin: str, schema: Schema) -> str | None:
     """The mark that most numbers show, or else the schema's."""
-    numeric = [schema.roles.of(name) in (None, Role.WEIGHT, Role.TIME) for name in layout.header]
+    numeric = [
+        schema.roles.of(name) in (None, Role.WEIGHT, Role.TIME, Role.BASELINE)
+        for name in layout.header
+    ]
     rows = _rows(body, layout.separator, PREVIEW_ROWS)
     marks: Counter[str] = Counter()
     doubtful = None

@@ -82,6 +82,6 @@ class CsvRows:
     def _is_plain(self, column: pl.Series) -> bool:
         types, role = self._decoder.types, self._decoder.roles.of(column.name)
         is_number = types.plain.get(column.name) is Kind.NUMBER or role in (Role.WEIGHT, Role.TIME)
-        if types.decimal == "," or not is_number:
+        if types.decimal == "," or not is_number or self._decoder.keeps(column.name):
             return False
         return column.cast(pl.Float64, strict=False).null_count() == column.null_count()

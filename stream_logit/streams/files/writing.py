@@ -7,6 +7,7 @@ import msgspec
 import polars as pl
 
 from stream_logit.errors import StreamLogitError
+from stream_logit.streams import kept
 from stream_logit.streams.files.formats import Format, extension, format_of
 
 _FORMULA = r"^(\s*[=+@-]|[\t\r])"
@@ -17,7 +18,7 @@ class JsonLines:
     has_header = False
 
     def encode(self, rows: pl.DataFrame, *, first: bool) -> bytes:
-        return rows.write_ndjson().encode()
+        return kept.json_lines(rows)
 
     def columns(self, first_line: bytes) -> list[str]:
         try:
@@ -58,6 +59,8 @@ def _as_cells(column: pl.Series) -> pl.Series:
     """A struct becomes JSON in one cell, so the header stays fixed while its fields grow."""
     if column.dtype == pl.Struct:
         return column.struct.json_encode().set(column.is_null(), None)
+    if column.dtype == pl.Binary:
+        column = kept.as_text(column)
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column
     text = column.cast(pl.String)

@@ -102,7 +102,7 @@ class _Queue:
     def __init__(self, partition: Partition) -> None:
         self.raw: deque[Fetched] = deque()
         self.raw_bytes = 0
-        self._decoded = Fetched(partition, [], [], [])
+        self._decoded = Fetched(partition, [], [], [], [])
         self._batch = EventBatch.empty()
 
     def __bool__(self) -> bool:
@@ -174,6 +174,7 @@ def _concatenate(batches: list[EventBatch]) -> EventBatch:
     if any(batch.ids is not None for batch in batches):
         absent = pl.Series("id", [], pl.String)
         ids = pl.concat([absent.clear(len(b.offsets)) if b.ids is None else b.ids for b in batches])
+    kept = [batch.kept for batch in batches if batch.kept is not None]
     return EventBatch(
         [name for batch in batches for name in batch.partitions()],
         joined("offsets"),
@@ -182,6 +183,8 @@ def _concatenate(batches: list[EventBatch]) -> EventBatch:
         ids,
         joined("weights"),
         joined("times"),
+        joined("baselines"),
+        pl.concat(kept) if kept else None,
         rejects,
         odd_values,
     )

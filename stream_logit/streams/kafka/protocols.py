@@ -56,10 +56,11 @@ class Fetched(NamedTuple):
     values: list[bytes | None]
     epochs: list[int]
     """The leader epoch in which each was written, or -1."""
+    keys: list[bytes | None]
 
     def sliced(self, start: int, stop: int | None = None) -> "Fetched":
-        part = slice(start, stop)
-        return Fetched(self.partition, self.offsets[part], self.values[part], self.epochs[part])
+        columns: list[Any] = [column[start:stop] for column in self[1:]]
+        return Fetched(self.partition, *columns)
 
     @classmethod
     def of(
@@ -69,6 +70,7 @@ class Fetched(NamedTuple):
         offset: Callable[[Any], int],
         value: Callable[[Any], bytes | None],
         epoch: Callable[[Any], int | None],
+        key: Callable[[Any], bytes | None],
     ) -> "Fetched":
         """From a library's records, and its getters for them."""
         is_one_epoch = epoch(records[0]) == epoch(records[-1])
@@ -76,7 +78,8 @@ class Fetched(NamedTuple):
             -1 if e is None else e for e in map(epoch, records[:1] if is_one_epoch else records)
         ]
         epochs = known * len(records) if is_one_epoch else known
-        return cls(partition, list(map(offset, records)), list(map(value, records)), epochs)
+        offsets, values = list(map(offset, records)), list(map(value, records))
+        return cls(partition, offsets, values, epochs, list(map(key, records)))
 
 
 class Message(NamedTuple):
@@ -103,6 +106,9 @@ class Admin(Protocol):
         self, partitions: Iterable[Partition], *, end: bool, committed: bool = True
     ) -> dict[Partition, int]:
         """The first offset of each, or the one after its last record, committed or not."""
+
+    def offsets_at(self, partitions: Iterable[Partition], time: float) -> dict[Partition, int]:
+        """That of the first record from this Unix time on, where a partition has one."""
 
     def delete_before(self, partition: Partition, offset: int) -> None: ...
 

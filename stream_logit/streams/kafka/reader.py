@@ -82,7 +82,7 @@ class PartitionReader:
             self.next_offsets[fetched.partition] = fetched.offsets[-1] + 1
         for partition, offset in reached.items():
             if partition in self._unchecked and offset > self._unchecked[partition].last_offset:
-                self._check(Fetched(partition, [], [], []))
+                self._check(Fetched(partition, [], [], [], []))
             self.next_offsets[partition] = max(self.next_offsets[partition], offset)
         return polled
 

@@ -16,6 +16,7 @@ from stream_logit.streams.kafka.connecting import connect
 from stream_logit.streams.kafka.protocols import DELIVERY_SECONDS, KafkaError
 from stream_logit.streams.kafka.survey import OUTAGE_SECONDS
 from stream_logit.streams.kafka.topics import OutputTopic, ensure_topic, is_compacted
+from stream_logit.streams.kept import KEY, json_lines
 from stream_logit.streams.options import ClientSettings
 
 MAX_RECORDS_IN_FLIGHT = 20_000
@@ -28,11 +29,12 @@ log = logging.getLogger(__name__)
 
 def encode_rows(rows: pl.DataFrame, topic: OutputTopic) -> tuple[list[KeyedValue], list[int]]:
     """The messages that fit in the topic, and the places of the rows that do not."""
-    values, room = rows.write_ndjson().encode().splitlines(), topic.room()
-    key = pl.col("id") if "id" in rows.columns else pl.lit(None)
+    values, room = json_lines(rows).splitlines(), topic.room()
+    key = next((pl.col(name) for name in (KEY, "id") if name in rows.columns), pl.lit(None))
+    key = key.cast(pl.Binary)
     if is_compacted(topic.configs):  # It refuses a message without a key.
-        key = pl.coalesce(key, pl.format("{}:{}", "partition", "offset"))
-    keys = rows.with_columns(id=key.cast(pl.String).cast(pl.Binary))["id"].to_list()
+        key = pl.coalesce(key, pl.format("{}:{}", "partition", "offset").cast(pl.Binary))
+    keys = rows.with_columns(id=key)["id"].to_list()
     messages = list(zip(keys, values, strict=True))
     if 2 * max(map(len, values), default=0) <= room:  # A key is shorter than its value.
         return messages, []

@@ -16,7 +16,7 @@ from stream_logit.streams.kafka.ordering import ArrivalOrder, Taken, TimeOrder
 from stream_logit.streams.kafka.protocols import Fetched, KafkaError, OutOfRangeError, Partition
 from stream_logit.streams.kafka.reader import PartitionReader, Position, TruncatedError
 from stream_logit.streams.kafka.stalls import StallDetector
-from stream_logit.streams.kafka.survey import Survey, Watcher, patiently, survey
+from stream_logit.streams.kafka.survey import Survey, Watcher, first_offsets, patiently, survey
 from stream_logit.streams.kafka.topics import is_compacted, require_topics
 from stream_logit.streams.options import SourceOptions
 
@@ -66,10 +66,10 @@ class TopicSource:
             configs = patiently(lambda: {name: admin.configs(name) for name in address.topics})
             self._gapless = {name for name, own in configs.items() if own and not is_compacted(own)}
             self._at_start = patiently(lambda: survey(admin, address.topics))
-            if options.start == "latest":
-                for partition, end in self._ends().items():
-                    if partition.topic not in self._ids:
-                        self._positions[partition] = Position(end)
+            first = first_offsets(admin, self._at_start, options.start)
+            for partition, offset in self._ours(first).items():
+                if partition.topic not in self._ids:
+                    self._positions[partition] = Position(offset)
             self._seek(self._at_start, is_fresh=True)
             self._origins = self._positions.copy()
             self._watcher = Watcher(admin, address.topics, self._at_start)
@@ -139,7 +139,9 @@ class TopicSource:
 
     def _decode(self, records: Fetched) -> EventBatch:
         parse = self._registry.parse if self._registry else None
-        return self.decoder.decode(str(records.partition), records.offsets, records.values, parse)
+        return self.decoder.decode(
+            str(records.partition), records.offsets, records.values, parse, records.keys
+        )
 
     def _take(self) -> Taken | None:
         if not self._reader:

@@ -44,6 +44,13 @@ def survey(admin: Admin, names: Sequence[str]) -> Survey:
     return Survey(topics, starts, ends, high_watermarks, asked_at)
 
 
+def first_offsets(admin: Admin, found: Survey, start: str | float) -> dict[Partition, int]:
+    """Where a new reader begins. `start` is as in `SourceOptions`."""
+    if isinstance(start, str):
+        return found.ends if start == "latest" else found.starts
+    return found.ends | patiently(lambda: admin.offsets_at(found.ends, start))
+
+
 def patiently(request: Callable[[], Result]) -> Result:
     """Retry for a while: a topic may be new, or a broker may just have died."""
     start = time.monotonic()

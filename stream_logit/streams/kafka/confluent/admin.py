@@ -83,19 +83,23 @@ class ConfluentAdmin:
         which = OffsetSpec.latest() if end else OffsetSpec.earliest()
         levels = kafka.IsolationLevel
         level = levels.READ_COMMITTED if committed else levels.READ_UNCOMMITTED
-        wanted = {TopicPartition(*partition): which for partition in partitions}
+        asked = list(partitions)
 
         def ask() -> dict[Partition, int]:
-            answers = self.native.list_offsets(
-                wanted, isolation_level=level, request_timeout=REQUEST_SECONDS
-            )
-            found = {our_partition(part): _await(answer).offset for part, answer in answers.items()}
+            found = self._list_offsets(asked, which, level)
             # A leader that does not answer yields an invalid offset, and no error.
             if unknown := [partition for partition, offset in found.items() if offset < 0]:
                 raise KafkaError(f"the leader of {unknown[0]} does not answer")
             return found
 
         return self._ask_leaders(ask)
+
+    def offsets_at(self, partitions: Iterable[Partition], time: float) -> dict[Partition, int]:
+        asked, which = list(partitions), OffsetSpec.for_timestamp(round(1000 * time))
+        level = kafka.IsolationLevel.READ_COMMITTED
+        found = self._ask_leaders(lambda: self._list_offsets(asked, which, level))
+        self.offsets(asked, end=True)  # It tells a silent leader from a lack of later records.
+        return {partition: offset for partition, offset in found.items() if offset >= 0}
 
     def delete_before(self, partition: Partition, offset: int) -> None:
         def ask() -> None:
@@ -115,6 +119,15 @@ class ConfluentAdmin:
 
     def close(self) -> None:
         deadline.close_soon(functools.partial(self.native.__exit__, None, None, None))
+
+    def _list_offsets(
+        self, partitions: list[Partition], which: OffsetSpec, level: kafka.IsolationLevel
+    ) -> dict[Partition, int]:
+        wanted = {TopicPartition(*partition): which for partition in partitions}
+        answers = self.native.list_offsets(
+            wanted, isolation_level=level, request_timeout=REQUEST_SECONDS
+        )
+        return {our_partition(part): _await(answer).offset for part, answer in answers.items()}
 
     def _build(self) -> AdminClient:
         def note(error: Code) -> None:

@@ -136,7 +136,7 @@ def _by_partition(messages: list[kafka.Message]) -> Iterator[Fetched]:
     for topic, of_topic in groupby(sorted(messages, key=get.topic), get.topic):
         for number, run in groupby(sorted(of_topic, key=get.partition), get.partition):
             partition = Partition(topic, number)
-            yield Fetched.of(partition, list(run), get.offset, get.value, get.leader_epoch)
+            yield Fetched.of(partition, list(run), get.offset, get.value, get.leader_epoch, get.key)
 
 
 def _theirs(partitions: Iterable[Partition]) -> list[TopicPartition]:

@@ -59,6 +59,12 @@ class KafkaPythonAdmin:
             )
         return {Partition(*partition): result.offset for partition, result in found.items()}
 
+    def offsets_at(self, partitions: Iterable[Partition], time: float) -> dict[Partition, int]:
+        wanted = {TopicPartition(*partition): round(1000 * time) for partition in partitions}
+        with self._translating():
+            found = self.native.list_partition_offsets(wanted, "read_committed")
+        return {Partition(*part): at.offset for part, at in found.items() if at.offset >= 0}
+
     def delete_before(self, partition: Partition, offset: int) -> None:
         with self._translating():
             self.native.delete_records({TopicPartition(*partition): offset})

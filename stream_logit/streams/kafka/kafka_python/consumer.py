@@ -16,7 +16,7 @@ from stream_logit.streams.kafka.protocols import (
     Partition,
 )
 
-_GETTERS = [attrgetter(name) for name in ("offset", "value", "leader_epoch")]
+_GETTERS = [attrgetter(name) for name in ("offset", "value", "leader_epoch", "key")]
 
 
 class KafkaPythonConsumer:
