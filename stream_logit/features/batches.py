@@ -1,7 +1,7 @@
 """Many events to sparse rows: the same rows that the encoder gives for each in turn."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,8 @@ from stream_logit.features.calls import read_table
 from stream_logit.features.encoder import Encoder
 from stream_logit.features.entries import MOST_FEATURES
 from stream_logit.features.frames import Table
+from stream_logit.features.packed import PackedEvents
+from stream_logit.features.packed_reading import read_packed
 from stream_logit.features.rows import Rows
 from stream_logit.features.values import Features, readable
 from stream_logit.native.pins import call
@@ -25,9 +27,12 @@ class BatchEncoder:
     def __init__(self, encoder: Encoder, learn: Mask, rejected: dict[int, Exception]) -> None:
         self._encoder, self._learn, self._rejected = encoder, learn, rejected
 
-    def chunks(self, events: Table | list[Features]) -> Iterator[Rows]:
+    def chunks(self, events: Table | Sequence[Features]) -> Iterator[Rows]:
+        if isinstance(events, PackedEvents):
+            yield self._packed(events)
+            return
         if not isinstance(events, Table):
-            read = functools.partial(self._encoder.read_dicts, events, self._learn)
+            read = functools.partial(self._encoder.read_dicts, list(events), self._learn)
             yield self._fill(Rows.blank(len(events), 8 * len(events)), 0, read, events.__getitem__)
             return
         largest = max(_CELLS_PER_CHUNK // max(events.width, 1), _FIRST_CHUNK)
@@ -39,6 +44,17 @@ class BatchEncoder:
             size = largest if found.min(initial=0) >= 0 else min(4 * size, largest)
             yield self._chunk(events, found, start, min(start + size, len(events)))
             start += size
+
+    def _packed(self, events: PackedEvents) -> Rows:
+        encoder, arrays = self._encoder, (events.data, events.starts, events.stops, self._learn)
+
+        def read(rows: Rows, first: int) -> tuple[int, int]:
+            return call(
+                read_packed, encoder.reader, encoder.vocabulary.lexicon, *arrays, rows, first
+            )
+
+        room = int((events.stops - events.starts).sum()) // 8
+        return self._fill(Rows.blank(len(events), room), 0, read, events.__getitem__)
 
     def _chunk(self, table: Table, found: Integers, start: int, stop: int) -> Rows:
         encoder, order, size = self._encoder, np.argsort(found).tolist(), stop - start

@@ -8,6 +8,7 @@ import numpy as np
 
 from stream_logit.arrays import Floats
 from stream_logit.features.names import Name
+from stream_logit.features.packed import PackedEvents
 from stream_logit.features.spelling import as_text
 from stream_logit.features.values import Features, as_name
 from stream_logit.features.vocabulary import Vocabulary
@@ -57,10 +58,10 @@ class Prepared(NamedTuple):
     odd_values: Sequence[tuple[int, str, str]] = ()
 
 
-def read_batch(batch: Events, vocabulary: Vocabulary) -> Table | list[Features]:
+def read_batch(batch: Events, vocabulary: Vocabulary) -> Table | Sequence[Features]:
     if isinstance(batch, Prepared):
         batch = batch.events
-    if isinstance(batch, Table):
+    if isinstance(batch, Table | PackedEvents):
         return batch
     frame = _as_frame(batch)
     if frame is not None:
@@ -84,7 +85,7 @@ def read_batch(batch: Events, vocabulary: Vocabulary) -> Table | list[Features]:
     return Table(len(matrix), list(range(matrix.shape[1])), matrix)
 
 
-def check_naming(events: Table | list[Features], vocabulary: Vocabulary, count: int) -> None:
+def check_naming(events: Table | Sequence[Features], vocabulary: Vocabulary, count: int) -> None:
     """Columns by number mean nothing to a model that has them by name, and the other way round."""
     if not (isinstance(events, Table) and events.width and count):
         return

@@ -11,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stream_logit.arrays import Floats
+from stream_logit.features.packed import PackedEvents
 from stream_logit.persistence.archive import State
 from stream_logit.service.join.entries import Changes, Entry
 from stream_logit.streams.contract import POLL_SECONDS, EventBatch, Reject, Source
@@ -24,7 +25,7 @@ class Steps:
 
     batch: EventBatch
     """The events that arrive in these steps, and the records that were rejected."""
-    events: list[dict[str, Any]] | pl.DataFrame
+    events: PackedEvents | list[dict[str, Any]] | pl.DataFrame
     labels: Floats | list[Any]
     weights: Floats | None
     arrives: NDArray[np.bool_] | None = None
@@ -37,7 +38,7 @@ class Steps:
     def describe(self, step: int) -> tuple[str, int, bytes]:
         """A step's partition and offset, and its event as JSON."""
         events, batch = self.events, self.batch
-        x = events[step] if isinstance(events, list) else events.row(step, named=True)
+        x = events.row(step, named=True) if isinstance(events, pl.DataFrame) else events[step]
         if self.entries and (entry := self.entries[step]):
             return entry.partition, entry.offset, as_record(x, entry.id, entry.label)
         place = step if self.arrives is None else int(np.count_nonzero(self.arrives[:step]))
@@ -128,6 +129,8 @@ def is_labelled(batch: EventBatch) -> NDArray[np.bool_]:
 
 def is_featureless(batch: EventBatch) -> NDArray[np.bool_]:
     events = batch.events
+    if isinstance(events, PackedEvents):
+        return events.is_empty()
     if isinstance(events, list):
         return ~np.fromiter(map(bool, events), bool, len(events))
     if not events.width:

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stream_logit.features.events import EventReader
+from stream_logit.features.packed import PackedEvents
 from stream_logit.features.schema import Schema
 from stream_logit.persistence.archive import State
 
@@ -70,7 +71,7 @@ class EventBatch:
     """`topic/3`, or a file's name: one for all events, or one for each."""
     offsets: NDArray[np.int64]
     """Kafka offsets, or line numbers."""
-    events: list[dict[str, Any]] | pl.DataFrame
+    events: PackedEvents | list[dict[str, Any]] | pl.DataFrame
     """Features only."""
     labels: NDArray[np.float64] | list[str | None]
     """Binary: 1, 0, or NaN for none. Multiclass: the class as text, or None."""
