@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from stream_logit.cli.logs import plain
+from stream_logit.cli.quality_text import quality_rows
 from stream_logit.monitoring.snapshot import Snapshot
 from stream_logit.persistence.archive import State
 from stream_logit.service.loop import Display
@@ -27,9 +28,9 @@ def progress() -> Iterator[Display]:
 
 
 def _status(snapshot: Snapshot) -> str:
-    progress, loss = snapshot.progress, snapshot.recent.log_loss
+    progress, loss, gain = snapshot.progress, snapshot.recent.log_loss, snapshot.recent.gain
     parts = [f"{progress.events:,} events", f"{snapshot.events_per_second:,.0f}/s"]
-    parts += [] if loss is None else [f"log loss {loss:.4f}"]
+    parts += [f"log loss {loss:.4f}", f"gain {gain.value:.1%}"] if gain else []
     counts = {
         "behind": sum(progress.lag.values()),
         "waiting": progress.waiting,
@@ -43,23 +44,29 @@ def closing_summary(summary: State) -> str:
         return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
 
     reasons = summary["rejected_by_reason"]
-    lines = {
-        "Events": f"{summary['events']:,}",
-        "Learned": f"{summary['learned']:,}",
-        "Rejected": f"{summary['rejected']:,}" + (f" ({listed(reasons)})" if reasons else ""),
-        "Deletes": summary["deletes"] and f"{summary['deletes']:,} skipped",
-        "Skipped": summary["skipped"] and f"{summary['skipped']:,}",
-        "Waiting": summary["waiting"] and f"{summary['waiting']:,} for a label",
-        "Labels": listed(summary["label_outcomes"]),
-        "Log loss": summary["log_loss"] is not None and f"{summary['log_loss']:.4f}",
-        "Accuracy": summary["accuracy"] is not None and f"{summary['accuracy']:.1%}",
-        "Alarms": f"{summary['alarms']:,}",
-        "State": summary["state"],
-    }
-    rows = [(name, text) for name, text in lines.items() if text]
-    odd_values = sorted(summary["odd_values"].items(), key=lambda item: -item[1]["count"])
-    rows[3:3] = [
-        ("Odd", f"{odd['count']:,} in {name}, read as missing: {odd['example']}")
-        for name, odd in odd_values[:10]
+    rows = [
+        ("Events", f"{summary['events']:,}"),
+        ("Learned", f"{summary['learned']:,}"),
+        ("Rejected", f"{summary['rejected']:,}" + (f" ({listed(reasons)})" if reasons else "")),
+        *(
+            ("", f"{count:,} like: {example}")
+            for _, count, example in _commonest(summary.get("rejected_fields", {}))
+        ),
+        *(
+            ("Odd", f"{count:,} in {name}, read as missing: {example}")
+            for name, count, example in _commonest(summary["odd_values"])
+        ),
+        ("Deletes", summary["deletes"] and f"{summary['deletes']:,} skipped"),
+        ("Skipped", summary["skipped"] and f"{summary['skipped']:,}"),
+        ("Waiting", summary["waiting"] and f"{summary['waiting']:,} for a label"),
+        ("Labels", listed(summary["label_outcomes"])),
+        *quality_rows(summary),
+        ("Alarms", f"{summary['alarms']:,}"),
+        ("State", summary["state"]),
     ]
-    return "\n".join(f"{name:<10}{plain(text)}" for name, text in rows)
+    return "\n".join(f"{name:<10}{plain(text)}" for name, text in rows if text)
+
+
+def _commonest(by_field: State) -> list[tuple[str, int, str]]:
+    rows = [(name, cause["count"], cause["example"]) for name, cause in by_field.items()]
+    return sorted(rows, key=lambda row: -row[1])[:10]

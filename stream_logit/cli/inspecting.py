@@ -12,6 +12,7 @@ from rich.text import Text
 
 from stream_logit.cli.display import closing_summary
 from stream_logit.cli.logs import plain
+from stream_logit.cli.quality_text import quality_tables
 from stream_logit.models.intervals import deviations
 from stream_logit.models.learner import Learner
 from stream_logit.models.saving import learner_from_state, read_state
@@ -80,6 +81,8 @@ def _print(report: State, top: int) -> None:
         print(f"Alarm     at event {alarm['event']:,}: {plain(alarm['message'])}")
     for term in report["terms"]:
         print(f"Term      {plain(term)}")
+    for lines in quality_tables(report):
+        print("", *lines, sep="\n")
     if report["fields"]:
         print("", *map(plain, table_lines(report["fields"])), sep="\n")
 

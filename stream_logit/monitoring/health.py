@@ -1,44 +1,199 @@
-"""One word on how the model is doing, and why."""
+"""Whether the service is working. The page, the metrics and the alerts all report these checks."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, get_args
 
 from stream_logit.monitoring.alarm import Alarm
+from stream_logit.monitoring.arrivals import Arrivals
+from stream_logit.monitoring.data_problems import DataProblem, DataProblems
 from stream_logit.monitoring.progress import Progress
 from stream_logit.monitoring.quality import Quality
 
-_ENOUGH_LABELS = 200
+Status = Literal["starting", "healthy", "drifting", "degraded", "failing"]
+Check = Literal["ready", "rejects", "fields", "events", "labels", "odd_values", "loss", "gain"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+CHECKS: tuple[Check, ...] = get_args(Check)
+
+_BAD_SHARE, _FEWEST_BAD = 0.01, 5
+_ENOUGH_LABELS, _ENOUGH_RARE_LABELS = 200, 30
+_MISSED_ARRIVALS = 30
+"""How many labels, or rare labels, must have been due before their absence counts."""
+_CLEAR_NATS = 5.0
+"""A model that knows nothing gains this much over the base rate with a chance below e⁻⁵."""
+_TOLERATED_LOSS = 0.02
 # A change is news until both of these have passed.
-_NEWS_EVENTS = 5000
-_NEWS_SECONDS = 5.0
+_NEWS_EVENTS, _NEWS_SECONDS = 5000, 15.0
+
+
+class Failure(NamedTuple):
+    check: Check
+    reason: str
+    since: float
 
 
 class Health(NamedTuple):
-    status: Literal["starting", "healthy", "drifting", "degraded", "failing"]
+    status: Status
     reason: str
+    since: float
+    failures: tuple[Failure, ...] = ()
+    """The gravest first."""
+    rejects: tuple[DataProblem, ...] = ()
+    odd_values: tuple[DataProblem, ...] = ()
+    labelled_at: float | None = None
+    """When this process last evaluated a label."""
+
+    def not_ready(self, reason: str, since: float) -> "Health":
+        earlier = [failure for failure in self.failures if failure.check == "ready"]
+        ready = Failure("ready", reason, earlier[0].since if earlier else since)
+        failures = ready, *self.failures[len(earlier) :]
+        return self._replace(status="failing", reason=reason, since=ready.since, failures=failures)
 
 
-def assess(
-    progress: Progress, recent: Quality, worse_than_baseline: bool, news: Alarm | None
-) -> Health:
-    """The gravest verdict that applies."""
-    if progress.problem:
-        return Health("failing", progress.problem)
-    if not progress.events and any(progress.rejected.values()):
-        return Health("failing", "Every record so far was rejected.")
-    if progress.doubt:
-        return Health("degraded", f"{progress.doubt[:1].upper()}{progress.doubt[1:]}.")
-    if news:
-        return Health("drifting", news.message)
-    if not progress.events:
-        return Health("starting", "Waiting for the first event.")
-    if recent.events < _ENOUGH_LABELS:
-        return Health("starting", f"Too few labels to judge the model: {recent.events} so far.")
-    losses = (
-        f"Recent log loss is {recent.log_loss:.3f}, "
-        f"against {recent.baseline_log_loss:.3f} for the base rate alone."
-    )
-    return Health("degraded" if worse_than_baseline else "healthy", losses)
+class HealthChecks:
+    """It goes by how the totals change from one call of `assess` to the next."""
+
+    def __init__(self, progress: Progress, lifetime: Quality, now: float) -> None:
+        self._rejects = DataProblems(progress.rejected_fields, progress.records, now)
+        self._odd_values = DataProblems(progress.odd_values, progress.events, now)
+        self._events = Arrivals(progress.events, now)
+        self._labels = Arrivals(lifetime.events, now)
+        self._rare_labels = Arrivals(lifetime.rare_events, now)
+        self._events_at_label, self._labels_at_rare_label = progress.events, lifetime.events
+        self._labelled_at: float | None = None
+        self._last = Health("starting", "", now)
+
+    def assess(
+        self, progress: Progress, lifetime: Quality, recent: Quality, news: Alarm | None, now: float
+    ) -> Health:
+        self._note(progress, lifetime, now)
+        rejects, odd_values = self._rejects.listed(now), self._odd_values.listed(now)
+        found = [
+            *self._faults_of_service(progress, rejects, now),
+            *(stops := list(self._stops(progress, now))),
+            *self._oddities(odd_values, now),
+            *(() if stops else _shortfalls(recent, now)),  # An old loss says nothing of now.
+        ]
+        began = {failure.check: failure.since for failure in self._last.failures}
+        failures = [
+            failure._replace(since=began.get(failure.check, failure.since)) for failure in found
+        ]
+        status, reason, since = self._verdict(progress, recent, failures, news)
+        self._last = Health(
+            status,
+            reason,
+            since or (self._last.since if status == self._last.status else now),
+            tuple(failures),
+            tuple(rejects),
+            tuple(odd_values),
+            self._labelled_at,
+        )
+        return self._last
+
+    def _note(self, progress: Progress, lifetime: Quality, now: float) -> None:
+        self._rejects.note(progress.rejected_fields, progress.records, now)
+        self._odd_values.note(progress.odd_values, progress.events, now)
+        self._events.note(progress.events, now)
+        if self._labels.note(lifetime.events, now):
+            self._events_at_label, self._labelled_at = progress.events, now
+        if self._rare_labels.note(lifetime.rare_events, now):
+            self._labels_at_rare_label = lifetime.events
+
+    def _verdict(
+        self, progress: Progress, recent: Quality, failures: list[Failure], news: Alarm | None
+    ) -> tuple[Status, str, float | None]:
+        """An alarm comes before a poor loss, as it may be the cause."""
+        if news and all(failure.check in ("loss", "gain") for failure in failures):
+            return "drifting", news.message, news.time
+        if failures:
+            check, reason, since = failures[0]
+            rejected, records = self._rejects.recent()
+            is_grave = check == "ready" or (check == "rejects" and 2 * rejected >= records)
+            return "failing" if is_grave else "degraded", reason, since
+        if not progress.events:
+            return "starting", "Waiting for the first event.", None
+        if not recent.events:
+            return "starting", "Waiting for the first label.", None
+        if not _beats_base_rate(recent):
+            return "starting", f"Too few labels to judge the model: {_counted(recent)}.", None
+        return "healthy", f"Events and labels are arriving. {_compared(recent)}.", None
+
+    def _faults_of_service(
+        self, progress: Progress, rejects: list[DataProblem], now: float
+    ) -> Iterator[Failure]:
+        if progress.problem:
+            yield Failure("ready", progress.problem, now)
+        if progress.records and not progress.events:
+            yield Failure("rejects", "Every record so far was rejected.", now)
+        elif share := _high_share(self._rejects, rejects):
+            reason = f"{share:.1%} of recent records were rejected, as in: {rejects[0].example}"
+            yield Failure("rejects", reason, now)
+        if progress.doubt:
+            yield Failure("fields", f"{progress.doubt[:1].upper()}{progress.doubt[1:]}.", now)
+
+    def _stops(self, progress: Progress, now: float) -> Iterator[Failure]:
+        events, labels, rare = self._events, self._labels, self._rare_labels
+        unlabelled = events.count - self._events_at_label
+        common = labels.count - self._labels_at_rare_label
+        is_first_wait = progress.waiting and not (
+            labels.count or progress.label_outcomes.get("expired")
+        )
+        if events.have_stopped(now):
+            yield Failure("events", "No events are arriving.", events.last_at)
+        elif labels.have_stopped(now):
+            is_due = _is_overdue(unlabelled, self._events_at_label, labels.count)
+            if (is_due or not labels.count) and not is_first_wait:
+                reason = f"No labels are arriving: none for the last {unlabelled:,} events."
+                yield Failure("labels", reason, labels.last_at)
+        elif rare.have_stopped(now) and _is_overdue(common, self._labels_at_rare_label, rare.count):
+            yield Failure("labels", f"The last {common:,} labels were all alike.", rare.last_at)
+
+    def _oddities(self, odd_values: list[DataProblem], now: float) -> Iterator[Failure]:
+        if share := _high_share(self._odd_values, odd_values):
+            field, example = odd_values[0].field, odd_values[0].example
+            reason = f"Odd values are read as missing, {100 * share:.3g} in 100 recent events"
+            yield Failure("odd_values", f"{reason}, as in {field}: {example}", now)
 
 
 def is_news(alarm: Alarm, events: int, now: float) -> bool:
     return events - alarm.event < _NEWS_EVENTS or now - alarm.time < _NEWS_SECONDS
+
+
+def _high_share(problems: DataProblems, listed: list[DataProblem]) -> float | None:
+    bad, records = problems.recent()
+    is_high = bad >= _FEWEST_BAD and bad > _BAD_SHARE * records and listed[0].is_ongoing
+    return bad / max(records, 1) if is_high else None
+
+
+def _is_overdue(trials_since: int, trials_before: int, hits_before: int) -> bool:
+    """By the share of hits so far, which without any is taken to be at least 1 in 200."""
+    usual_gap = trials_before / hits_before if hits_before else _ENOUGH_LABELS
+    return trials_since >= _MISSED_ARRIVALS * max(usual_gap, 1)
+
+
+def _shortfalls(recent: Quality, now: float) -> Iterator[Failure]:
+    has_enough = recent.events >= _ENOUGH_LABELS and recent.rare_events >= _ENOUGH_RARE_LABELS
+    if not (has_enough and (gain := recent.gain)) or _beats_base_rate(recent):
+        return
+    if gain.high < -_TOLERATED_LOSS:
+        yield Failure("loss", f"The model is worse than the base rate. {_compared(recent)}.", now)
+    else:
+        reason = f"The model is no better than the base rate. {_compared(recent)}."
+        yield Failure("gain", reason, now)
+
+
+def _beats_base_rate(recent: Quality) -> bool:
+    if recent.events < _ENOUGH_LABELS or not (gain := recent.gain):
+        return False
+    nats = gain.value * (recent.baseline_log_loss or 0.0) * recent.events
+    return gain.low > 0 and nats >= _CLEAR_NATS
+
+
+def _counted(recent: Quality) -> str:
+    positives = "" if recent.positives is None else f", {recent.positives:,} of them positive"
+    return f"{recent.events:,} so far{positives}"
+
+
+def _compared(recent: Quality) -> str:
+    assert recent.gain
+    side = "below" if recent.gain.value >= 0 else "above"
+    return f"Log loss is {abs(recent.gain.value):.1%} {side} that of the base rate"

@@ -17,7 +17,8 @@ from stream_logit.monitoring.latency import Latency
 from stream_logit.monitoring.names import printable
 from stream_logit.monitoring.posterior_drift import PosteriorDrift, ReferenceMode
 from stream_logit.monitoring.progress import Progress
-from stream_logit.monitoring.quality import Quality, Scorecard
+from stream_logit.monitoring.quality import Quality
+from stream_logit.monitoring.scorecard import Scorecard
 from stream_logit.monitoring.shortlist import Shortlist
 from stream_logit.monitoring.snapshot import Snapshot
 from stream_logit.monitoring.weight_drift import WeightDrift
@@ -45,6 +46,7 @@ class Monitor:
         self._shortlist = Shortlist(model)
         self._history: history.History = ()
         self._latency = Latency()
+        self._checks: health.HealthChecks | None = None
         self._last_snapshot: Snapshot | None = None
         self._model_size = (-1, -1)
 
@@ -53,12 +55,13 @@ class Monitor:
         return self._scorecard.lifetime()
 
     @property
-    def log_loss(self) -> float | None:
-        return self.lifetime.log_loss
+    def recent(self) -> Quality:
+        return self._scorecard.recent()
 
     @property
-    def accuracy(self) -> float | None:
-        return self.lifetime.accuracy
+    def evaluated(self) -> int:
+        """The same as `lifetime.events`, at no cost."""
+        return self._scorecard.events
 
     def observe(
         self,
@@ -66,23 +69,29 @@ class Monitor:
         *,
         arrived: NDArray[np.bool_] | None = None,
         served: Floats | None = None,
+        incumbents: Floats | None = None,
     ) -> list[Alarm]:
         """Take in a batch, and return the alarms that it raised.
 
         With late labels an event passes the learner twice. `arrived` marks the first passes, and
-        `served` has the probabilities that each event got on its first.
+        `served` has the probabilities that each event got on its first. `incumbents` has another
+        model's probability of the positive class for each pass, or NaN.
         """
-        alarms = self.detect(scores, arrived, served)
+        alarms = self.detect(scores, arrived, served, incumbents)
         for alarm in alarms:
             self.record(alarm)
         return alarms
 
     def detect(
-        self, scores: Scores, arrived: NDArray[np.bool_] | None, served: Floats | None
+        self,
+        scores: Scores,
+        arrived: NDArray[np.bool_] | None,
+        served: Floats | None,
+        incumbents: Floats | None,
     ) -> list[Alarm]:
         """`observe`, for a worker that records an alarm only once its group has agreed on it."""
         arrived = _arrivals(scores, arrived)
-        self._scorecard.add(scores, _served(scores, served))
+        self._scorecard.add(scores, _served(scores, served), _incumbents(scores, incumbents))
         self._make_room()
         alarms = self._test(scores, arrived)
         self.events += int(np.count_nonzero(arrived))
@@ -100,10 +109,10 @@ class Monitor:
     def snapshot(self, progress: Progress) -> Snapshot:
         """The present state of things, which also joins the history."""
         now = time.time()
-        recent = self._scorecard.recent()
+        lifetime, recent = self.lifetime, self.recent
         latest = self.alarms[-1] if self.alarms else None
         news = latest if latest and health.is_news(latest, self.events, now) else None
-        worse = self._scorecard.recently_worse_than_baseline()
+        self._checks = self._checks or health.HealthChecks(progress, lifetime, now)
         drift = self.posterior_drift
         snapshot = Snapshot(
             time=now,
@@ -112,12 +121,11 @@ class Monitor:
             features=self.model.n_features,
             events=self.events,
             progress=progress,
-            health=health.assess(progress, recent, worse, news),
+            health=self._checks.assess(progress, lifetime, recent, news, now),
             events_per_second=self._pace(now),
             latency=self._latency,
-            lifetime=self.lifetime,
+            lifetime=lifetime,
             recent=recent,
-            auc=self._scorecard.recent_auc(),
             weights=self._shortlist.weights(self.alarms, drift),
             kl=drift.kl(),
             uncertainty=drift.uncertainty(),
@@ -206,3 +214,9 @@ def _served(scores: Scores, served: Floats | None) -> Floats:
     if served.shape != scores.probabilities.shape:
         raise ValueError(f"served has shape {served.shape}, not {scores.probabilities.shape}")
     return np.ascontiguousarray(served, np.float64)
+
+
+def _incumbents(scores: Scores, incumbents: Floats | None) -> Floats | None:
+    if incumbents is not None and incumbents.shape != scores.targets.shape:
+        raise ValueError(f"incumbents has shape {incumbents.shape}, not {scores.targets.shape}")
+    return None if incumbents is None else np.array(incumbents, np.float64)

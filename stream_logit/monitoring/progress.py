@@ -13,6 +13,8 @@ class Progress:
     learned: int = 0
     rejected: dict[str, int] = field(default_factory=dict)
     """By reason."""
+    rejected_fields: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Like `odd_values`. A record with no one field at fault goes by its reason, in brackets."""
     skipped: int = 0
     """Records that left the topic before they were read."""
     deletes: int = 0
@@ -28,3 +30,10 @@ class Progress:
     """Why the service is not ready."""
     doubt: str | None = None
     """Why the stream cannot be what the user meant."""
+    group: str | None = None
+    group_events: int = 0
+    """The other counts are then this worker's own."""
+
+    @property
+    def records(self) -> int:
+        return self.events + sum(self.rejected.values())

@@ -1,168 +1,231 @@
-"""How good the served scores were: over the model's life, and over its latest events."""
+"""How good the served scores were. It is made of sums, which add across periods and workers."""
 
-import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stream_logit.arrays import Floats
-from stream_logit.models.learner import Learner
-from stream_logit.models.scores import Scores
-from stream_logit.monitoring.capacity import WATCHED_CLASSES, grown
+from stream_logit.monitoring import estimates
+from stream_logit.monitoring.capacity import grown
+from stream_logit.monitoring.estimates import Estimate, share
 from stream_logit.monitoring.kernels import scoring
 from stream_logit.persistence.archive import State
-from stream_logit.persistence.records import by_name
+
+_WEIGHT, _SAVED_LOSS, _THEIR_LOSS = range(scoring.MOMENTS)
+_BIN_SUMS = ("weight", "predicted", "observed", "positive_squares", "negative_squares")
+_THRESHOLDS = [
+    place
+    for place, edge in enumerate(scoring.EDGES.tolist())
+    if f"{edge:.1e}"[:3] in ("1.0", "2.0", "5.0") or edge in (0.3, 0.7, 0.9)
+]
+_LEAST_PER_BIN = 10.0
 
 
-class CalibrationBin(NamedTuple):
-    """Events whose probability was from `low` to `high`.
-
-    That is the positive class's probability, or for a multinomial model the likeliest class's.
-    """
+class Bin(NamedTuple):
+    """Events with a score from `low` to `high`. Among many classes, that of the likeliest."""
 
     low: float
     high: float
-    weight: float
-    predicted_sum: float
-    observed_sum: float
-
-    @property
-    def predicted(self) -> float | None:
-        return _mean(self.predicted_sum, self.weight)
-
-    @property
-    def observed(self) -> float | None:
-        return _mean(self.observed_sum, self.weight)
+    share: float
+    predicted: float
+    observed: Estimate
 
 
-@dataclass(frozen=True)
-class Quality:
-    """Sums over scored events, by sample weight. They add across workers. Means need an event."""
+class Threshold(NamedTuple):
+    """What acting on each score of at least `threshold` would have done."""
+
+    threshold: float
+    flagged: float
+    precision: float
+    recall: float
+
+
+class Incumbent(NamedTuple):
+    """Another model and ours, on the labelled events that both scored."""
 
     events: int
-    weight: float
-    loss_sum: float
-    baseline_loss_sum: float
-    """The loss of always predicting the recent base rate."""
-    correct_sum: float
-    calibration: tuple[CalibrationBin, ...]
+    log_loss: float
+    our_log_loss: float
+    difference: Estimate
+    """Its log loss less ours, so ours is the better above zero."""
+    gain: Estimate | None
+    """That as a share of its log loss."""
+    auc: Estimate | None
+    our_auc: Estimate | None
+
+
+@dataclass(frozen=True, eq=False)
+class Quality:
+    """Of labelled events, by sample weight. A figure that they leave undefined is None."""
+
+    binary: bool = True
+    sums: Floats = field(default_factory=lambda: np.zeros(1, scoring.SUMS).view(np.float64))
+    """One record of `scoring.SUMS`, as numbers. Indexing by name gives its fields."""
+    ranks: Floats = field(default_factory=lambda: np.zeros((1, 2, scoring.RANKS)))
+
+    def __getitem__(self, name: str) -> Any:
+        return self.sums.view(scoring.SUMS)[name][0]
+
+    def __add__(self, other: "Quality") -> "Quality":
+        ours, theirs = grown(self.ranks, *other.ranks.shape), grown(other.ranks, *self.ranks.shape)
+        return Quality(self.binary and other.binary, self.sums + other.sums, ours + theirs)
+
+    def __sub__(self, other: "Quality") -> "Quality":
+        return self + Quality(other.binary, -other.sums, -other.ranks)
+
+    @property
+    def events(self) -> int:
+        return int(self["events"])
+
+    @property
+    def positives(self) -> int | None:
+        return int(self["positives"]) if self.binary else None
+
+    @property
+    def rare_events(self) -> int:
+        """Those that were not of the commonest class."""
+        return int(self["rare_events"])
 
     @property
     def log_loss(self) -> float | None:
-        return _mean(self.loss_sum, self.weight)
+        return share(self["loss"], self["weight"])
+
+    @property
+    def baseline_loss_sum(self) -> float:
+        return float(self["baseline_sums"][_THEIR_LOSS])
 
     @property
     def baseline_log_loss(self) -> float | None:
-        return _mean(self.baseline_loss_sum, self.weight)
+        """That of always predicting the recent base rate."""
+        return share(self.baseline_loss_sum, self["baseline_sums"][_WEIGHT])
+
+    @property
+    def gain(self) -> Estimate | None:
+        """The share of the base rate's log loss that the model saves."""
+        return self._saving("baseline", _THEIR_LOSS)
 
     @property
     def accuracy(self) -> float | None:
-        return _mean(self.correct_sum, self.weight)
+        return share(self["correct"], self["weight"])
 
+    @property
+    def baseline_accuracy(self) -> float | None:
+        """That of always predicting the commonest class."""
+        return share(self["baseline_correct"], self["baseline_sums"][_WEIGHT])
 
-class Scorecard:
-    def __init__(self, model: Learner) -> None:
-        self._binary = not model.multiclass
-        classes = len(model.classes)
-        self._totals = np.zeros(1, scoring.SUMS)
-        self._totals["classes"] = classes
-        self._base_rates = np.zeros(classes, scoring.BASE_RATE)
-        self._base_rates["loss"] = math.log(max(classes, 1))
-        self._ring = np.zeros(scoring.WINDOW, scoring.SCORED)
-        self._ring_probabilities = np.zeros((scoring.WINDOW, min(classes, WATCHED_CLASSES)))
+    @property
+    def positive_rate(self) -> float | None:
+        return self._binary_mean("tenth_observed")
 
-    def add(self, scores: Scores, served: Floats) -> None:
-        classes = served.shape[1]
-        if classes > len(self._base_rates):
-            self._base_rates = grown(self._base_rates, classes)
-            watched = min(classes, WATCHED_CLASSES)
-            self._ring_probabilities = grown(self._ring_probabilities, scoring.WINDOW, watched)
-        scoring.add_scores(
-            self._totals, self._base_rates, self._ring, self._ring_probabilities, self._binary,
-            served, scores.targets, scores.weights,
-        )  # fmt: skip
+    @property
+    def mean_score(self) -> float | None:
+        return self._binary_mean("tenth_predicted")
 
-    def lifetime(self) -> Quality:
-        sums = self._totals[0]
-        return Quality(
-            events=int(sums["scored"]),
-            weight=float(sums["weight"]),
-            loss_sum=float(sums["loss"]),
-            baseline_loss_sum=float(sums["baseline_loss"]),
-            correct_sum=float(sums["correct"]),
-            calibration=_bins(sums["bin_weight"], sums["bin_predicted"], sums["bin_observed"]),
+    @property
+    def auc(self) -> Estimate | None:
+        """Among many classes, the mean of each one's against the rest."""
+        if self.binary:
+            return self._auc(scoring.OURS)
+        each = [area for k in range(len(self.ranks)) if (area := self._auc(k))]
+        if not each:
+            return None
+        values, lows, highs = np.transpose(each)
+        value, margin = float(values.mean()), float(np.linalg.norm(highs - lows)) / 2 / len(each)
+        return Estimate(value, max(value - margin, 0.0), min(value + margin, 1.0))
+
+    @property
+    def average_precision(self) -> float | None:
+        histograms = self.ranks[:1] if self.binary else self.ranks
+        each = [p for p in map(estimates.average_precision, histograms) if p is not None]
+        return share(sum(each), len(each))
+
+    @property
+    def incumbent(self) -> Incumbent | None:
+        if not (difference := self._saving("incumbent", _WEIGHT)):
+            return None
+        weight, _, their_loss = self["incumbent_sums"].tolist()
+        return Incumbent(
+            events=int(self["incumbent_events"]),
+            log_loss=their_loss / weight,
+            our_log_loss=float(self["loss_beside_incumbent"]) / weight,
+            difference=difference,
+            gain=self._saving("incumbent", _THEIR_LOSS),
+            auc=self._auc(scoring.INCUMBENT),
+            our_auc=self._auc(scoring.OURS_BESIDE_INCUMBENT),
         )
 
-    def recent(self) -> Quality:
-        ring = self._filled_ring()
-        weight = ring["weight"]
-        by_bin = (
-            np.bincount(ring["bin"], weight * values, scoring.BINS)
-            for values in (1.0, ring["predicted"], ring["observed"])
-        )
-        return Quality(
-            events=len(ring),
-            weight=float(weight.sum()),
-            loss_sum=float(weight @ ring["loss"]),
-            baseline_loss_sum=float(weight @ ring["baseline_loss"]),
-            correct_sum=float(weight @ ring["correct"]),
-            calibration=_bins(*by_bin),
-        )
+    @property
+    def calibration(self) -> list[Bin]:
+        """Neighbouring bins are joined until each has, or expects, ten events of either outcome."""
+        table = np.column_stack([self[f"bin_{name}"] for name in _BIN_SUMS])
+        groups: list[list[int]] = [[]]
+        for place in np.flatnonzero(table[:, 0] > 0).tolist():
+            groups[-1].append(place)
+            if _says_enough(*table[groups[-1]].sum(axis=0).tolist()):
+                groups.append([])
+        rest = groups.pop() if len(groups) > 1 else []
+        groups[-1] += rest
+        edges, total, bins = [*scoring.EDGES.tolist(), 1.0], float(table[:, 0].sum()), []
+        for group in filter(None, groups):
+            weight, predicted, hits, *squares = table[group].sum(axis=0).tolist()
+            low, high = edges[group[0]], edges[group[-1] + 1]
+            observed = estimates.rate(hits, weight, *squares)
+            bins.append(Bin(low, high, weight / total, predicted / weight, observed))
+        return bins
 
-    def recent_auc(self) -> float | None:
-        """For several classes, the mean of each one's AUC against the rest."""
-        ring = self._filled_ring()
-        probabilities = self._ring_probabilities[: len(ring)]
-        areas = [
-            _auc(probabilities[:, k], ring["target"] == k, ring["weight"])
-            for k in range(int(self._binary), probabilities.shape[1])
+    @property
+    def thresholds(self) -> list[Threshold]:
+        """The round ones that flag some events and not all, highest first."""
+        flagged, caught = (
+            self[name][::-1].cumsum()[::-1] for name in ("bin_weight", "bin_observed")
+        )
+        return [
+            Threshold(
+                float(scoring.EDGES[place]),
+                float(flagged[place] / flagged[0]),
+                float(caught[place] / flagged[place]),
+                float(caught[place] / caught[0]),
+            )
+            for place in reversed(_THRESHOLDS)
+            if self.binary and caught[0] > 0 and 0 < flagged[place] < flagged[0]
         ]
-        defined = [area for area in areas if area is not None]
-        return _mean(sum(defined), len(defined))
-
-    def recently_worse_than_baseline(self) -> bool:
-        """Whether the loss exceeds the baseline's by over 2%, and by more than chance would."""
-        ring = self._filled_ring()
-        excess = ring["weight"] * (ring["loss"] - 1.02 * ring["baseline_loss"])
-        return bool(excess.sum() > 3 * np.linalg.norm(excess))
 
     def to_state(self) -> State:
-        return {
-            "totals": self._totals.copy(),
-            "base_rates": self._base_rates.copy(),
-            "ring": self._ring.copy(),
-            "ring_probabilities": self._ring_probabilities.copy(),
-        }
+        """What is zero is left out."""
+        sums = {name: self[name].tolist() for name in scoring.SUMS.names or () if self[name].any()}
+        places = np.flatnonzero(self.ranks).astype(np.int32)
+        ranks = {"count": len(self.ranks), "places": places, "weights": self.ranks.ravel()[places]}
+        return {"binary": self.binary, "sums": sums, "ranks": ranks}
 
-    def restore(self, state: State) -> None:
-        self._totals = by_name(state["totals"], scoring.SUMS)
-        self._base_rates = by_name(state["base_rates"], scoring.BASE_RATE)
-        self._ring = by_name(state["ring"], scoring.SCORED)
-        self._ring_probabilities = state["ring_probabilities"].copy()
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        sums, saved = np.zeros(1, scoring.SUMS), state["ranks"]
+        for name, value in state["sums"].items():
+            sums[name] = value
+        ranks = np.zeros((saved["count"], 2, scoring.RANKS))
+        ranks.put(saved["places"], saved["weights"])
+        return cls(state["binary"], sums.view(np.float64), ranks)
 
-    def _filled_ring(self) -> NDArray:
-        return self._ring[: self._totals["scored"][0]]
+    def _saving(self, rival: str, per: int) -> Estimate | None:
+        return estimates.ratio(self[f"{rival}_sums"], self[f"{rival}_products"], _SAVED_LOSS, per)
 
+    def _binary_mean(self, name: str) -> float | None:
+        return share(self[name].sum(), self["tenth_weight"].sum()) if self.binary else None
 
-def _bins(*sums: NDArray) -> tuple[CalibrationBin, ...]:
-    return tuple(
-        CalibrationBin(i / scoring.BINS, (i + 1) / scoring.BINS, *row)
-        for i, row in enumerate(np.column_stack(sums).astype(float).tolist())
-    )
-
-
-def _auc(scores: Floats, positive: NDArray[np.bool_], weight: Floats) -> float | None:
-    """The chance that a positive outranks a negative, with ties counting half."""
-    if positive.all() or not positive.any():
-        return None
-    _, rank = np.unique(scores, return_inverse=True)
-    positives = np.bincount(rank, weight * positive)
-    negatives = np.bincount(rank, weight * ~positive)
-    outranked = negatives.cumsum() - negatives / 2
-    return float((positives / positives.sum()) @ (outranked / negatives.sum()))
+    def _auc(self, histogram: int) -> Estimate | None:
+        squares = [self["bin_negative_squares"].sum(), self["bin_positive_squares"].sum()]
+        hits, weight = self["bin_observed"].sum(), self["bin_weight"].sum()
+        # Among many classes the bins say whether the likeliest was right, so they are pooled.
+        pairs = zip(squares, (weight - hits, hits), strict=True)
+        typical = [
+            share(*pair) for pair in (pairs if self.binary else [(sum(squares), weight)] * 2)
+        ]
+        return estimates.auc(self.ranks[histogram], np.array([w or 1.0 for w in typical]))
 
 
-def _mean(total: float, weight: float) -> float | None:
-    return total / weight if weight > 0 else None
+def _says_enough(weight: float, predicted: float, hits: float, *squares: float) -> bool:
+    """Whether it has, or should have, enough events of each outcome."""
+    events = weight**2 / sum(squares)
+    rarer = max(min(part, weight - part) for part in (predicted, hits))
+    return events * rarer / weight >= _LEAST_PER_BIN

@@ -48,7 +48,6 @@ class Snapshot:
 
     lifetime: Quality
     recent: Quality
-    auc: float | None
 
     weights: tuple[Weight, ...]
     """A capped number: the intercept, then the features that matter most or were alarmed."""

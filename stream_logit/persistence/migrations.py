@@ -13,7 +13,7 @@ from typing import Literal
 import msgspec
 
 from stream_logit.errors import NewerFormatError
-from stream_logit.persistence import learner_steps
+from stream_logit.persistence import learner_steps, monitor_steps
 from stream_logit.persistence.archive import State
 
 Part = Literal["model", "evidence", "monitor", "waiting", "checkpoint", "snapshot", "increment"]
@@ -115,7 +115,7 @@ def _rename_witness(state: State) -> State:
 MIGRATIONS: dict[Part, list[Callable[[State], State]]] = {
     "model": [learner_steps.separate_units],
     "evidence": [learner_steps.factor_curvature],
-    "monitor": [_rename_witness],
+    "monitor": [_rename_witness, monitor_steps.sum_quality_by_block],
     "waiting": [_name_waiting_fields],
     "checkpoint": [
         _rename_tally,
@@ -124,8 +124,13 @@ MIGRATIONS: dict[Part, list[Callable[[State], State]]] = {
         _add_claims,
         _move_types_to_model,
     ],
-    "snapshot": [_rename_tally, _add_positions, _move_group_types_to_model],
-    "increment": [_rename_tally, _add_positions],
+    "snapshot": [
+        _rename_tally,
+        _add_positions,
+        _move_group_types_to_model,
+        monitor_steps.name_group_quality,
+    ],
+    "increment": [_rename_tally, _add_positions, monitor_steps.name_group_quality],
 }
 
 

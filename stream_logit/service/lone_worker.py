@@ -57,10 +57,12 @@ class LoneWorker(Worker):
         self.step(self.model)
 
     def summary(self) -> State:
-        return self._summarize(self.counts, self.monitor.log_loss, self.monitor.accuracy)
+        return self._summarize(self.counts, self.monitor.lifetime)
 
     def _accept(self, result: Result) -> None:
-        alarms = self.monitor.observe(result.scores, arrived=result.arrived, served=result.served)
+        alarms = self.monitor.observe(
+            result.scores, arrived=result.arrived, served=result.served, incumbents=result.baselines
+        )
         for alarm in alarms:
             announce(alarm)
         self.counts.add(result.counts)

@@ -1,6 +1,5 @@
 """Score, then learn: from steps to everything that comes of them."""
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,7 +32,7 @@ class Result:
 
     def add_rejects(self, rejects: list[Reject]) -> None:
         self.rejects.extend(rejects)
-        self.counts.rejected.update(str(reject.reason) for reject in rejects)
+        self.counts.count_rejects(rejects)
 
     def table(self) -> pl.DataFrame:
         """A row for each event that was scored on arrival."""
@@ -65,10 +64,10 @@ def process(model: Learner[Any], intake: Intake, steps: Steps) -> Result:
     counts = Counts(
         events=len(steps.batch.offsets) - int(refused),
         learned=int(np.count_nonzero(scores.targets >= 0)),
-        rejected=Counter(str(reject.reason) for reject in rejects),
         label_outcomes=steps.outcomes,
         deletes=deletes,
     )
+    counts.count_rejects(rejects)
     for odd in steps.batch.odd_values:
         counts.count_odd(printable(odd.field), 1, odd.detail)
     return Result(scores, steps.arrives, served, steps.batch, rejects, counts, steps.baselines)

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from stream_logit.models.learner import Learner
-from stream_logit.monitoring.health import Health
 from stream_logit.monitoring.snapshot import Snapshot
 
 HELD_UP_SECONDS = 5.0
@@ -51,7 +50,7 @@ class PublishedState:
         cause = snapshot.progress.problem or "an output or Kafka may not be answering"
         problem = f"no progress for {silence:.0f} seconds; {cause}"
         progress = dataclasses.replace(snapshot.progress, problem=problem, lag=self.current_lag())
-        health = Health("failing", problem)
+        health = snapshot.health.not_ready(problem, time.time() - silence)
         return dataclasses.replace(snapshot, progress=progress, health=health, events_per_second=0)
 
 

@@ -13,6 +13,8 @@ from stream_logit.models.learner import Learner
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.monitor import Monitor
 from stream_logit.monitoring.progress import Progress
+from stream_logit.monitoring.quality import Quality
+from stream_logit.monitoring.summary import summarize_quality
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.folder import StateFolder
 from stream_logit.service.counts import Counts
@@ -163,6 +165,7 @@ class Worker(abc.ABC):
             events=self.counts.events,
             learned=self.counts.learned,
             rejected=dict.fromkeys(map(str, Reason), 0) | self.counts.rejected,
+            rejected_fields=dict(self.counts.rejected_fields),
             skipped=sum(source.skipped for source in sources),
             deletes=self.counts.deletes,
             odd_values=dict(self.counts.odd_values),
@@ -219,15 +222,15 @@ class Worker(abc.ABC):
         monitor.posterior_drift.switch(self.settings.reference)
         return monitor
 
-    def _summarize(self, counts: Counts, log_loss: float | None, accuracy: float | None) -> State:
+    def _summarize(self, counts: Counts, quality: Quality) -> State:
         return {
             "events": counts.events,
             "learned": counts.learned,
             "rejected": counts.rejected.total(),
-            "log_loss": log_loss,
-            "accuracy": accuracy,
+            **summarize_quality(quality, self.monitor.recent),
             "alarms": sum(self.monitor.alarm_counts.values()),
             "rejected_by_reason": dict(counts.rejected),
+            "rejected_fields": dict(counts.rejected_fields),
             "odd_values": dict(counts.odd_values),
             "deletes": counts.deletes,
             "skipped": sum(source.skipped for source in self.intake.sources),

@@ -1,5 +1,5 @@
-import dataclasses
 import itertools
+import pickle
 
 import numpy as np
 import pytest
@@ -11,6 +11,7 @@ from stream_logit.models.saving import learner_from_state
 from stream_logit.monitoring import history, shortlist
 from stream_logit.monitoring.monitor import Monitor
 from stream_logit.monitoring.progress import Progress
+from stream_logit.monitoring.summary import summarize_quality
 from stream_logit.persistence import archive
 from tests.monitoring.streams import CHANGE, LEARNERS, Stream, findings, watch
 
@@ -47,8 +48,8 @@ def test_batches_and_restarts_change_nothing(learner, cuts):
         pieces = restored(pieces)
     assert findings(whole) == [("weight", "x3", "up"), ("input_mean", "x5", "up")]
     assert pieces.alarms == whole.alarms
-    ours, theirs = pieces.snapshot(RUNNING), whole.snapshot(RUNNING)
-    assert (ours.lifetime, ours.recent, ours.auc) == (theirs.lifetime, theirs.recent, theirs.auc)
+    ours, theirs = (summarize_quality(m.lifetime, m.recent) for m in (pieces, whole))
+    assert ours == theirs
 
 
 def test_a_restart_keeps_the_history_the_reference_and_the_times_of_alarms():
@@ -83,11 +84,11 @@ def test_a_snapshot_does_not_change_as_the_monitor_goes_on():
     labels = stream.labels_after_moving(3, 1)
     monitor = watch(stream.x[:CHANGE], labels[:CHANGE])
     snapshot = monitor.snapshot(RUNNING)
-    copy = dataclasses.asdict(snapshot)
+    copy = pickle.dumps(snapshot)
     monitor.observe(monitor.model.score_and_learn(stream.x[CHANGE:], labels[CHANGE:]))
     monitor.time_batch(0.1)
     assert monitor.snapshot(RUNNING).alarms
-    assert dataclasses.asdict(snapshot) == copy
+    assert pickle.dumps(snapshot) == copy
 
 
 def test_the_shortlist_keeps_strong_weights_and_alarmed_ones():
@@ -125,23 +126,3 @@ def test_history_is_bounded_spans_the_whole_life_and_is_dense_of_late():
 def test_an_idle_spell_does_not_crowd_out_the_history():
     monitor = watch([{"a": 1}], [True])
     assert [len(monitor.snapshot(RUNNING).history) for _ in range(4)] == [1, 2, 2, 2]
-
-
-def test_health_follows_the_story(monkeypatch):
-    monkeypatch.setattr("stream_logit.monitoring.health._NEWS_SECONDS", 0)
-    stream, monitor = Stream(0), Monitor(BayesianLogisticRegression())
-    labels, verdicts = stream.labels_after_moving(3, 1), []
-    for start, stop in itertools.pairwise([0, 100, CHANGE, CHANGE + 1500, stream.length]):
-        monitor.observe(monitor.model.score_and_learn(stream.x[start:stop], labels[start:stop]))
-        verdicts.append(monitor.snapshot(RUNNING).health)
-    assert [v.status for v in verdicts] == ["starting", "healthy", "drifting", "healthy"]
-    assert "weight of 3 rose" in verdicts[2].reason
-
-    scores = monitor.model.score_and_learn(stream.x[CHANGE:], labels[CHANGE:])
-    monitor.observe(scores, served=scores.probabilities[:, ::-1])
-    assert monitor.snapshot(RUNNING).health.status == "degraded"
-    assert monitor.snapshot(Progress("test", problem="No broker")).health == (
-        "failing",
-        "No broker",
-    )
-    assert monitor.snapshot(Progress("test", rejected={"json": 9})).health.status == "failing"

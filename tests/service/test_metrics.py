@@ -80,7 +80,7 @@ def test_values_are_those_of_the_model_and_the_loop():
         ("lag_records", "clicks/0"): 7,
         ("weight_mean", "", "x3"): monitor.model.weights["x3"],
         ("weight_std", "", "x3"): monitor.model.weights_std["x3"],
-        ("evaluated_loss_total",): 16_000 * monitor.log_loss,
+        ("evaluated_loss_total",): 16_000 * monitor.lifetime.log_loss,
         ("drift_alarms_total", "weight"): 1,
         ("drift_alarm_timestamp_seconds", "", "up", "x3", "weight"): monitor.alarms[0].time,
         ("batch_duration_seconds_bucket", "0.001"): 1,
@@ -110,7 +110,7 @@ def test_checkpoint_age_grows_while_the_loop_is_stuck(monkeypatch):
 def test_ten_thousand_awkward_names_give_a_bounded_scrape():
     series = scrape(awkwardly_named().snapshot(BUSY))
     assert series["features",] > 10_000
-    assert len(series) < 400
+    assert len(series) < 550
     for name in [*AWKWARD[:4], "lone\\ud800", "1"]:
         assert ("weight_mean", "", name) in series
 
@@ -142,5 +142,7 @@ def test_prometheus_adds_up_workers_and_sees_a_first_alarm():
             "sum(stream_logit_evaluated_loss_total) / sum(stream_logit_evaluated_total)"
         )
         ((labels, _),) = server.query("time() - stream_logit_drift_alarm_timestamp_seconds < 900")
-    assert loss == pytest.approx((16_000 * one.log_loss + 400 * other.log_loss) / 16_400)
+    assert loss == pytest.approx(
+        (16_000 * one.lifetime.log_loss + 400 * other.lifetime.log_loss) / 16_400
+    )
     assert (labels["feature"], labels["direction"]) == ("x3", "up")

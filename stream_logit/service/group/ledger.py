@@ -13,6 +13,7 @@ from stream_logit.models.merge.evidence import Evidence, evidence_since
 from stream_logit.models.saving import learner_from_state
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.monitor import KEPT_ALARMS
+from stream_logit.monitoring.quality import Quality
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.migrations import migrated, versioned
 from stream_logit.service.counts import Counts
@@ -49,8 +50,7 @@ class Increment:
     counts: Counts = field(default_factory=Counts)
     evidence: State | None = None
     """As it is saved, so that the rest is of use even if this is not."""
-    quality: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])
-    """Sums of weight, log loss and correct predictions."""
+    quality: Quality = field(default_factory=Quality)
     alarms: list[Alarm] = field(default_factory=list)
     positions: Positions | None = field(default_factory=dict)
     schema: State | None = None
@@ -59,6 +59,7 @@ class Increment:
     def to_state(self) -> State:
         return versioned("increment", vars(self)) | {
             "counts": self.counts.to_state(),
+            "quality": self.quality.to_state(),
             "positions": _positions_to_state(self.positions),
             "alarms": [dataclasses.asdict(alarm) for alarm in self.alarms],
         }
@@ -68,6 +69,7 @@ class Increment:
         state = migrated("increment", state)
         parts: State = {
             "counts": Counts.from_state(state["counts"]),
+            "quality": Quality.from_state(state["quality"]),
             "alarms": [Alarm(**alarm) for alarm in state["alarms"]],
             "positions": _positions_from_state(state["positions"]),
         }
@@ -88,7 +90,7 @@ class Ledger:
     model: Any
     lineage: str = field(default_factory=lambda: uuid.uuid4().hex)
     counts: Counts = field(default_factory=Counts)
-    quality: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])
+    quality: Quality = field(default_factory=Quality)
     alarms: list[GroupAlarm] = field(default_factory=list)
     alarm_count: int = 0
     positions: Positions | None = field(default_factory=dict)
@@ -108,7 +110,7 @@ class Ledger:
         if len(self.last_numbers) > _WORKERS_KEPT:
             del self.last_numbers[next(iter(self.last_numbers))]
         self.counts.add(increment.counts)
-        self.quality = [a + b for a, b in zip(self.quality, increment.quality, strict=True)]
+        self.quality += increment.quality
         for alarm in increment.alarms:
             self._add_alarm(alarm, increment.worker)
 
@@ -117,6 +119,7 @@ class Ledger:
             "model": self.model.to_state(),
             "positions": _positions_to_state(self.positions),
             "counts": self.counts.to_state(),
+            "quality": self.quality.to_state(),
             "alarms": [dataclasses.asdict(alarm) for alarm in self.alarms],
         }
 
@@ -127,6 +130,7 @@ class Ledger:
             "model": learner_from_state(state["model"]),
             "positions": _positions_from_state(state["positions"]),
             "counts": Counts.from_state(state["counts"]),
+            "quality": Quality.from_state(state["quality"]),
             "alarms": [GroupAlarm(**a | {"alarm": Alarm(**a["alarm"])}) for a in state["alarms"]],
         }
         return cls(**state | parts)

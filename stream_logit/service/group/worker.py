@@ -95,7 +95,7 @@ class GroupWorker(Worker):
         self._sent = self._alarms_seen = 0
         self._exchanges = Pacer(EXCHANGE_SECONDS, share=0.05)
         self._alarms: list[Alarm] = []
-        self._shared_quality = self._quality()
+        self._shared_quality = self.monitor.lifetime
         self._show_alarms()
 
     @property
@@ -121,15 +121,18 @@ class GroupWorker(Worker):
         is_overdue = time.monotonic() - self._lease_ended_at > _REBALANCE_SECONDS
         if is_overdue and not (problem or self._lease):
             problem = "the group has not finished rebalancing"
-        return dataclasses.replace(progress, problem=progress.problem or problem)
+        return dataclasses.replace(
+            progress,
+            problem=progress.problem or problem,
+            group=self.settings.group,
+            group_events=self._group.ledger.counts.events,
+        )
 
     def summary(self) -> State:
         """The group's totals."""
         ledger = self._group.ledger
-        weight, loss, correct = ledger.quality
-        means = (loss / weight, correct / weight) if weight else (None, None)
         own = {"events": self.counts.events, "learned": self.counts.learned}
-        return self._summarize(ledger.counts, *means) | {
+        return self._summarize(ledger.counts, ledger.quality) | {
             "alarms": ledger.alarm_count,
             "this_worker": own,
         }
@@ -179,7 +182,8 @@ class GroupWorker(Worker):
         )
 
     def _has_uncommitted_work(self) -> bool:
-        has_news = self._alarms or self._quality() != self._shared_quality or self._round.results
+        has_unshared_quality = self.monitor.evaluated != self._shared_quality.events
+        has_news = self._alarms or has_unshared_quality or self._round.results
         return bool(
             has_news or self._round.sent_positions or self._assignment.uncommitted_positions()
         )
@@ -222,7 +226,7 @@ class GroupWorker(Worker):
 
     def _new_increment(self) -> Increment:
         work, self._sent = self._round, self._sent + 1
-        quality = [a - b for a, b in zip(self._quality(), self._shared_quality, strict=True)]
+        quality = self.monitor.lifetime - self._shared_quality
         positions = self._assignment.uncommitted_positions() | work.sent_positions
         evidence = evidence_state(self.model, work.model) if work.counts.learned else None
         worker, alarms = self._group.worker, list(self._alarms)
@@ -241,11 +245,13 @@ class GroupWorker(Worker):
         if self._in_doubt and self._group.last_number >= self._in_doubt[0].number:
             (increment, work), self._in_doubt = self._in_doubt, None
             self._alarms = self._alarms[len(increment.alarms) :]
-            self._shared_quality = self._quality()
+            self._shared_quality = self.monitor.lifetime
             self.counts.add(work.counts)
             for result in work.results:
                 if seen := renumbered(result, work.model, self.model, work.common_columns):
-                    self._alarms += self.monitor.detect(seen.scores, seen.arrived, seen.served)
+                    self._alarms += self.monitor.detect(
+                        seen.scores, seen.arrived, seen.served, seen.baselines
+                    )
                 self.diagnostics.note(result)
         self._show_alarms()
         self._round, self._has_news = self._new_round(), True
@@ -269,7 +275,7 @@ class GroupWorker(Worker):
             rejects = rejects[: self._transaction.step_size]
             self._send_dead_letters(rejects)
             self.diagnostics.log_rejects(rejects)
-            work.counts.rejected.update(reject.reason for reject in rejects)
+            work.counts.count_rejects(rejects)
             work.sent_positions = {r.partition: Position(r.offset + 1) for r in rejects}
 
     def _start_over(self, lease: Lease | None) -> None:
@@ -300,7 +306,3 @@ class GroupWorker(Worker):
         if model.schema and model.schema is not self.intake.source.schema:
             self.intake.source.decoder.reset(model.schema)
         return _Round(model, len(self.model.vocabulary))
-
-    def _quality(self) -> list[float]:
-        lifetime = self.monitor.lifetime
-        return [lifetime.weight, lifetime.loss_sum, lifetime.correct_sum]

@@ -13,6 +13,9 @@ from prometheus_client.core import (
 )
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from stream_logit.monitoring.estimates import Estimate, share
+from stream_logit.monitoring.health import CHECKS, STATUSES
+from stream_logit.monitoring.kernels.scoring import EDGES, TENTHS
 from stream_logit.monitoring.latency import BOUNDS
 from stream_logit.monitoring.names import printable
 from stream_logit.monitoring.snapshot import Snapshot
@@ -21,6 +24,7 @@ CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 
 _PREFIX = "stream_logit_"
 _NAMED_ALARMS = 20
+_TENTHS = [f"{i / TENTHS:.1f}-{(i + 1) / TENTHS:.1f}" for i in range(TENTHS)]
 
 Values = float | Mapping[str, float | None] | Mapping[tuple, float | None] | None
 """One value, or values by their label or labels. None leaves a series out."""
@@ -35,7 +39,16 @@ class _Collector:
     snapshot: Snapshot
 
     def collect(self) -> Iterator[Metric]:
-        for group in (_flow, _latency, _recent_quality, _quality_sums, _model, _alarms):
+        for group in (
+            _health,
+            _flow,
+            _latency,
+            _recent_quality,
+            _incumbent,
+            _quality_sums,
+            _model,
+            _alarms,
+        ):
             yield from (family for family in group(self.snapshot) if family.samples)
 
 
@@ -45,6 +58,8 @@ def _flow(snapshot: Snapshot) -> Iterator[Metric]:
     yield _counter("events", "Events scored.", progress.events)
     yield _counter("learned", "Events learned from.", progress.learned)
     yield _counter("rejected", "Records refused, by reason.", progress.rejected, "reason")
+    by_field = {name: cause["count"] for name, cause in progress.rejected_fields.items()}
+    yield _counter("rejected_by_field", "Records refused, by field at fault.", by_field, "field")
     odd_values = {name: odd["count"] for name, odd in progress.odd_values.items()}
     yield _counter("odd_values", "Values read as missing, by field.", odd_values, "field")
     yield _counter("deletes", "Change events that delete a row.", progress.deletes)
@@ -69,32 +84,77 @@ def _latency(snapshot: Snapshot) -> Iterator[Metric]:
     )
 
 
+def _health(snapshot: Snapshot) -> Iterator[Metric]:
+    health = snapshot.health
+    statuses = {str(status): status == health.status for status in STATUSES}
+    yield _gauge("status", "1 for the status that the dashboard shows.", statuses, "status")
+    since = {str(failure.check): failure.since for failure in health.failures}
+    failing = {str(check): check in since for check in CHECKS}
+    yield _gauge("check_failing", "1 while this check of health fails.", failing, "check")
+    yield _gauge("check_failing_since_timestamp_seconds", "When it began to.", since, "check")
+
+
 def _recent_quality(snapshot: Snapshot) -> Iterator[Metric]:
     recent = snapshot.recent
-    yield _gauge("log_loss", "Recent log loss of the served scores.", recent.log_loss)
-    baseline = recent.baseline_log_loss
-    yield _gauge("baseline_log_loss", "Recent log loss of the base rate alone.", baseline)
-    yield _gauge("accuracy", "Recent share of correct predictions.", recent.accuracy)
-    yield _gauge("auc", "Recent area under the ROC curve.", snapshot.auc)
+    for name, meaning, value in (
+        ("window_labels", "Labelled events that the recent figures cover.", recent.events),
+        ("window_positives", "The positive ones among them.", recent.positives),
+        ("log_loss", "Recent log loss of the served scores.", recent.log_loss),
+        ("baseline_log_loss", "Recent log loss of the base rate alone.", recent.baseline_log_loss),
+        ("accuracy", "Recent share of correct predictions.", recent.accuracy),
+        ("baseline_accuracy", "That of the commonest class alone.", recent.baseline_accuracy),
+        ("average_precision", "Recent average precision.", recent.average_precision),
+        ("positive_rate", "Recent share of positive labels.", recent.positive_rate),
+        ("mean_score", "Mean score of the same events.", recent.mean_score),
+    ):
+        yield _gauge(name, meaning, value)
+    yield from _estimate("gain", "Recent share of the base rate's log loss saved.", recent.gain)
+    yield from _estimate("auc", "Recent area under the ROC curve.", recent.auc)
+    thresholds = recent.thresholds
+    for part in ("flagged", "precision", "recall"):
+        shares = {_decimal(row.threshold): getattr(row, part) for row in thresholds}
+        yield _gauge(part, f"Recent {part} share at a threshold.", shares, "threshold")
     for part in ("predicted", "observed"):
-        rates = {f"{bin.low:.1f}-{bin.high:.1f}": getattr(bin, part) for bin in recent.calibration}
+        means = map(share, recent[f"tenth_{part}"], recent["tenth_weight"])
+        rates = dict(zip(_TENTHS, means, strict=True))
         yield _gauge(f"calibration_{part}", f"Recent {part} rate, by probability.", rates, "bin")
+
+
+def _incumbent(snapshot: Snapshot) -> Iterator[Metric]:
+    if recent := snapshot.recent.incumbent:
+        yield _gauge("incumbent_window_labels", "Recent labels that both scored.", recent.events)
+        yield _gauge("incumbent_log_loss", "The incumbent's log loss on those.", recent.log_loss)
+        yield _gauge("incumbent_our_log_loss", "Ours on those.", recent.our_log_loss)
+        yield from _estimate("incumbent_difference", "Its loss less ours.", recent.difference)
+        yield from _estimate("incumbent_auc", "The incumbent's AUC on those.", recent.auc)
+        yield from _estimate("incumbent_our_auc", "Ours on those.", recent.our_auc)
+    sums = snapshot.lifetime
+    weight, _, loss = sums["incumbent_sums"]
+    if weight:
+        yield _counter("incumbent_evaluated", "Labels that both scored, by weight.", weight)
+        yield _counter("incumbent_evaluated_loss", "Sum of the incumbent's log loss.", loss)
+        yield _counter(
+            "incumbent_evaluated_our_loss", "Sum of ours.", sums["loss_beside_incumbent"]
+        )
 
 
 def _quality_sums(snapshot: Snapshot) -> Iterator[Metric]:
     """Ratios of these counters' rates give quality over any period and any set of workers."""
     sums = snapshot.lifetime
-    yield _counter("evaluated", "Labelled events evaluated, by sample weight.", sums.weight)
-    yield _counter("evaluated_loss", "Sum of their log loss.", sums.loss_sum)
+    yield _counter("evaluated", "Labelled events evaluated, by sample weight.", sums["weight"])
+    yield _counter("evaluated_loss", "Sum of their log loss.", sums["loss"])
     yield _counter("evaluated_baseline_loss", "Sum of the base rate's.", sums.baseline_loss_sum)
-    yield _counter("evaluated_correct", "Those predicted correctly.", sums.correct_sum)
+    yield _counter("evaluated_correct", "Those predicted correctly.", sums["correct"])
     for name, part, meaning in (
-        ("bin_evaluated", "weight", "Labelled events evaluated"),
-        ("bin_predicted", "predicted_sum", "Sum of predicted probabilities"),
-        ("bin_observed", "observed_sum", "Sum of outcomes"),
+        ("evaluated", "weight", "Labelled events evaluated"),
+        ("predicted", "predicted", "Sum of predicted probabilities"),
+        ("observed", "observed", "Sum of outcomes"),
     ):
-        by_bin = {f"{bin.low:.1f}-{bin.high:.1f}": getattr(bin, part) for bin in sums.calibration}
-        yield _counter(name, f"{meaning}, by probability.", by_bin, "bin")
+        tenths = dict(zip(_TENTHS, sums[f"tenth_{part}"], strict=True))
+        yield _counter(f"bin_{name}", f"{meaning}, by probability.", tenths, "bin")
+        used = sums["bin_weight"] > 0
+        bins = dict(zip(map(_decimal, EDGES[used]), sums[f"bin_{part}"][used], strict=True))
+        yield _counter(f"score_{name}", f"{meaning}, in bins that suit rare events.", bins, "from")
 
 
 def _model(snapshot: Snapshot) -> Iterator[Metric]:
@@ -125,6 +185,18 @@ def _alarms(snapshot: Snapshot) -> Iterator[Metric]:
     }
     labels = ("kind", "feature", "class", "direction")
     yield _gauge("drift_alarm_timestamp_seconds", "When a recent alarm rang.", times, *labels)
+
+
+def _estimate(name: str, meaning: str, estimate: Estimate | None) -> Iterator[Metric]:
+    if estimate:
+        yield _gauge(name, meaning, estimate.value)
+        ends = {"low": estimate.low, "high": estimate.high}
+        yield _gauge(f"{name}_interval", "The ends of its 95% confidence interval.", ends, "end")
+
+
+def _decimal(score: float) -> str:
+    """Without an exponent, so that labels sort as their numbers do."""
+    return f"{score:f}".rstrip("0").removesuffix(".")
 
 
 def _gauge(name: str, meaning: str, values: Values, *labels: str) -> Metric:

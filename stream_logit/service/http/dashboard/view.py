@@ -42,16 +42,15 @@ def view(snapshot: Snapshot) -> Json:
             "log_loss": recent.log_loss,
             "baseline_log_loss": recent.baseline_log_loss,
             "accuracy": recent.accuracy,
-            "auc": snapshot.auc,
+            "auc": recent.auc and recent.auc.value,
         },
         "calibration": [
             {
                 "predicted": bin.predicted,
-                "observed": bin.observed,
-                "share": bin.weight / recent.weight,
+                "observed": bin.observed.value,
+                "share": bin.share,
             }
             for bin in recent.calibration
-            if bin.weight
         ],
         "alarm_count": sum(snapshot.alarm_counts.values()),
         "alarms": [_alarm(alarm) for alarm in reversed(snapshot.alarms)],

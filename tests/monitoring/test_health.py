@@ -1,0 +1,136 @@
+import numpy as np
+import pytest
+
+from stream_logit import BayesianLogisticRegression
+from stream_logit.monitoring.monitor import Monitor
+from stream_logit.monitoring.progress import Progress
+from stream_logit.service.counts import Counts
+from stream_logit.streams.contract import Reject
+
+
+class Service:
+    """A monitor with a clock of its own, which reports after each step."""
+
+    def __init__(self, monkeypatch, seed=0):
+        self.now, self.counts, self.random = 1000.0, Counts(), np.random.default_rng(seed)
+        monkeypatch.setattr("time.time", lambda: self.now)
+        self.monitor = Monitor(BayesianLogisticRegression(max_terms=0))
+        self.step(0)
+
+    def step(self, events=1000, *, seconds=1, weight=1.5, intercept=-1.0, labels=True, **more):
+        self.now += seconds
+        if events:
+            x = self.random.normal(size=(events, 3))
+            y = self.random.logistic(size=events) < weight * x[:, 0] + intercept
+            scores = self.monitor.model.score_and_learn(x, y if labels else None)
+            served = scores.probabilities[:, :: -1 if more.pop("inverted", False) else 1]
+            self.monitor.observe(scores, served=served)
+        self.counts.events += events
+        reject = Reject("t/0", 0, "bad_label", "field 'label': 'maybe' is no label", b"")
+        self.counts.count_rejects([reject] * more.pop("rejects", 0))
+        if odd := more.pop("odd", 0):
+            self.counts.count_odd("zip", odd, "'3091EW' is not a number")
+        counts = {
+            name: dict(getattr(self.counts, name))
+            for name in ("rejected", "rejected_fields", "odd_values")
+        }
+        return self.monitor.snapshot(Progress("test", self.counts.events, **counts, **more)).health
+
+    def run(self, steps, **options):
+        return [self.step(**options) for _ in range(steps)][-1]
+
+
+@pytest.fixture
+def service(monkeypatch):
+    running = Service(monkeypatch)
+    assert running.run(5).status == "healthy"
+    return running
+
+
+def failing(health):
+    return {failure.check: failure.since for failure in health.failures}
+
+
+def test_it_starts_until_it_has_labels_enough(monkeypatch):
+    service = Service(monkeypatch)
+    reasons = [service.step(n, labels=n > 50).reason for n in (0, 50, 100)]
+    assert reasons[:2] == ["Waiting for the first event.", "Waiting for the first label."]
+    assert reasons[2].startswith("Too few labels to judge the model: 100 so far")
+
+
+def test_rejects_fail_it_from_when_they_began_until_they_end(service):
+    assert service.run(3, rejects=5).status == "healthy"
+    began = service.now + 1
+    health = service.run(5, events=0, rejects=2000)
+    assert (health.status, health.since, failing(health)) == ("failing", began, {"rejects": began})
+    assert "100.0% of recent records" in health.reason
+    (problem,) = health.rejects
+    assert (problem.field, problem.total, problem.is_ongoing) == ("label", 10_015, True)
+    ended = service.now
+    health = service.run(11)
+    assert (health.status, health.rejects[0].last_at) == ("healthy", ended)
+    assert not health.rejects[0].is_ongoing
+
+
+def test_odd_values_name_their_field_and_an_example(service):
+    health = service.run(3, odd=100)
+    assert (health.status, [*failing(health)]) == ("degraded", ["odd_values"])
+    assert health.reason.endswith("zip: '3091EW' is not a number")
+
+
+@pytest.mark.parametrize(
+    ("check", "change"),
+    [("events", {"events": 0}), ("labels", {"labels": False}), ("labels", {"intercept": -99})],
+)
+def test_a_stop_is_dated_from_the_last_arrival(service, check, change):
+    last = service.now
+    assert check not in failing(service.run(14, **change))
+    health = service.run(3, **change)
+    assert (health.status, failing(health)) == ("degraded", {check: last})
+    assert check not in failing(service.step())
+
+
+def test_hourly_batches_become_usual_and_a_missed_one_does_not(service):
+    def wait_an_hour():
+        verdict = service.step(0, seconds=3600).status
+        service.step()
+        return verdict
+
+    assert [wait_an_hour() for _ in range(5)] == ["degraded"] * 3 + ["healthy"] * 2
+    assert service.step(0, seconds=7300).status == "degraded"
+
+
+def test_the_first_wait_for_labels_is_no_failure_until_an_event_expires(monkeypatch):
+    service = Service(monkeypatch)
+    assert service.run(30, labels=False, waiting=9).status == "starting"
+    assert "labels" in failing(service.step(labels=False, waiting=9, label_outcomes={"expired": 1}))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_with_rare_positives_noise_is_never_healthy_and_a_signal_is(monkeypatch, seed):
+    service = Service(monkeypatch, seed)
+    verdicts = [service.step(5000, weight=0, intercept=-5.3) for _ in range(30)]
+    assert "healthy" not in {health.status for health in verdicts}
+    assert [*failing(verdicts[-1])] == ["gain"]
+    service = Service(monkeypatch, seed)
+    service.run(4, events=5000, intercept=-6.4)
+    assert {service.step(5000, intercept=-6.4).status for _ in range(26)} == {"healthy"}
+
+
+def test_scores_that_are_worse_than_the_base_rate_say_so(service):
+    health = service.run(3, inverted=True)
+    assert (health.status, [*failing(health)]) == ("degraded", ["loss"])
+
+
+def test_an_alarm_is_news_for_a_while(service):
+    assert "weight of 0 fell" in service.run(3, weight=-1.5).reason
+    service.monitor.alarms[-1].__dict__["time"] = service.now
+    assert service.run(10, weight=-1.5).status == "drifting"
+    assert service.run(10, weight=-1.5).status == "healthy"
+
+
+def test_not_being_ready_comes_first_and_keeps_its_time(service):
+    began = service.now + 1
+    health = service.run(20, events=0, problem="No broker")
+    assert health[:3] == ("failing", "No broker", began)
+    assert failing(health.not_ready("held up", service.now)) == failing(health)
