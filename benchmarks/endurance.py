@@ -2,7 +2,6 @@
 
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +10,6 @@ from scipy.special import expit
 from benchmarks.processes import OURS, cost_of, numeric_frame
 from benchmarks.timing import print_header, print_row
 from stream_logit import BayesianLogisticRegression
-from stream_logit.service.join.buffer import Join
-from stream_logit.service.join.entries import Entry, Stage
-from stream_logit.service.join.journal import Journal
 
 NEW_CATEGORIES = """
 from stream_logit import BayesianLogisticRegression
@@ -60,28 +56,12 @@ def slow_sink(folder):
         print_row(f"{size:,} events into a slow sink", f"{cost.peak_megabytes:.0f} MB")
 
 
-def checkpoints_while_events_wait(folder):
-    join, journal, seconds = Join(1e9, False, 10**7), Journal(folder, None), []
-    for step in range(100):
-        for i in range(10_000):
-            join.add_event(Entry(f"{step}.{i}", Stage.WAITING, "events/0", i, values=bytes(100)), 0)
-        start = time.perf_counter()
-        journal.append(join.take_changes(), join.entries)
-        seconds.append(time.perf_counter() - start)
-    few, many = (1000 * np.median(times) for times in (seconds[:5], seconds[-5:]))
-    print_row(
-        "Saving 10,000 new waiting events",
-        f"{few:.0f} ms with few waiting, {many:.0f} ms with a million",
-    )
-
-
 def main():
     print_header("Case", "Result")
     covariance_after_100_million_events()
     new_categories()
     with tempfile.TemporaryDirectory() as folder:
         slow_sink(Path(folder))
-        checkpoints_while_events_wait(Path(folder))
 
 
 if __name__ == "__main__":

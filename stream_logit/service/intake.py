@@ -1,6 +1,5 @@
 """From the sources' batches to the steps that the model takes."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,8 +11,9 @@ from numpy.typing import NDArray
 
 from stream_logit.arrays import Floats
 from stream_logit.features.packed import PackedEvents
+from stream_logit.models.scores import Scores
 from stream_logit.persistence.archive import State
-from stream_logit.service.join.entries import Changes, Entry
+from stream_logit.service.join.entries import Changes
 from stream_logit.streams.contract import POLL_SECONDS, EventBatch, Reject, Source
 
 LABEL_WITHOUT_EVENT = "label_without_event"
@@ -30,19 +30,16 @@ class Steps:
     weights: Floats | None
     arrives: NDArray[np.bool_] | None = None
     """Which steps are arrivals. None for all."""
-    entries: list[Entry | None] = field(default_factory=list)
-    """The waiting event of each step, where there is one."""
     outcomes: Counter[str] = field(default_factory=Counter)
     baselines: Floats | None = None
 
+    def keep_scores(self, scores: Scores) -> Floats | None:
+        """With late labels: let events wait with their scores, and return each step's first."""
+        return None
+
     def describe(self, step: int) -> tuple[str, int, bytes]:
         """A step's partition and offset, and its event as JSON."""
-        events, batch = self.events, self.batch
-        x = events.row(step, named=True) if isinstance(events, pl.DataFrame) else events[step]
-        if self.entries and (entry := self.entries[step]):
-            return entry.partition, entry.offset, as_record(x, entry.id, entry.label)
-        place = step if self.arrives is None else int(np.count_nonzero(self.arrives[:step]))
-        return batch.partition_of(place), int(batch.offsets[place]), _record_at(batch, place, x)
+        return describe_record(self.batch, step)
 
 
 class Intake:
@@ -83,10 +80,7 @@ class Intake:
 
     def take_changes(self) -> Changes:
         """What has changed among the waiting events since the last call."""
-        return {}
-
-    def refuse(self, entry: Entry) -> None:
-        """The model would not score this event."""
+        return np.empty(0, np.int32)
 
     def _without_late_labels(self, batch: EventBatch, ids: pl.Series) -> EventBatch:
         """Learning a label that came without its event would drag the intercept towards it."""
@@ -100,19 +94,22 @@ class Intake:
             return batch
         detail = "it has an id and a label but no features; to join late labels, pass --label-wait"
         for i in np.flatnonzero(is_late).tolist():
-            offset, record = int(batch.offsets[i]), _record_at(batch, i, {})
-            batch.rejects.append(
-                Reject(batch.partition_of(i), offset, LABEL_WITHOUT_EVENT, detail, record)
-            )
+            partition, offset, record = describe_record(batch, i)
+            batch.rejects.append(Reject(partition, offset, LABEL_WITHOUT_EVENT, detail, record))
         return batch.select(np.flatnonzero(~is_late))
 
 
-def _record_at(batch: EventBatch, place: int, x: dict[str, Any]) -> bytes:
-    id = None if batch.ids is None else batch.ids[place]
-    return as_record(x, id, plain_labels(batch, place, place + 1)[0])
+def describe_record(batch: EventBatch, place: int, label: Any = None) -> tuple[str, int, bytes]:
+    """Its partition and offset, and its event as JSON, with this label or else its own."""
+    events, id = batch.events, None if batch.ids is None else batch.ids[place]
+    x = events.row(place, named=True) if isinstance(events, pl.DataFrame) else events[place]
+    record = as_record(x, id, batch.labels[place] if label is None else label)
+    return batch.partition_of(place), int(batch.offsets[place]), record
 
 
 def as_record(x: dict[str, Any], id: str | None, label: Any) -> bytes:
+    if isinstance(label, np.floating):
+        label = None if np.isnan(label) else float(label)
     roles = {"id": id, "label": label}
     return msgspec.json.encode(x | {name: role for name, role in roles.items() if role is not None})
 
@@ -136,11 +133,3 @@ def is_featureless(batch: EventBatch) -> NDArray[np.bool_]:
     if not events.width:
         return np.ones(len(batch.offsets), bool)
     return events.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
-
-
-def plain_labels(batch: EventBatch, start: int = 0, stop: int | None = None) -> list[Any]:
-    """Python values, with None for no label."""
-    labels = batch.labels[start:stop]
-    if isinstance(labels, list):
-        return labels
-    return [None if math.isnan(label) else label for label in labels.tolist()]

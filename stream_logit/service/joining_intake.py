@@ -2,16 +2,20 @@
 
 import logging
 import math
-from collections import Counter
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
 from stream_logit.persistence.archive import State
-from stream_logit.service.intake import Intake, Steps, as_record, is_featureless, plain_labels
-from stream_logit.service.join.buffer import Example, Join
+from stream_logit.service.intake import Intake, Steps, describe_record
+from stream_logit.service.join.buffer import Join
 from stream_logit.service.join.clocks import EventClock, WallClock
-from stream_logit.service.join.entries import Changes, Entry, Stage, fits, waiting_event
+from stream_logit.service.join.decisions import Plan
+from stream_logit.service.join.entries import MOST_ADDED_BYTES, Changes, Entries
+from stream_logit.service.join.packing import as_blobs, fields_lacking
+from stream_logit.service.join.queues import NONE
+from stream_logit.service.join.steps import Arrivals, steps_of
+from stream_logit.service.join.warm_up import warm_up_join
 from stream_logit.service.settings import Settings
 from stream_logit.streams.contract import POLL_SECONDS, EventBatch, Reason, Reject, Source
 
@@ -29,19 +33,25 @@ class JoiningIntake(Intake):
         settings: Settings,
         source: Source,
         labels: Source | None,
-        entries: list[Entry],
+        saved: Iterable[tuple[int, Entries]],
         clock: State | None,
         max_entry_bytes: int | None = None,
     ) -> None:
         super().__init__(source)
-        wait = settings.label_wait or 0.0
-        self.join = Join(wait, settings.unlabelled == "negative", settings.max_waiting, entries)
-        self.join.allowance = 0  # The first step ends any waits that the last run left due.
+        wait, is_negative = settings.label_wait or 0.0, settings.unlabelled == "negative"
+        warm_up_join(settings.state)
+        self.join = join = Join(wait, is_negative, settings.max_waiting, settings.state)
+        join.restore(saved)
+        join.status.allowance = 0  # The first step ends any waits that the last run left due.
+        # In a group, event time comes back from the records, and the wall clock from the waits.
+        if not (clock or settings.schema.time) and join.waiting:
+            clock = {"now": join.oldest_wait()}
         self.clock = EventClock(wait, clock) if settings.schema.time else WallClock(clock)
         self.waits_per_step = WAITS_PER_STEP
         self._labels, self._max_entry_bytes = labels, max_entry_bytes
+        self._is_multiclass = settings.model.multiclass
         self.sources += [labels] if labels else []
-        self._reached_before = _labels_reached(entries, wait)
+        self._reached_before = join.latest_match()
         self._labels_to_read: float | None = None
         """Before the events' next turn. None when the labels' turn has not begun."""
         self._is_drained = self._has_warned = False
@@ -56,7 +66,7 @@ class JoiningIntake(Intake):
 
     @property
     def change_count(self) -> int:
-        return self.join.change_count
+        return int(self.join.status.n_changed)
 
     def state(self) -> State:
         return {"clock": self.clock.to_state()}
@@ -64,38 +74,32 @@ class JoiningIntake(Intake):
     def take_changes(self) -> Changes:
         return self.join.take_changes()
 
-    def refuse(self, entry: Entry) -> None:
-        self.join.withdraw(entry)
-
     def next_steps(self) -> Steps | None:
-        plan, join = _Plan(), self.join
-        has_overdue, join.allowance = join.allowance <= 0, self.waits_per_step
+        join, status = self.join, self.join.status
+        join.forget_unused_texts()
+        has_overdue, status.allowance = status.allowance <= 0, self.waits_per_step
         if has_overdue:
-            plan.learn(join.due(min(self.clock.now, self._label_horizon())))
-            if join.allowance < self.waits_per_step:
-                return self._finish(plan, EventBatch.empty())
+            plan = join.pass_time(min(self.clock.now, self._label_horizon()))
+            if status.allowance < self.waits_per_step:
+                return self._steps(plan)
 
         if (labels := self._labels) and self._is_labels_turn(labels):
             must_lead = bool(self._labels_to_read)
             if batch := labels.poll(POLL_SECONDS * must_lead):
-                self._read_labels(batch)
-                batch.odd_values = []  # Only the ids and labels are of use.
-                return self._finish(plan, batch)
+                return self._read_labels(batch)
             if must_lead:
                 return None
 
         self._labels_to_read = None
         if batch := self.source.poll(POLL_SECONDS):
-            self._read_events(batch, plan)
-            return self._finish(plan, batch)
+            return self._read_events(batch)
         if any(source.backlog() or source.problem() for source in self.sources):
             return None
         is_final = all(source.finished for source in self.sources)
         self.clock.catch_up(is_final)
-        plan.learn(join.catch_up(min(self.clock.now, self._label_horizon())))
-        self._is_drained = is_final and join.allowance > 0
-        has_changed = join.allowance < self.waits_per_step or join.outcomes
-        return self._finish(plan, EventBatch.empty()) if has_changed else None
+        plan = join.pass_time(min(self.clock.now, self._label_horizon()), is_caught_up=True)
+        self._is_drained = bool(is_final and status.allowance > 0)
+        return self._steps(plan) if status.allowance < self.waits_per_step else None
 
     def _is_labels_turn(self, labels: Source) -> bool:
         """A turn covers the backlog at its start, so labels that keep coming starve no events."""
@@ -109,13 +113,13 @@ class JoiningIntake(Intake):
         return self._labels_to_read > 0
 
     def _is_full_of_labels(self) -> bool:
-        return self.join.early >= self.join.capacity
+        return self.join.early >= self.join.status.capacity
 
     def _is_held_up(self) -> bool:
         """Events pile up, and for a whole wait no label has met one: those in hand are orphans."""
         join = self.join
-        is_crowded = join.waiting >= join.capacity / 2
-        return is_crowded and self._label_horizon() < self.clock.now - join.wait
+        is_crowded = join.waiting >= join.status.capacity / 2
+        return is_crowded and self._label_horizon() < self.clock.now - join.status.wait
 
     def _label_horizon(self) -> float:
         """No wait may end after this time, as its label may be among those that are unread."""
@@ -127,64 +131,50 @@ class JoiningIntake(Intake):
         behind = [name for name, lag in labels.lag().items() if lag]
         if not behind and labels.backlog():  # A file has no lag.
             behind = list(labels.positions())
-        reached = self.join.labels_reached
+        reached = self.join.labels_reached()
         times = (max(reached.get(name, -math.inf), self._reached_before) for name in behind)
         return min(times, default=math.inf)
 
-    def _read_labels(self, batch: EventBatch) -> None:
-        join = self.join
-        join.drop_oldest_labels()
-        for partition, id, offset, label, time in zip(*_columns(batch), strict=True):
-            if id is None or label is None:
-                join.outcomes["no_id" if id is None else "unmatched"] += 1
-            else:
-                entry = Entry(id, Stage.EARLY, partition, offset, label=label)
-                join.add_label(entry, -math.inf if math.isnan(time) else time)
+    def _read_labels(self, batch: EventBatch) -> Steps:
+        batch.odd_values = []  # Only the ids and labels are of use.
+        arrivals = Arrivals(self.join, batch)
+        times = arrivals.records["event_time"]
+        arrivals.records["label_time"] = np.where(np.isnan(times), -math.inf, times)
         size = len(batch.offsets) + len(batch.rejects)
         self._labels_to_read = max((self._labels_to_read or 0) - size, 0)
+        return self._steps(self.join.read_labels(arrivals.records), arrivals)
 
-    def _read_events(self, batch: EventBatch, plan: "_Plan") -> None:
-        join, clock, horizon = self.join, self.clock, self._label_horizon()
-        clock.start_batch()
-        join.allowance += len(batch.offsets)
+    def _read_events(self, batch: EventBatch) -> Steps:
+        join, horizon, arrivals = self.join, self._label_horizon(), Arrivals(self.join, batch)
+        records = arrivals.records
+        self.clock.stamp(records)
+        if self._max_entry_bytes:  # The id is the message's key too.
+            sizes = as_blobs(arrivals.events).sizes + 2 * arrivals.ids.sizes
+            records["is_too_large"] = sizes + MOST_ADDED_BYTES > self._max_entry_bytes
+        join.status.allowance += len(records)
         # Events that stay only because there is no room to read their labels may pass the capacity.
-        is_lenient = self._is_full_of_labels() and join.waiting < 2 * join.capacity
-        events = batch.events if isinstance(batch.events, list) else batch.events.to_dicts()
-        events = events or [{}] * len(batch.offsets)
-        weights = [1.0] * len(events) if batch.weights is None else batch.weights.tolist()
-        rows = zip(events, weights, is_featureless(batch).tolist(), *_columns(batch), strict=True)
-        for place, (x, weight, is_bare, partition, id, offset, label, time) in enumerate(rows):
-            is_label = label is not None and (is_bare or join.awaits_label(id))
-            time = clock.stamp(time, is_label)
-            plan.learn(join.due(clock.now if clock.now < horizon else horizon))
-            if id is None:
-                join.outcomes["no_id"] += label is None or is_bare
-                if not is_label:
-                    plan.arrive(place, x, label, weight, None)
-            elif is_label:
-                join.add_label(Entry(id, Stage.EARLY, partition, offset, label=label), time)
-                if not self._labels:
-                    join.drop_oldest_labels()
-            else:
-                entry = waiting_event(id, partition, offset, x, weight)
-                entry.label = label
-                entry.baseline = None if batch.baselines is None else float(batch.baselines[place])
-                if self._max_entry_bytes and not fits(entry, self._max_entry_bytes):
-                    detail, record = "the event is too large to wait", as_record(x, id, label)
-                    batch.rejects.append(
-                        Reject(partition, offset, Reason.TOO_LARGE, detail, record)
-                    )
-                    continue
-                waits = join.add_event(
-                    entry, time, past_capacity=is_lenient and horizon < clock.now
-                )
-                plan.arrive(place, x, None, weight, entry if waits else None)
-        plan.learn(join.due(min(clock.now, horizon)))
-        self._warn_of_ambiguity()
+        is_lenient = bool(self._is_full_of_labels() and join.waiting < 2 * join.status.capacity)
+        plan = join.read_events(
+            records, self.clock.now, horizon, is_lenient=is_lenient, has_labels=not self._labels
+        )
+        for place in np.flatnonzero(records["is_too_large"]).tolist():
+            partition, offset, record = describe_record(batch, place)
+            detail = "the event is too large to wait"
+            batch.rejects.append(Reject(partition, offset, Reason.TOO_LARGE, detail, record))
+        self._look_for_ambiguity(plan, arrivals)
+        return self._steps(plan, arrivals)
 
-    def _warn_of_ambiguity(self) -> None:
-        if self.join.ambiguity and not self._has_warned:
-            id, fields = self.join.ambiguity
+    def _look_for_ambiguity(self, plan: Plan, arrivals: Arrivals) -> None:
+        """An event is no repeat of a record with other fields, which may have been its label."""
+        repeats = plan.steps[plan.steps["labelled_fields"] != NONE]
+        for row, code in repeats[["row", "labelled_fields"]].tolist():
+            if fields := fields_lacking(arrivals.events[~row], self.join.codes.texts[code]):
+                plan.outcomes["repeated_event"] -= 1
+                plan.outcomes["ambiguous"] += 1
+                self._warn_of_ambiguity(arrivals.ids.text_at(~row), fields)
+
+    def _warn_of_ambiguity(self, id: str, fields: set[str]) -> None:
+        if not self._has_warned:
             log.warning(
                 "the id %.80r is ambiguous: a record with a label and the fields %.200s was taken "
                 "for its event, and then an event came. If those are fields of labels, pass them "
@@ -194,59 +184,11 @@ class JoiningIntake(Intake):
             )
             self._has_warned = True
 
-    def _finish(self, plan: "_Plan", batch: EventBatch) -> Steps:
-        outcomes, self.join.outcomes = +self.join.outcomes, Counter()
-        baselines = None
-        if self.source.schema.baseline:
-            baselines = np.array([entry and entry.baseline for entry in plan.entries], np.float64)
-            if batch.baselines is not None:
-                baselines[np.array(plan.arrives, np.bool_)] = batch.baselines[plan.places]
-        return Steps(
-            batch.select(np.array(plan.places, np.intp)),
-            plan.events,
-            plan.labels,
-            np.array(plan.weights, np.float64),
-            np.array(plan.arrives, np.bool_),
-            plan.entries,
-            outcomes,
-            baselines,
+    def _steps(self, plan: Plan, arrivals: Arrivals | None = None) -> Steps:
+        return steps_of(
+            self.join,
+            plan,
+            arrivals or Arrivals(self.join, EventBatch.empty()),
+            is_multiclass=self._is_multiclass,
+            has_baselines=bool(self.source.schema.baseline),
         )
-
-
-class _Plan:
-    def __init__(self) -> None:
-        self.places: list[int] = []
-        self.events: list[dict[str, Any]] = []
-        self.labels: list[Any] = []
-        self.weights: list[float] = []
-        self.arrives: list[bool] = []
-        self.entries: list[Entry | None] = []
-
-    def arrive(self, place: int, x: Any, label: Any, weight: float, entry: Entry | None) -> None:
-        self.places.append(place)
-        self._add(x, label, weight, True, entry)
-
-    def learn(self, examples: list[Example]) -> None:
-        for entry, label in examples:
-            self._add(entry.features(), label, entry.weight, False, entry)
-
-    def _add(self, x: Any, label: Any, weight: float, arrives: bool, entry: Entry | None) -> None:
-        self.events.append(x)
-        self.labels.append(label)
-        self.weights.append(weight)
-        self.arrives.append(arrives)
-        self.entries.append(entry)
-
-
-def _columns(batch: EventBatch) -> tuple[list[str], list[Any], list[int], list[Any], list[float]]:
-    """Partitions, ids, offsets, labels and times."""
-    size = len(batch.offsets)
-    ids = [None] * size if batch.ids is None else batch.ids.to_list()
-    times = [math.nan] * size if batch.times is None else batch.times.tolist()
-    return batch.partitions(), ids, batch.offsets.tolist(), plain_labels(batch), times
-
-
-def _labels_reached(entries: list[Entry], wait: float) -> float:
-    """The time of the latest event whose label an earlier run has read."""
-    matched = (e.deadline for e in entries if e.label is not None and e.stage != Stage.EARLY)
-    return max(filter(math.isfinite, matched), default=-math.inf) - wait

@@ -75,7 +75,7 @@ class LoneWorker(Worker):
     def _write_waiting(self, changes: Changes) -> State:
         if not (self._journal and isinstance(self.intake, JoiningIntake)):
             return {}
-        return {"journal": self._journal.append(changes, self.intake.join.entries)}
+        return {"journal": self._journal.append(changes, self.intake.join)}
 
     def _write_model_and_positions(self, written: State) -> None:
         sources = {name: source.state() for name, source in self._sources.items()}

@@ -13,7 +13,7 @@ from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
 from stream_logit.monitoring.names import printable
 from stream_logit.service.counts import Counts
-from stream_logit.service.intake import Intake, Steps
+from stream_logit.service.intake import Steps
 from stream_logit.service.score_table import score_table
 from stream_logit.streams.contract import DELETE, EventBatch, Reason, Reject
 
@@ -51,15 +51,15 @@ class Result:
         return table.filter(is_scored)
 
 
-def process(model: Learner[Any], intake: Intake, steps: Steps) -> Result:
+def process(model: Learner[Any], steps: Steps) -> Result:
     events = steps.events
     if isinstance(events, pl.DataFrame) and not events.width:
         events = [{}] * len(steps.labels)
     scores = model.score_and_learn(Prepared(events), steps.labels, steps.weights)
-    served = None if steps.arrives is None else _remember_scores(steps, scores)
+    served = steps.keep_scores(scores)
     rejects = [reject for reject in steps.batch.rejects if reject.reason != DELETE]
     deletes = len(steps.batch.rejects) - len(rejects)
-    rejects += _refusals(intake, steps, scores)
+    rejects += _refusals(steps, scores)
     refused = sum(steps.arrives is None or steps.arrives[i] for i in scores.rejected)
     counts = Counts(
         events=len(steps.batch.offsets) - int(refused),
@@ -73,25 +73,10 @@ def process(model: Learner[Any], intake: Intake, steps: Steps) -> Result:
     return Result(scores, steps.arrives, served, steps.batch, rejects, counts, steps.baselines)
 
 
-def _remember_scores(steps: Steps, scores: Scores) -> Floats:
-    """Give waiting events their scores, and fetch those of the events that are now learned."""
-    assert steps.arrives is not None
-    width = scores.probabilities.shape[1] * scores.probabilities.itemsize
-    rows = bytearray(np.ascontiguousarray(scores.probabilities).tobytes())
-    for i, (entry, arrives) in enumerate(zip(steps.entries, steps.arrives.tolist(), strict=True)):
-        if entry and arrives:
-            entry.served = bytes(rows[i * width : (i + 1) * width])
-        elif entry:  # Classes that have appeared since had probability 0.
-            rows[i * width : (i + 1) * width] = entry.served[:width].ljust(width, b"\0")
-    return np.frombuffer(rows).reshape(scores.probabilities.shape)
-
-
-def _refusals(intake: Intake, steps: Steps, scores: Scores) -> list[Reject]:
+def _refusals(steps: Steps, scores: Scores) -> list[Reject]:
     """Events that the model would not take, each reported once."""
     rejects = {}
     for step, error in sorted(scores.rejected.items()):
-        if steps.entries and (entry := steps.entries[step]):
-            intake.refuse(entry)
         partition, offset, record = steps.describe(step)
         rejects[partition, offset] = Reject(partition, offset, Reason.BAD_VALUE, str(error), record)
     return list(rejects.values())

@@ -20,7 +20,7 @@ from stream_logit.persistence.folder import StateFolder
 from stream_logit.service.counts import Counts
 from stream_logit.service.diagnostics import InputDiagnostics
 from stream_logit.service.intake import Intake
-from stream_logit.service.join.buffer import OUTCOMES
+from stream_logit.service.join.decisions import OUTCOMES
 from stream_logit.service.join.entries import Changes
 from stream_logit.service.pacer import Pacer
 from stream_logit.service.pipeline import Result, process
@@ -65,7 +65,7 @@ class Worker(abc.ABC):
             return
         start = time.perf_counter()
         self.diagnostics.look_at(steps)
-        result = process(model, self.intake, steps)
+        result = process(model, steps)
         model.use_schema(self.intake.source.schema)
         if (sink := self.sinks.get("output")) and result.counts.events:
             table, detail = result.table(), "the event's score is too large for --output"

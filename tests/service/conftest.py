@@ -7,6 +7,7 @@ import pytest
 
 from stream_logit import BayesianLogisticRegression
 from stream_logit.cli.main import main
+from stream_logit.service.join.warm_up import warm_up_join
 from stream_logit.service.warm_up import warm_up
 from stream_logit.streams.options import LIBRARIES
 
@@ -15,6 +16,7 @@ from stream_logit.streams.options import LIBRARIES
 def compiled_kernels():
     """With an empty cache, the workers of a test would all compile at once, and start too late."""
     warm_up(BayesianLogisticRegression(), explains=True, merges=True)
+    warm_up_join()
 
 
 @pytest.fixture(autouse=True)

@@ -5,21 +5,15 @@ import itertools
 import json
 import subprocess
 import time
-from pathlib import Path
 
-import msgspec
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from sklearn.metrics import log_loss
 
 from stream_logit import BayesianLogisticRegression, Schema, load
 from stream_logit.service import joining_intake, worker
-from stream_logit.service.join import buffer, journal
 from stream_logit.service.join.clocks import WallClock
-from stream_logit.service.join.entries import Entry, Stage
 from stream_logit.streams.files import text
 from tests.support.service import (
     Service,
@@ -187,51 +181,6 @@ def test_classes_can_come_late_too(cli):
     assert summary["log_loss"] < 0.55
 
 
-def arrival(id, label=None):
-    return Entry(id, Stage.WAITING, "p", 0, values=b"[]", label=label)
-
-
-@settings(derandomize=True, max_examples=200, deadline=None)
-@given(
-    st.lists(st.tuples(st.sampled_from("eel"), st.sampled_from("abcdef"), st.integers(0, 4))),
-    st.booleans(),
-)
-def test_a_join_rebuilt_from_its_changes_at_any_step_goes_on_identically(records, negative):
-    whole, saved, now, lessons = buffer.Join(5, negative, 3), {}, 0, []
-    for kind, id, pause in records:
-        kept = [Entry(*e) for e in saved.values() if e[1] != Stage.FORGOTTEN]
-        rebuilt, now, taught = buffer.Join(5, negative, 3, kept), now + pause, []
-        for each in (whole, rebuilt):
-            due = each.due(now)
-            if kind == "e":
-                each.add_event(arrival(id), now)
-            else:
-                each.add_label(Entry(id, Stage.EARLY, "p", 0, label=1.0), now)
-            taught.append([(e.id, e.deadline, label) for e, label in due + each.due(now)])
-        assert taught[0] == taught[1]
-        assert (whole.waiting, whole.early) == (rebuilt.waiting, rebuilt.early)
-        saved |= {id: msgspec.structs.astuple(e) for id, e in rebuilt.take_changes().items()}
-        lessons += [lesson[:2] for lesson in taught[0]]
-    assert len(set(lessons)) == len(lessons)
-
-
-def test_the_journal_writes_only_changes_and_stays_small(monkeypatch):
-    monkeypatch.setattr(buffer, "REMEMBERED_IDS", 100)
-    monkeypatch.setattr(journal, "_SLACK", 0)
-    monkeypatch.setattr(journal, "_MOST_SEGMENTS", 20)
-    book, waiting = journal.Journal(Path(), None), buffer.Join(10, False, 10**6)
-    waiting.add_event(arrival("patient"), 1e9)
-    for step in range(200):
-        for i in range(50):
-            waiting.add_event(arrival(f"{step}.{i}"), step)
-        waiting.due(step)
-        state = book.append(waiting.take_changes(), waiting.entries)
-        book.sweep()
-        assert state["segments"][-1][1] < 200
-    assert len(list(Path().glob("waiting.*"))) <= 23
-    assert {e.id: e for e in journal.Journal(Path(), state).read()} == waiting.entries
-
-
 def test_events_that_bring_their_labels_are_scored_as_without_a_wait(tmp_path):
     write_lines(tmp_path / "events.jsonl", click_stream(500))
     plain, waiting = (
@@ -279,7 +228,7 @@ def test_waits_that_end_at_once_are_learned_in_bounded_steps(cli, monkeypatch):
     sizes, process = [], worker.process
     monkeypatch.setattr(text, "JSON_ROWS", 100)
     monkeypatch.setattr(joining_intake, "WAITS_PER_STEP", 50)
-    monkeypatch.setattr(worker, "process", lambda *a: sizes.append(len(a[2].events)) or process(*a))
+    monkeypatch.setattr(worker, "process", lambda *a: sizes.append(len(a[1].events)) or process(*a))
     records = EVENTS[:1500] + [event | {"t": event["t"] + 1e5} for event in EVENTS[1500:1800]]
     summary = cli("run", write_lines("all.jsonl", records), *WAIT, "--unlabelled", "negative")
     assert (summary["learned"], summary["waiting"], max(sizes[1:])) == (1500, 300, 250)

@@ -50,13 +50,10 @@ class Assignment:
         if not self._waiting:
             return Intake(self._events, self._settings.unlabelled)
         self._waiting.check_counts(self._partition_counts())
-        entries, self._unreadable = self._waiting.read({part.number for part in committed})
-        clock = None
-        # Event time comes back from the records. The wall clock goes on from the oldest wait.
-        if not self._settings.schema.time and (ends := [e.deadline for e in entries if e.values]):
-            clock = {"now": min(ends) - (self._settings.label_wait or 0)}
+        self._unreadable = []
+        entries = self._waiting.read({part.number for part in committed}, self._unreadable)
         return JoiningIntake(
-            self._settings, self._events, self._labels, entries, clock, self._waiting.room
+            self._settings, self._events, self._labels, entries, None, self._waiting.room
         )
 
     @property
@@ -113,8 +110,8 @@ class Assignment:
     def waiting_messages(self, intake: Intake, changes: Changes) -> list[Message]:
         if not (self._waiting and isinstance(intake, JoiningIntake)):
             return []
-        self._waiting.check_pairs(intake.join.pairs)
-        return self._waiting.messages(changes)
+        self._waiting.check_pairs(intake.join)
+        return self._waiting.messages(changes, intake.join)
 
     def _offset(self, partition: Partition | str) -> int:
         return (self._group.ledger.positions or {}).get(str(partition), IN_OFFSETS).offset

@@ -1,20 +1,22 @@
 """The compacted topic that lets waiting events follow their partition to another worker."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 
 from stream_logit.errors import NewerFormatError, StreamLogitError
 from stream_logit.service.group.ledger import UNUSABLE_STATE
 from stream_logit.service.group.topic_settings import ensure_waiting_topic
+from stream_logit.service.join.buffer import Join, partition_number
 from stream_logit.service.join.entries import (
     Changes,
+    Entries,
     Entry,
-    Stage,
-    current,
+    by_columns,
     entry_from_bytes,
     entry_to_bytes,
+    one_by_one,
 )
+from stream_logit.service.join.table import FORGOTTEN
 from stream_logit.streams.contract import Reject
 from stream_logit.streams.kafka.protocols import (
     LARGEST_MESSAGE_BYTES,
@@ -28,6 +30,8 @@ from stream_logit.streams.kafka.reader import read_up_to
 
 _ALIKE = "to join labels in a group, key events and labels by id, on as many partitions"
 _ENOUGH_MISPLACED = 20
+_SEGMENT = 1
+"""To the join, the whole topic is one."""
 
 
 class WaitingLog:
@@ -52,18 +56,16 @@ class WaitingLog:
                 "group, with --initial-model to keep what was learned"
             )
 
-    def check_pairs(self, pairs: Counter[tuple[str, str]]) -> None:
+    def check_pairs(self, join: Join) -> None:
         """An event that meets its label by luck, on another partition, shows that most do not."""
-        misplaced = sum(count for (a, b), count in pairs.items() if _number(a) != _number(b))
-        if misplaced >= max(_ENOUGH_MISPLACED, pairs.total() / 10):
+        if (misplaced := join.status.misplaced) >= max(_ENOUGH_MISPLACED, join.status.pairs / 10):
             raise StreamLogitError(
                 f"events and labels are not partitioned alike: {misplaced} labels were on another "
                 f"partition than their event; {_ALIKE}, with one partitioner"
             )
 
-    def read(self, numbers: Iterable[int]) -> tuple[list[Entry], list[Reject]]:
-        """What waits in these partitions, and the records that are no entries."""
-        partitions, rejects = [Partition(self._topic, number) for number in numbers], []
+    def read(self, numbers: Iterable[int], rejects: list[Reject]) -> Iterator[tuple[int, Entries]]:
+        """What was saved in these partitions. The records that are no entries join `rejects`."""
 
         def entries(fetched: Fetched) -> Iterator[Entry]:
             for offset, value in zip(fetched.offsets, fetched.values, strict=True):
@@ -76,24 +78,17 @@ class WaitingLog:
                     name, detail = str(fetched.partition), f"it is not a waiting event: {error}"
                     rejects.append(Reject(name, offset, UNUSABLE_STATE, detail, value or b""))
 
-        if not partitions:
-            return [], []
-        starts = self._admin.offsets(partitions, end=False)
-        with closing(self._client.consumer()) as consumer:
-            fetches = read_up_to(self._admin, consumer, starts)
-            return current(entry for fetched in fetches for entry in entries(fetched)), rejects
+        if partitions := [Partition(self._topic, number) for number in numbers]:
+            starts = self._admin.offsets(partitions, end=False)
+            with closing(self._client.consumer()) as consumer:
+                for fetched in read_up_to(self._admin, consumer, starts):
+                    yield _SEGMENT, by_columns(entries(fetched))
 
-    def messages(self, changes: Changes) -> list[Message]:
+    def messages(self, changes: Changes, join: Join) -> list[Message]:
         messages = []
-        for entry in changes.values():
-            message = Message(
-                self._topic, entry.id.encode(), entry_to_bytes(entry), _number(entry.partition)
-            )
-            messages.append(message)
-            if entry.stage == Stage.FORGOTTEN:  # A tombstone has Kafka drop the id.
-                messages.append(message._replace(value=None))
+        for entry in one_by_one(join.save(changes, _SEGMENT)):
+            partition = partition_number(entry.partition)
+            messages.append(Message(self._topic, entry.id, entry_to_bytes(entry), partition))
+            if entry.stage == FORGOTTEN:  # A tombstone has Kafka drop the id.
+                messages.append(messages[-1]._replace(value=None))
         return messages
-
-
-def _number(partition: str) -> int:
-    return int(partition.rpartition("/")[2])

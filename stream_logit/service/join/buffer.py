@@ -1,270 +1,248 @@
-"""Joining events and their late labels by id."""
+"""Joining events and their late labels by id: the memory and the file that the kernels work on."""
 
-import heapq
 import math
-from collections import Counter, OrderedDict, deque
-from collections.abc import Iterable
-from typing import NamedTuple
+import secrets
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
 
-from stream_logit.service.join.entries import Changes, Entry, Stage
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from stream_logit.arrays import Record, Records
+from stream_logit.persistence.records import by_name
+from stream_logit.service.join import decisions, queues
+from stream_logit.service.join import table as tables
+from stream_logit.service.join.blobs import Blobs, joined
+from stream_logit.service.join.decisions import STEP, TALLY, Plan
+from stream_logit.service.join.entries import SAVED, Changes, Codes, Entries
+from stream_logit.service.join.queues import ITEM, NONE
+from stream_logit.service.join.row_file import RowFile
+from stream_logit.service.join.table import (
+    EARLY,
+    ENTRY,
+    FORGOTTEN,
+    PARTITION,
+    QUEUES,
+    STATUS,
+    WAITING,
+    Table,
+)
 
 REMEMBERED_IDS = 500_000
 """How many ids are known after their wait is over, to tell a repeat or a late label."""
 
-OUTCOMES = (
-    "joined",
-    "early",
-    "duplicate",
-    "late",
-    "unmatched",
-    "expired",
-    "negative",
-    "repeated_event",
-    "ambiguous",
-    "no_id",
-    "over_capacity",
-)
+PIECE_BYTES = 8 << 20
+"""Entries are copied and saved in pieces of about this size."""
+_BYTES_PER_ENTRY = 200  # Besides its row, while it is copied.
+_SPARE_BYTES = 32 << 20
+_SPARE_TEXTS = 1000
 
-_FIELDS_KEPT = 3
-
-Queue = list[tuple[float, int, str]]
-
-
-class Example(NamedTuple):
-    """An event whose turn to be learned has come."""
-
-    entry: Entry
-    label: float | str
+Slots = NDArray[np.integer[Any]]
 
 
 class Join:
-    """Told of events, labels and the time, it says what to learn. It knows no source or model.
-
-    When silence means negative, every event is learned at the end of its wait, whether or not a
-    label came. Learning the positives at once would put them ahead of their negatives.
-    """
+    """Told of events, labels and the time, it says what to learn. It knows no source or model."""
 
     def __init__(
-        self, wait: float, silence_is_negative: bool, capacity: int, entries: Iterable[Entry] = ()
+        self, wait: float, silence_is_negative: bool, capacity: int, folder: Path | None = None
     ) -> None:
-        self.wait = wait
-        self.entries: dict[str, Entry] = {}
-        self.outcomes: Counter[str] = Counter()
-        self.pairs: Counter[tuple[str, str]] = Counter()
-        """How often an event's partition and a label's have met."""
-        self.waiting, self.capacity = 0, capacity
-        self.allowance: float = math.inf
-        """How many more waits may end before the caller renews this. The rest stay due."""
-        self.labels_reached: dict[str, float] = {}
-        """For each partition of labels, a time before which all its labels have been read."""
-        self.ambiguity: tuple[str, tuple[str, ...]] | None = None
-        """The id and the fields of the last record that may have been a label, not an event."""
-        self._silence_is_negative = silence_is_negative
-        self._early: OrderedDict[str, Entry] = OrderedDict()
-        self._changes: Changes = {}
-        self._deadlines: Queue = []
-        self._labelled: Queue = []
-        self._undated: deque[Entry] = deque()
-        self._settled: deque[tuple[int, str]] = deque()
-        self._turn, self._now = 0, -math.inf
-        for entry in sorted(entries, key=lambda entry: entry.turn):
-            self._turn = entry.turn
-            self._file(entry)
+        self.codes, self.partitions, self.rows = Codes(), Codes(), RowFile(folder)
+        self._seeds = secrets.randbits(64), secrets.randbits(64)
+        self._next_review = _SPARE_BYTES
+        slots = [np.empty(0, np.int32)] * 3
+        arrays = [np.zeros(1, STATUS), np.zeros(0, ENTRY), np.zeros(0, PARTITION), *slots]
+        self._table = Table._make([*arrays, *(np.zeros(1, ITEM) for _ in QUEUES)])
+        self.status: Record = self._table.status.view(np.recarray)[0]
+        self.status.wait, self.status.silence_is_negative = wait, silence_is_negative
+        self.status.capacity, self.status.remembered = capacity, REMEMBERED_IDS
+        self.status.now = -math.inf
+
+    def __len__(self) -> int:
+        return int(self.status.stages[:FORGOTTEN].sum())
+
+    @property
+    def waiting(self) -> int:
+        return int(self.status.stages[WAITING])
 
     @property
     def early(self) -> int:
         """How many labels wait for their events."""
-        return len(self._early)
+        return int(self.status.stages[EARLY])
 
-    @property
-    def change_count(self) -> int:
-        return len(self._changes)
+    def labels_reached(self) -> dict[str, float]:
+        """For each partition of labels, a time before which all its labels have been read."""
+        times = self._table.partitions["labels_reached"].tolist()
+        return dict(zip(self.partitions.texts, times, strict=False))
 
-    def awaits_label(self, id: str) -> bool:
-        entry = self.entries.get(id)
-        return entry is not None and entry.stage == Stage.WAITING and entry.label is None
+    def oldest_wait(self) -> float:
+        """When the event with the first deadline began to wait."""
+        entries = self._table.entries
+        first = entries["deadline"].min(initial=math.inf, where=entries["stage"] == WAITING)
+        return float(first - self.status.wait)
+
+    def latest_match(self) -> float:
+        """When the latest event began to wait whose label has been read."""
+        entries = self._table.entries
+        is_event = (entries["stage"] != EARLY) & (entries["stage"] != FORGOTTEN)
+        is_matched = is_event & (entries["label"] != NONE) & np.isfinite(entries["deadline"])
+        return float(
+            entries["deadline"].max(initial=-math.inf, where=is_matched) - self.status.wait
+        )
+
+    def keys(self, ids: pl.Series) -> NDArray[np.uint64]:
+        return np.column_stack([ids.hash(seed).to_numpy() for seed in self._seeds])
+
+    def read_events(
+        self, records: Records, now: float, horizon: float, *, is_lenient: bool, has_labels: bool
+    ) -> Plan:
+        """Call `store` for the entries that they start, before any other method."""
+        plan = self._prepare(len(records))
+        decisions.read_events(self._table, plan, records, horizon, is_lenient, has_labels)
+        decisions.pass_time(self._table, plan, min(now, horizon), False)
+        return self._trimmed(plan)
+
+    def read_labels(self, records: Records) -> Plan:
+        plan = self._prepare(len(records))
+        decisions.read_labels(self._table, plan, records)
+        return self._trimmed(plan)
+
+    def pass_time(self, now: float, *, is_caught_up: bool = False) -> Plan:
+        plan = self._prepare(0)
+        decisions.pass_time(self._table, plan, now, is_caught_up)
+        return self._trimmed(plan)
+
+    def unstored(self, records: Records) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The places of the records that need a row: events that wait, and mere ids."""
+        places = np.flatnonzero(records["slot"] != NONE)
+        entries = self._table.entries[records["slot"][places]]
+        is_current, waits = entries["row"] == ~places, entries["stage"] == WAITING
+        return places[is_current & waits], places[is_current & ~waits]
+
+    def store(self, slots: Slots, rows: Blobs) -> None:
+        entries = self._table.entries
+        entries["row"][slots], entries["size"][slots] = self.rows.append(rows), rows.sizes
+
+    def withdraw(self, step: Record) -> None:
+        """Forget an event that the model refused to score, unless its wait is over already."""
+        if step["slot"] != NONE and self._table.entries[step["slot"]]["turn"] == step["turn"]:
+            tables.withdraw(self._table, int(step["slot"]))
 
     def take_changes(self) -> Changes:
-        changes, self._changes = self._changes, {}
-        return changes
+        entries, slots = self._table.entries, self._table.changed[: self.status.n_changed]
+        entries["is_changed"][slots], self.status.n_changed = False, 0
+        return slots[self._is_in_use(slots)]
 
-    def add_event(self, entry: Entry, time: float, *, past_capacity: bool = False) -> bool:
-        """Let an event wait, and tell whether it does. It may bring its own label."""
-        known = self.entries.get(entry.id)
-        label, entry.label, entry.deadline = entry.label, None, self._deadline(time)
-        is_repeat = known is not None and known.stage != Stage.EARLY
-        # An id whose wait is long over may be used again.
-        if known and is_repeat and (known.stage == Stage.WAITING or time <= known.deadline):
-            if label is None and not set(known.labelled_fields) <= set(entry.names):
-                self.outcomes["ambiguous"] += 1
-                self.ambiguity = entry.id, tuple(set(known.labelled_fields) - set(entry.names))
-            else:
-                self.outcomes["repeated_event"] += 1
-            if label is not None:
-                self._label(known, label, time)
-            return False
-        if label is not None:
-            entry.labelled_fields = entry.names[:_FIELDS_KEPT]
-        if self.waiting >= self.capacity and not past_capacity:
-            self.outcomes["over_capacity"] += 1
-            entry.stage = Stage.EXPIRED
-        self._put(entry)
-        if known and known.stage == Stage.EARLY:
-            del self._early[entry.id]
-            self._note_match(entry, known)
-            assert known.label is not None
-            self._label(
-                entry,
-                known.label,
-                known.label_time,
-                "early" if known.label_time <= time else "joined",
-            )
-        if label is not None:
-            self._label(entry, label, -math.inf)  # It is due at once, wherever the clock stands.
-        return entry.stage == Stage.WAITING
+    def saved_in(self, segments: list[int], along_with: Slots) -> Slots:
+        is_wanted = np.isin(self._table.entries["segment"], segments)
+        is_wanted[along_with] = True
+        return np.flatnonzero(is_wanted)
 
-    def add_label(self, entry: Entry, time: float) -> None:
-        """`time` is -inf for a label that was read ahead of the events and does not say."""
-        assert entry.label is not None
-        if time > self.labels_reached.get(entry.partition, -math.inf):
-            self.labels_reached[entry.partition] = time
-        if known := self.entries.get(entry.id):
-            entry.label_time = time
-            self._note_match(known, entry)
-            self._label(known, entry.label, time)
-        else:
-            entry.label_time = time
-            entry.deadline = self._deadline(time) if time > -math.inf else math.inf
-            self._put(entry)
+    def pieces(self, slots: Slots) -> list[Slots]:
+        """In the order of their rows, and few enough in each to be in memory together."""
+        entries = self._table.entries
+        slots = slots[np.argsort(entries["row"][slots])]
+        ends = np.cumsum(entries["size"][slots] + _BYTES_PER_ENTRY) // PIECE_BYTES
+        return np.split(slots, np.flatnonzero(np.diff(ends)) + 1) if len(slots) else []
 
-    def drop_oldest_labels(self) -> None:
-        """Keep to the capacity. The oldest early labels are the likeliest to have no event."""
-        while len(self._early) > self.capacity:
-            self.outcomes["over_capacity"] += 1
-            self._forget(next(iter(self._early.values())))
+    def save(self, slots: Slots, segment: int) -> Entries:
+        """The caller must put them in this segment."""
+        entries, codes = self._table.entries[slots], Codes()
+        self._table.entries["segment"][slots] = np.where(entries["stage"] == FORGOTTEN, 0, segment)
+        records = by_name(entries, SAVED)
+        for name, ours in self._coded():
+            records[name] = codes.recode(records[name], ours.texts)
+        return Entries(records, codes.texts, self.rows.read(entries["row"], entries["size"]))
 
-    def withdraw(self, entry: Entry) -> None:
-        """Forget an event that the model refused to score."""
-        if self.entries.get(entry.id) is entry:
-            self.waiting -= entry.stage == Stage.WAITING
-            self._forget(entry)
+    def restore(self, segments: Iterable[tuple[int, Entries]]) -> None:
+        """Before the first step, take all that was saved, in order."""
+        for segment, saved in segments:
+            entries = np.zeros(len(saved.records), ENTRY)
+            for name in SAVED.fields or ():
+                entries[name] = saved.records[name]
+            for name, ours in self._coded():
+                entries[name] = ours.recode(entries[name], saved.texts)
+            entries["key"] = self.keys(saved.ids.to_texts())
+            entries["row"] = self.rows.append(saved.rows)
+            entries["segment"] = segment
+            gone = entries["stage"] == FORGOTTEN
+            entries["segment"][gone] = entries["turn"][gone] = 0
+            self._make_room(len(entries), 0)
+            tables.restore(self._table, entries)
+            self._compact_rows_if_due()
+        for slots in self.pieces(np.flatnonzero(self._is_in_use())):
+            self._make_room(0, len(slots))
+            tables.queue_restored(self._table, slots)
 
-    def due(self, now: float) -> list[Example]:
-        """Let time pass."""
-        self._now = max(self._now, now)
-        examples = self._labelled_by(now) if self._labelled else []
-        while self._deadlines and self._deadlines[0][0] < now and self.allowance > 0:
-            if not (entry := self._pop(self._deadlines)):
-                continue
-            if entry.stage == Stage.EARLY:
-                self.outcomes["unmatched"] += 1
-                self.allowance -= 1
-                self._forget(entry)
-            elif entry.label is not None:
-                examples.append(self._settle(entry, Stage.LEARNED, entry.label))
-            elif self._silence_is_negative:
-                self.outcomes["negative"] += 1
-                examples.append(self._settle(entry, Stage.EXPIRED, 0.0))
-            else:
-                self.outcomes["expired"] += 1
-                self._settle(entry, Stage.EXPIRED, math.nan)
-        return examples
+    def _coded(self) -> Iterator[tuple[str, Codes]]:
+        yield from (("label", self.codes), ("labelled_fields", self.codes))
+        yield "partition", self.partitions
 
-    def catch_up(self, now: float) -> list[Example]:
-        """There are no more events for now, so labels that were read ahead need not hold back."""
-        while self._undated and now > -math.inf and self.allowance > 0:
-            entry = self._undated.popleft()
-            if self.entries.get(entry.id) is entry:
-                self.allowance -= 1
-                self.waiting -= entry.stage == Stage.WAITING
-                entry.deadline = self._deadline(now)
-                self._put(entry)
-        return self._labelled_by(math.inf) + self.due(now)
+    def _prepare(self, records: int) -> Plan:
+        most = records + max(int(self.status.allowance), 0)
+        self._make_room(records, most)
+        self._compact_rows_if_due()
+        self.status.n_steps = 0
+        return Plan(np.empty(most, STEP), np.zeros(1, TALLY))
 
-    def _note_match(self, event: Entry, label: Entry) -> None:
-        """A label without a time was written after its event, and so were all that follow it."""
-        self.pairs[event.partition, label.partition] += 1
-        if label.label_time == -math.inf and event.stage != Stage.EARLY:
-            reached = self.labels_reached.get(label.partition, -math.inf)
-            if reached < event.deadline - self.wait < math.inf:
-                self.labels_reached[label.partition] = event.deadline - self.wait
+    def _trimmed(self, plan: Plan) -> Plan:
+        return plan._replace(steps=plan.steps[: self.status.n_steps])
 
-    def _deadline(self, time: float) -> float:
-        """A record that comes behind its time still gets a whole wait. Without any time, no end."""
-        start = max(time, self._now)
-        return start + self.wait if start > -math.inf else math.inf
+    def _is_in_use(self, slots: Slots | slice = slice(None)) -> NDArray[np.bool_]:
+        """A forgotten entry that was saved stays until that has been saved too."""
+        entries = self._table.entries
+        return (entries["stage"][slots] != FORGOTTEN) | (entries["segment"][slots] != 0)
 
-    def _label(
-        self, entry: Entry, label: float | str, time: float, outcome: str = "joined"
-    ) -> None:
-        if entry.label is not None:
-            outcome = "duplicate"
-        elif entry.stage == Stage.EXPIRED or time > entry.deadline:
-            outcome = "late"
-        else:
-            entry.label, entry.label_time = label, time
-            self._changes[entry.id] = entry
-            self._queue_labelled(entry)
-        self.outcomes[outcome] += 1
+    def _make_room(self, entries: int, items: int) -> None:
+        if self.status.n_free < entries:
+            self._free_slots(entries)
+        table = self._table
+        names = self.partitions.texts[len(table.partitions) :]
+        news = [(partition_number(name), -math.inf) for name in names]
+        self._table = table._replace(
+            partitions=np.append(table.partitions, np.array(news, PARTITION)),
+            **{q: queues.with_room(getattr(table, q), table.entries, items) for q in QUEUES},
+        )
 
-    def _labelled_by(self, now: float) -> list[Example]:
-        examples = []
-        while self._labelled and self._labelled[0][0] <= now and self.allowance > 0:
-            if (entry := self._pop(self._labelled)) and entry.label is not None:
-                examples.append(self._settle(entry, Stage.LEARNED, entry.label))
-        return examples
+    def _free_slots(self, count: int) -> None:
+        """Take back those of forgotten entries, and add more unless an eighth is then free."""
+        entries, is_used = self._table.entries, self._is_in_use()
+        needed = int(np.count_nonzero(is_used)) + count
+        if 8 * needed > 7 * len(entries):
+            # In place, as a copy would double the peak. No view of it outlives a method.
+            entries.resize(max(5 * needed // 4, len(entries)), refcheck=False)
+            entries["stage"][len(is_used) :] = FORGOTTEN
+        is_free, changed = ~self._is_in_use(), np.empty(len(entries), np.int32)
+        changed[: self.status.n_changed] = self._table.changed[: self.status.n_changed]
+        free = np.flatnonzero(is_free)[::-1].astype(np.int32)
+        self._table = self._table._replace(lookup=np.empty(0, np.int32), free=free, changed=changed)
+        self._table = self._table._replace(lookup=np.full(2 * len(entries), NONE, np.int32))
+        tables.fill_lookup(self._table.lookup, entries, is_free)
+        self.status.n_free = len(free)
 
-    def _settle(self, entry: Entry, stage: Stage, label: float | str) -> Example:
-        """The id stays known, without its event."""
-        self.waiting -= 1
-        self.allowance -= 1
-        settled = Entry(entry.id, stage, entry.partition, entry.offset, 0, entry.deadline)
-        settled.label, settled.labelled_fields = entry.label, entry.labelled_fields
-        self._put(settled)
-        return Example(entry, label)
-
-    def _put(self, entry: Entry) -> None:
-        self._turn = entry.turn = self._turn + 1
-        self._changes[entry.id] = entry
-        self._file(entry)
-
-    def _file(self, entry: Entry) -> None:
-        self.entries[entry.id] = entry
-        if entry.stage >= Stage.LEARNED:
-            self._settled.append((entry.turn, entry.id))
-            if len(self._settled) > REMEMBERED_IDS and (
-                oldest := self._at(*self._settled.popleft())
-            ):
-                self._forget(oldest)
+    def _compact_rows_if_due(self) -> None:
+        """Copy the rows in use to a new file, once they are under a third of the old one."""
+        if self.rows.size < self._next_review:
             return
-        if entry.deadline == math.inf:
-            self._undated.append(entry)
-        else:
-            heapq.heappush(self._deadlines, (entry.deadline, entry.turn, entry.id))
-        if entry.stage == Stage.EARLY:
-            self._early[entry.id] = entry
-            self._early.move_to_end(entry.id)
-        else:
-            self.waiting += 1
-            self._queue_labelled(entry)
-        if len(self._deadlines) > 2 * (self.waiting + self.early) + 100_000:
-            self._deadlines = sorted(item for item in self._deadlines if self._at(*item[1:]))
-        if len(self._undated) > 2 * (self.waiting + self.early) + 100_000:
-            self._undated = deque(e for e in self._undated if self.entries.get(e.id) is e)
+        entries, is_used = self._table.entries, self._is_in_use()
+        used = int(entries["size"].sum(where=is_used))
+        if self.rows.size > 3 * used:
+            old, self.rows = self.rows, RowFile(self.rows.folder)
+            for slots in self.pieces(np.flatnonzero(is_used)):
+                self.store(slots, joined(old.read(entries["row"][slots], entries["size"][slots])))
+        self._next_review = self.rows.size + used // 2 + _SPARE_BYTES
 
-    def _queue_labelled(self, entry: Entry) -> None:
-        if entry.label is not None and not self._silence_is_negative:
-            heapq.heappush(self._labelled, (entry.label_time, entry.turn, entry.id))
+    def forget_unused_texts(self) -> None:
+        """Before new ones get codes. A stream could bring a new class with every label."""
+        entries, old = self._table.entries, self.codes
+        if len(old.texts) > 3 * len(entries) + _SPARE_TEXTS:
+            self.codes = Codes()
+            for name in ("label", "labelled_fields"):
+                entries[name] = self.codes.recode(entries[name], old.texts)
 
-    def _pop(self, queue: Queue) -> Entry | None:
-        return self._at(*heapq.heappop(queue)[1:])
 
-    def _at(self, turn: int, id: str) -> Entry | None:
-        """Queues are not searched when an entry is replaced, so their items can be stale."""
-        entry = self.entries.get(id)
-        return entry if entry and entry.turn == turn else None
-
-    def _forget(self, entry: Entry) -> None:
-        del self.entries[entry.id]
-        self._early.pop(entry.id, None)
-        self._changes[entry.id] = Entry(entry.id, Stage.FORGOTTEN, entry.partition, entry.offset)
+def partition_number(partition: str) -> int:
+    """3 for `topic/3`, and 0 for a file."""
+    digits = partition.rpartition("/")[2]
+    return int(digits) if digits.isdecimal() and len(digits) < 10 else 0

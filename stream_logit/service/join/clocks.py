@@ -3,6 +3,8 @@
 import math
 import time
 
+from stream_logit.arrays import Records
+from stream_logit.native.compiling import batch_kernel
 from stream_logit.persistence.archive import State
 
 _CLOCK_SKEW = 300.0
@@ -19,17 +21,14 @@ class WallClock:
         self.now: float = state["now"] if state else time.time()
         self._read_at = time.monotonic()
 
-    def start_batch(self) -> None:
-        elapsed, self._read_at = time.monotonic() - self._read_at, time.monotonic()
-        self.now = min(self.now + 2 * min(elapsed, 0.5), time.time())
-
-    def stamp(self, record_time: float, is_label: bool) -> float:
-        return self.now if is_label else time.time()
+    def stamp(self, records: Records) -> None:
+        self.catch_up(is_final=False)
+        records["now"] = records["label_time"] = self.now
+        records["event_time"] = time.time()
 
     def catch_up(self, is_final: bool) -> None:
-        self.start_batch()
-        if is_final:
-            self.now = time.time()
+        elapsed, self._read_at = time.monotonic() - self._read_at, time.monotonic()
+        self.now = time.time() if is_final else min(self.now + 2 * min(elapsed, 0.5), time.time())
 
     def to_state(self) -> State:
         return {"now": self.now}
@@ -45,26 +44,12 @@ class EventClock:
     def __init__(self, wait: float, state: State | None = None) -> None:
         self.now: float = state["now"] if state else -math.inf
         self._leap: float = state["leap"] if state else -math.inf
-        self._wait, self._present = wait, math.inf
+        self._wait = wait
 
-    def start_batch(self) -> None:
-        self._present = time.time() + _CLOCK_SKEW
-
-    def stamp(self, record_time: float, is_label: bool) -> float:
-        """A record without a time gets the latest so far, or -inf if there is none yet."""
-        if math.isnan(record_time):
-            return max(self.now, self._leap)
-        leap, self._leap = self._leap, -math.inf
-        if -math.inf < self.now <= self._present < record_time:
-            self._leap = record_time
-            return record_time
-        if leap - self._wait <= record_time:
-            self.now = max(self.now, leap)
-        if record_time > self.now + self._wait:
-            self._leap = record_time
-        else:
-            self.now = max(self.now, record_time)
-        return record_time
+    def stamp(self, records: Records) -> None:
+        """A record whose `event_time` is NaN gets the latest so far, or -inf if there is none."""
+        present = time.time() + _CLOCK_SKEW
+        self.now, self._leap = _follow(records, self.now, self._leap, self._wait, present)
 
     def catch_up(self, is_final: bool) -> None:
         """Nothing is left to read, so no record can contradict a leap."""
@@ -73,3 +58,20 @@ class EventClock:
 
     def to_state(self) -> State:
         return {"now": self.now, "leap": self._leap}
+
+
+@batch_kernel
+def _follow(
+    records: Records, now: float, leap: float, wait: float, present: float
+) -> tuple[float, float]:
+    for record in records:
+        time = record.event_time
+        if math.isnan(time):
+            time = max(now, leap)
+        elif -math.inf < now <= present < time:
+            leap = time
+        else:
+            now = max(now, leap) if leap - wait <= time else now
+            now, leap = (now, time) if time > now + wait else (max(now, time), -math.inf)
+        record.event_time, record.label_time, record.now = time, time, now
+    return now, leap

@@ -1,122 +1,147 @@
-"""What is kept about an id while its event and its label look for each other."""
+"""Entries as they are saved: many by columns in the journal, or one to a message in a group.
 
-import enum
-import functools
-import json
-import sys
-from collections.abc import Iterable
-from typing import Any
+An entry's row is its id in UTF-8. While its event waits, there follow its `DETAILS`, the
+probabilities that it was given as doubles, and its features as a map in MessagePack.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
+from stream_logit.arrays import Floats, Records
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.migrations import current_version, migrated, versioned
+from stream_logit.persistence.records import by_name
+from stream_logit.service.join.blobs import Blobs, joined
+from stream_logit.service.join.queues import NONE
+from stream_logit.service.join.table import ENTRY, FORGOTTEN
 
-_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder().decode
+DETAILS = np.dtype([("offset", "<i8"), ("weight", "<f8"), ("baseline", "<f8"), ("classes", "<i8")])
+
+_CODED = ("label", "labelled_fields", "partition")
+_PLAIN = ("stage", "turn", "deadline", "label_time")
+SAVED = np.dtype([(name, ENTRY[name]) for name in (*_PLAIN, *_CODED, "id_size", "size")])
+
+MOST_ADDED_BYTES = 12_000
+"""In a message, to an event's id and features: the chances of 1,000 classes, a label and so on."""
 
 _LIST_OF_ONE = b"\x91"  # In MessagePack.
-_MOST_ADDED_BYTES = 10_000  # A probability for each of 1,000 classes, a label, and the times.
+
+Changes = NDArray[np.integer[Any]]
+"""The slots of the entries that must be saved. They hold until the join's next step."""
 
 
-class Stage(enum.IntEnum):
-    WAITING = 0
-    """The event has been scored, and not yet learned from."""
-    EARLY = 1
-    """Only the label has come."""
-    LEARNED = 2
-    EXPIRED = 3
-    FORGOTTEN = 4
+class Codes:
+    """Numbers for texts. The labels of a binary stream are their own codes."""
+
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+        self._codes: dict[str | None, int] = {None: NONE}
+        self.of(["0", "1"])
+
+    def of(self, texts: list[Any]) -> NDArray[np.int32]:
+        for text in dict.fromkeys(texts):
+            if self._codes.setdefault(text, len(self.texts)) == len(self.texts):
+                self.texts.append(text)
+        return np.fromiter(map(self._codes.__getitem__, texts), np.int32, len(texts))
+
+    def recode(self, codes: NDArray[Any], texts: list[str]) -> NDArray[np.int32]:
+        """Ours for codes that stand for places among other texts."""
+        used = np.flatnonzero(np.bincount(codes[codes != NONE]))
+        ours = np.full(len(texts) + 1, NONE, np.int32)
+        ours[used] = self.of([texts[code] for code in used.tolist()])
+        return ours[codes]
 
 
-# Fields are saved under short names, as a million entries may wait.
-_SAVED_NAMES = {
-    "id": "i",
-    "stage": "s",
-    "partition": "p",
-    "offset": "o",
-    "turn": "t",
-    "deadline": "d",
-    "names": "n",
-    "values": "v",
-    "weight": "w",
-    "served": "pr",
-    "label": "l",
-    "label_time": "lt",
-    "segment": "sg",
-    "labelled_fields": "lf",
-    "baseline": "b",
-}
+def texts_of(codes: NDArray[Any], texts: list[str]) -> list[Any]:
+    return [None if code == NONE else texts[code] for code in codes.tolist()]
 
 
-class Entry(
-    msgspec.Struct, rename=_SAVED_NAMES, omit_defaults=True, forbid_unknown_fields=True, gc=False
-):
-    id: str
-    stage: Stage
+class Entries(NamedTuple):
+    """A later entry for an id replaces an earlier one."""
+
+    records: Records
+    texts: list[str]
+    rows: Blobs
+
+    @property
+    def ids(self) -> Blobs:
+        return self.rows.split(self.records["id_size"])[0]
+
+
+class Events(NamedTuple):
+    """The parts of waiting events' rows."""
+
+    ids: Blobs
+    details: Records
+    served: Blobs
+    features: Blobs
+
+    @classmethod
+    def from_rows(cls, rows: Blobs, id_sizes: NDArray[Any]) -> "Events":
+        ids, rest = rows.split(id_sizes)
+        head, rest = rest.split(DETAILS.itemsize)
+        details = head.to_rows(DETAILS)
+        return cls(ids, details, *rest.split(8 * details["classes"]))
+
+    def to_rows(self) -> Blobs:
+        return joined(self.ids, Blobs.of_rows(self.details), self.served, self.features)
+
+    def probabilities(self, classes: int) -> Floats:
+        """Classes that have appeared since had probability 0."""
+        return self.served.to_rows(np.dtype(("<f8", (classes,))))
+
+
+class Entry(msgspec.Struct, array_like=True):
+    stage: Annotated[int, msgspec.Meta(ge=0, le=FORGOTTEN)]
+    turn: int
+    deadline: float
+    label_time: float
+    label: str | None
+    labelled_fields: str | None
     partition: str
-    offset: int
-    turn: int = 0
-    """Orders the entries that fall due at one time."""
-    deadline: float = 0.0
-    """When the event stops waiting, or the early label does."""
-    names: tuple[str, ...] = ()
-    values: bytes = b""
-    weight: float = 1.0
-    served: bytes = b""
-    """The probabilities that the event was given."""
-    label: float | str | None = None
-    label_time: float = 0.0
-    segment: int = 0
-    """The file of the journal that has this version of it."""
-    labelled_fields: tuple[str, ...] = ()
-    """Some of the fields of an event that brought its own label."""
-    baseline: float | None = None
-
-    def __post_init__(self) -> None:
-        self.names, self.partition = _shared(self.names), sys.intern(self.partition)
-
-    def features(self) -> dict[str, Any]:
-        return dict(zip(self.names, _decode(self.values), strict=True))
+    id: bytes
+    event: bytes
+    """The rest of the row."""
 
 
-def waiting_event(id: str, partition: str, offset: int, x: dict[str, Any], weight: float) -> Entry:
-    try:
-        values = _encode([*x.values()])
-    except OverflowError:  # MessagePack's integers end at 64 bits, and the model wants floats.
-        values = _encode(json.loads(json.dumps([*x.values()]), parse_int=float))
-    return Entry(id, Stage.WAITING, partition, offset, 0, 0.0, tuple(x), values, weight)
+_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(list[Entry]).decode
 
 
-@functools.lru_cache(maxsize=1024)
-def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
-    """A million events with the same fields keep one copy of their names."""
-    return names
+def one_by_one(entries: Entries) -> Iterator[Entry]:
+    records = entries.records
+    return map(
+        Entry,
+        *(records[name].tolist() for name in _PLAIN),
+        *(texts_of(records[name], entries.texts) for name in _CODED),
+        *(part.to_list() for part in entries.rows.split(records["id_size"])),
+    )
 
 
-Changes = dict[str, Entry]
-"""The latest entry of each id that changed."""
+def by_columns(each: Iterable[Entry]) -> Entries:
+    entries, codes = list(each), Codes()
+    records, rows = np.empty(len(entries), SAVED), Blobs.of_bytes([e.id + e.event for e in entries])
+    for name in (*_PLAIN, *_CODED):
+        values = [getattr(entry, name) for entry in entries]
+        records[name] = codes.of(values) if name in _CODED else values
+    records["id_size"], records["size"] = [len(entry.id) for entry in entries], rows.sizes
+    return Entries(records, codes.texts, rows)
 
 
-def current(versions: Iterable[Entry]) -> list[Entry]:
-    """The last version of each entry, from all of them in order."""
-    entries: Changes = {}
-    for entry in versions:
-        entries[entry.id] = entry
-        if entry.stage == Stage.FORGOTTEN:
-            del entries[entry.id]
-    return list(entries.values())
+def entries_to_state(entries: Entries) -> State:
+    rows = joined(entries.rows).data
+    return versioned("waiting", {"records": entries.records, "texts": entries.texts, "rows": rows})
 
 
-_decode_entries = msgspec.msgpack.Decoder(list[Entry]).decode
-
-
-def entries_to_state(entries: list[Entry]) -> State:
-    return versioned("waiting", {"changes": np.frombuffer(_encode(entries), np.uint8)})
-
-
-def entries_from_state(state: State) -> list[Entry]:
-    return _decode_entries(migrated("waiting", state)["changes"])
+def entries_from_state(saved: State) -> Entries:
+    state = migrated("waiting", saved)
+    if "changes" in state:  # The journal of an earlier version has them one by one.
+        return by_columns(_decode(state["changes"]))
+    records = by_name(state["records"], SAVED)
+    return Entries(records, state["texts"], Blobs.end_to_end(state["rows"], records["size"]))
 
 
 def entry_to_bytes(entry: Entry) -> bytes:
@@ -131,14 +156,7 @@ def entry_from_bytes(data: bytes) -> Entry:
     else:  # Version 1 has no such byte, and no list around the entry.
         state = {"changes": _LIST_OF_ONE + data}
     try:
-        (entry,) = entries_from_state(state)
+        (entry,) = _decode(migrated("waiting", state)["changes"])
     except (msgspec.DecodeError, TypeError) as error:
         raise ValueError(error) from None
     return entry
-
-
-def fits(entry: Entry, size: int) -> bool:
-    """Whether the entry and its key will take no more bytes than this, with a score and a label."""
-    at_most = len(entry.values) + 8 * len(" ".join(entry.names) + entry.id)
-    size -= _MOST_ADDED_BYTES
-    return at_most <= size or len(entry_to_bytes(entry)) + len(entry.id.encode()) <= size

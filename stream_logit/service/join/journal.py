@@ -1,20 +1,15 @@
 """Waiting events on disk. A checkpoint writes only what changed since the last one."""
 
-import itertools
+from collections.abc import Iterator
 from pathlib import Path
 
 from stream_logit.errors import StateError
 from stream_logit.persistence import archive
-from stream_logit.service.join.entries import (
-    Changes,
-    Entry,
-    current,
-    entries_from_state,
-    entries_to_state,
-)
+from stream_logit.service.join.buffer import Join
+from stream_logit.service.join.entries import Changes, Entries, entries_from_state, entries_to_state
 
 _MOST_SEGMENTS = 256
-_SEGMENT_ENTRIES = 50_000
+_ENTRIES_PER_EXTRA_SEGMENT = 2000
 _SLACK = 10_000
 
 
@@ -31,25 +26,25 @@ class Journal:
         self._latest = state["latest"] if state else 0
         self._listed = [set(self._sizes)] * 2
 
-    def read(self) -> list[Entry]:
-        return current(entry for number in self._sizes for entry in self._read(number))
+    def read(self) -> Iterator[tuple[int, Entries]]:
+        for number in self._sizes:
+            try:
+                yield number, entries_from_state(archive.read(self._path(number)))
+            except FileNotFoundError:
+                missing = self._path(number)
+                raise StateError(f"{missing} is missing, with events that wait") from None
 
-    def append(self, changes: Changes, entries: Changes) -> archive.State:
+    def append(self, changes: Changes, join: Join) -> archive.State:
         """Write the changes, and return what the checkpoint must hold."""
-        for number in list(self._sizes)[: 2 + len(changes) // _SEGMENT_ENTRIES] if changes else ():
-            is_crowded = len(self._sizes) > _MOST_SEGMENTS
-            if is_crowded or sum(self._sizes.values()) > 3 * len(entries) + _SLACK:
-                for old in self._read(number):
-                    if (entry := entries.get(old.id)) and entry.segment == number:
-                        changes[old.id] = entry
-                del self._sizes[number]
-        unwritten = iter(changes.values())
-        while segment := list(itertools.islice(unwritten, _SEGMENT_ENTRIES)):
+        pieces = join.pieces(changes)
+        if pieces and (retired := self._retire(2 * len(pieces), len(join))):
+            pieces = join.pieces(join.saved_in(retired, along_with=changes))
+        for slots in pieces:
             self._latest += 1
-            for entry in segment:
-                entry.segment = self._latest
-            archive.write(self._path(self._latest), entries_to_state(segment))
-            self._sizes[self._latest] = len(segment)
+            archive.write(
+                self._path(self._latest), entries_to_state(join.save(slots, self._latest))
+            )
+            self._sizes[self._latest] = len(slots)
         return {"segments": list(self._sizes.items()), "latest": self._latest}
 
     def sweep(self) -> None:
@@ -59,11 +54,15 @@ class Journal:
         for path in set(self._folder.glob("waiting.*")) - kept:
             path.unlink()
 
-    def _read(self, number: int) -> list[Entry]:
-        try:
-            return entries_from_state(archive.read(self._path(number)))
-        except FileNotFoundError:
-            raise StateError(f"{self._path(number)} is missing, with events that wait") from None
+    def _retire(self, most: int, entries: int) -> list[int]:
+        """The oldest files, while there are too many or they hold too much that is outdated."""
+        retired, total = [], sum(self._sizes.values())
+        for number in list(self._sizes)[:most]:
+            is_crowded = len(self._sizes) > _MOST_SEGMENTS + entries // _ENTRIES_PER_EXTRA_SEGMENT
+            if is_crowded or total > 3 * entries + _SLACK:
+                total -= self._sizes.pop(number)
+                retired.append(number)
+        return retired
 
     def _path(self, number: int) -> Path:
         return self._folder / f"waiting.{number:09d}"
