@@ -85,11 +85,11 @@ import importlib, pathlib, numba
 module = importlib.import_module("stream_logit.{kernel}")
 for _ in range(2):
     compiled = filter(numba.extending.is_jitted, vars(module).values())
-    print([f for f in compiled if f.stats.cache_path][-1].py_func.__qualname__)
+    last = [f for f in compiled if hasattr(f._cache, "_file_name")][-1]
+    print(last._cache._file_name((), last.targetctx))
     with open({str(copy / edited)!r}, "a") as file:
         file.write("EDITED = 1\\n")
-    importlib.reload(importlib.import_module("stream_logit.native.compiling"))
-    module = importlib.reload(module)
+    importlib.reload(importlib.import_module("stream_logit.native.caching"))
 """
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     before, after = result.stdout.split()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_logit.native.pins import by_address
 from stream_logit.arrays import Floats, Indices, Integers
 from stream_logit.features.rows import INTERCEPT, UNSEEN_NUMBER, Rows
 from stream_logit.features.terms import Terms, gather, height
@@ -108,7 +109,7 @@ def design_matrix(scaler: Scaler, terms: Terms, rows: Rows) -> DesignMatrix:
     lengths = np.diff(rows.starts)
     out = Rows.blank(len(lengths), len(rows.inputs) + len(lengths) * added)
     row = new_design_row(lengths.max(initial=0) + added, len(terms.watched))
-    _expand_rows(scaler, terms, rows, row, DesignMatrix(*out))
+    _expand_rows(by_address(scaler), by_address(terms), rows, by_address(row), DesignMatrix(*out))
     return DesignMatrix(*out.trimmed())
 
 

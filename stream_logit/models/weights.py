@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from stream_logit.native.pins import by_address
 from stream_logit.arrays import Floats, Integers, Records
 from stream_logit.features.names import Name
 from stream_logit.features.rows import INTERCEPT
@@ -22,7 +23,7 @@ def means(state: Bayes | Sgd, columns: Integers) -> Floats:
     if isinstance(state, Bayes):
         return state.core.mean[:outputs, columns].T
     out = np.empty((len(columns), outputs))
-    calls.decayed_weights(state, columns, out)
+    calls.decayed_weights(by_address(state), columns, out)
     return out
 
 
@@ -34,7 +35,7 @@ def priors(state: Bayes, columns: Integers) -> Floats:
 
 def variances(state: Bayes, columns: Integers) -> Floats:
     out = np.empty((len(columns), state.core.totals["outputs"][0]))
-    calls.variances(state, columns, out)
+    calls.variances(by_address(state), columns, out)
     return out
 
 

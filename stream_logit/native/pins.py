@@ -1,40 +1,64 @@
-"""Calling a kernel with one address for many arrays. Passing each costs more than an event does.
+"""Passing many arrays as one address. Passing each costs more than an event does.
 
 A `Pin` never changes, and keeps its arrays alive, so a kernel that was given one reads live memory.
 An entry point checks no types: each call must have arguments of the types that it was made for.
 """
 
-from collections.abc import Callable
-from typing import Any, Generic, Self, TypeVar
+import functools
+import struct
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, Self, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import types
-from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+from numba.core import cgutils
+from numba.extending import (
+    NativeValue,
+    intrinsic,
+    lower_builtin,
+    lower_getattr_generic,
+    models,
+    register_model,
+    unbox,
+)
 
 from stream_logit.native import objects
-from stream_logit.native.compiling import kernel
 
 Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
 
-_PIN_BYTES = 4096
-"""The addresses and shapes of a learner's arrays take about half of that."""
+_WORD = ir.IntType(64)
 
 
-class _PinType(types.Type):
-    """`layout` is Numba's type for the tuple of arrays."""
+class _PinType(types.NamedTuple):
+    """To a kernel it is the named tuple, with each field read from `_words` where it is used."""
 
-    def __init__(self, layout: types.Type) -> None:
-        self.layout = layout
-        super().__init__(f"Pin({layout})")
+    def __init__(self, fields: list[types.Type], kind: type, is_inline: tuple[bool, ...]) -> None:
+        super().__init__(fields, kind)
+        self.is_inline = is_inline
+        # The full name takes kilobytes, and goes into that of every function that has a pin.
+        self.name = f"{kind.__name__}_{zlib.crc32(self.name.encode()):08x}"
+
+    @property
+    def key(self) -> Any:
+        return self.instance_class, self.types, self.is_inline
+
+    def offset(self, index: int) -> int:
+        """The words before a field."""
+        return sum(
+            field.offset(len(field)) if is_inline else 1 + 2 * getattr(field, "ndim", 0)
+            for field, is_inline in zip(self.types[:index], self.is_inline, strict=False)
+        )
 
 
 _types: dict[tuple[type, type], _PinType] = {}
-_entry_points: dict[tuple[Any, _PinType], Callable[..., Any]] = {}
+_entry_points: dict[tuple[Any, int], Callable[..., Any]] = {}
 
 
 class Pin(int, Generic[Arrays]):
-    """The address of a named tuple of arrays, which `pinned` turns back into the tuple."""
+    """The address of a named tuple of arrays, numbers, pins and more such tuples."""
 
     arrays: Arrays
     _buffer: np.ndarray
@@ -42,22 +66,17 @@ class Pin(int, Generic[Arrays]):
 
     def __new__(cls, arrays: Arrays) -> Self:
         """The types of all the arrays must follow from the tuple's class and its first part's."""
-        buffer, key = np.empty(_PIN_BYTES, np.uint8), (type(arrays), type(arrays[0]))
+        buffer, key = np.array([*_words(arrays)], np.int64), (type(arrays), type(arrays[0]))
         if key not in _types:
-            _types[key] = _PinType(numba.typeof(arrays))
+            _types[key] = _type_of(arrays)
         self = super().__new__(cls, buffer.ctypes.data)
         self.arrays, self._buffer, self._numba_type_ = arrays, buffer, _types[key]
-        call(_write, self, arrays)
         return self
 
 
-register_model(_PinType)(models.OpaqueModel)
-numba.extending.typeof_impl.register(Pin)(lambda pin, _: pin._numba_type_)
-
-
-@unbox(_PinType)
-def _unbox(_: _PinType, address: Any, unboxer: Any) -> NativeValue:
-    return NativeValue(unboxer.pyapi.long_as_voidptr(address))
+def by_address(arrays: Arrays) -> Arrays:
+    """A pin for one call of a kernel, which takes it for the tuple."""
+    return cast(Arrays, Pin(arrays))
 
 
 def call(kernel: Any, pin: Pin[Any], *arguments: object) -> Any:
@@ -69,7 +88,7 @@ def entry_point(kernel: Any, pin: Pin[Any], *like: object) -> Callable[..., Any]
 
     A list or a dict there stands for any Python object, which the kernel may `objects.borrow`.
     """
-    key = kernel, pin._numba_type_
+    key = kernel, pin._numba_type_._code
     if key not in _entry_points:
         kinds = [objects.ARGUMENT if isinstance(x, list | dict) else numba.typeof(x) for x in like]
         _entry_points[key] = kernel.compile((pin._numba_type_, *kinds))
@@ -77,23 +96,74 @@ def entry_point(kernel: Any, pin: Pin[Any], *like: object) -> Callable[..., Any]
 
 
 @intrinsic
-def pinned(_: Any, address: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = context.get_value_type(address.layout).as_pointer()
-        return builder.load(builder.bitcast(arguments[0], pointer))
-
-    return address.layout(address), build
+def pinned(_: Any, pin: Any) -> Any:
+    """A pin's tuple. That is the pin itself to a kernel, but not to a type checker."""
+    return pin(pin), lambda context, builder, signature, arguments: arguments[0]
 
 
-@intrinsic
-def _store(_: Any, address: Any, arrays: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        assert context.get_abi_sizeof(arguments[1].type) <= _PIN_BYTES
-        builder.store(arguments[1], builder.bitcast(arguments[0], arguments[1].type.as_pointer()))
+def _words(arrays: tuple[Any, ...]) -> Iterator[int]:
+    for part in arrays:
+        if isinstance(part, np.ndarray):
+            yield from (part.ctypes.data, *part.shape, *part.strides)
+        elif isinstance(part, tuple):
+            yield from _words(part)
+        else:
+            yield struct.unpack("q", struct.pack("d", part))[0] if isinstance(part, float) else part
 
-    return types.none(address, address.layout), build
+
+def _type_of(arrays: tuple[Any, ...]) -> _PinType:
+    fields = [_type_of(part) if isinstance(part, tuple) else numba.typeof(part) for part in arrays]
+    return _PinType(fields, type(arrays), tuple(isinstance(part, tuple) for part in arrays))
 
 
-@kernel
-def _write(address: Pin[Any], arrays: Any) -> None:
-    _store(address, arrays)
+register_model(_PinType)(
+    lambda manager, kind: models.PrimitiveModel(manager, kind, _WORD.as_pointer())
+)
+numba.extending.typeof_impl.register(Pin)(lambda pin, _: pin._numba_type_)
+
+
+@unbox(_PinType)
+def _unbox(_: _PinType, address: Any, unboxer: Any) -> NativeValue:
+    pointer = unboxer.pyapi.long_as_voidptr(address)
+    return NativeValue(unboxer.builder.bitcast(pointer, _WORD.as_pointer()))
+
+
+@lower_getattr_generic(_PinType)
+def _by_name(context: Any, builder: Any, kind: _PinType, pin: Any, name: str) -> Any:
+    return _field(context, builder, kind, pin, kind.fields.index(name))
+
+
+@lower_builtin("static_getitem", _PinType, types.IntegerLiteral)
+def _by_index(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return _field(context, builder, signature.args[0], *arguments)
+
+
+def _field(context: Any, builder: Any, kind: _PinType, pin: Any, index: int) -> Any:
+    field, start = kind[index], kind.offset(index)
+
+    def load(word: int, value_type: Any = _WORD) -> Any:
+        address = builder.gep(pin, [_WORD(start + word)], inbounds=True)
+        value = builder.load(builder.bitcast(address, value_type.as_pointer()))
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return value
+
+    if kind.is_inline[index]:
+        return builder.gep(pin, [_WORD(start)], inbounds=True)
+    if field == types.boolean:
+        return cgutils.is_not_null(builder, load(0))
+    if not isinstance(field, types.Array):
+        return load(0, context.get_value_type(field))
+    item, sizes = context.get_data_type(field.dtype), [*map(load, range(1, 1 + 2 * field.ndim))]
+    size = _WORD(context.get_abi_sizeof(item))
+    strides = [*sizes[field.ndim : -1], size if field.layout == "C" else sizes[-1]]
+    members = {
+        "nitems": functools.reduce(builder.mul, sizes[: field.ndim]),
+        "itemsize": size,
+        "data": load(0, item.as_pointer()),
+        "shape": cgutils.pack_array(builder, sizes[: field.ndim]),
+        "strides": cgutils.pack_array(builder, strides),
+    }
+    model, array = context.data_model_manager[field], context.get_constant_null(field)
+    for name, value in members.items():
+        array = model.set(builder, array, value, name)
+    return array

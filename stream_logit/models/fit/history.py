@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse, special
 
+from stream_logit.native.pins import by_address
 from stream_logit.arrays import Floats, Integers
 from stream_logit.features.batches import concatenate
 from stream_logit.features.design import design_matrix
@@ -161,7 +162,7 @@ def _expect(
     state: Bayes, history: _History, means: Floats, variances: Floats
 ) -> tuple[Floats, Floats, Floats]:
     weights, p, slopes = history.weights.copy(), means.copy(), variances.copy()
-    calls.expect(state, history.targets, weights, p, slopes)
+    calls.expect(by_address(state), history.targets, weights, p, slopes)
     return weights, p / p.sum(axis=1, keepdims=True) if history.classes else p, slopes
 
 

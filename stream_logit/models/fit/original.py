@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stream_logit.native.pins import by_address
 from stream_logit.arrays import Floats
 from stream_logit.models import storage
 from stream_logit.models.fit import calls
@@ -39,7 +40,7 @@ def vb_logit_fit_iter(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, Float
         np.arange(size, dtype=np.uint32),
         matrix,
         curvatures,
-        block,
+        by_address(block),
     )
     covariance = symmetric.to_squares(matrix, size)
     precision = size * np.eye(size) + (rows.T * curvatures) @ rows

@@ -11,14 +11,14 @@ from stream_logit.features.reading import Reader, read_event
 from stream_logit.features.rows import Rows
 from stream_logit.models.kernels import bayes, belief, observing, sgd
 from stream_logit.models.kernels.state import LOGITS, UNLABELLED, Bayes, Core, Sgd
-from stream_logit.native.compiling import batch_kernel, by_first_argument, kernel, subroutine
+from stream_logit.native.compiling import batch_kernel, by_class, kernel, subroutine
 from stream_logit.native.objects import borrow
 from stream_logit.native.pins import Pin, pinned
 
 NOT_READY = NEEDS_ROOM - 1
 """One more reason why an event was not taken: its arguments are out of date."""
 
-_step = by_first_argument({Bayes: bayes.step, Sgd: sgd.step})
+_step_for = by_class({Bayes: bayes.step, Sgd: sgd.step})
 
 
 class Parts(NamedTuple):
@@ -48,7 +48,7 @@ def step_one(parts: Pin[Parts], x: Any, target: int, weight: float, out: Floats)
     if size < 0:
         return size
     observing.add_columns(state.core, lexicon)
-    _step(state, reader.inputs[:size], reader.values[:size], target, weight, out)
+    _step_for(state)(state, reader.inputs[:size], reader.values[:size], target, weight, out)
     if target >= 0:
         return 0 < totals.next_search <= totals.learned
     return totals.outputs if totals.softmax else out[0] if target == UNLABELLED else 0.0
@@ -82,7 +82,7 @@ def step_many(
     for i in range(len(targets)):
         start, stop = rows.starts[i], rows.starts[i + 1]
         inputs, values = rows.inputs[start:stop], rows.values[start:stop]
-        _step(state, inputs, values, np.int64(targets[i]), weights[i], out[i])
+        _step_for(state)(state, inputs, values, np.int64(targets[i]), weights[i], out[i])
 
 
 @kernel

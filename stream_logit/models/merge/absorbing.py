@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from stream_logit.native.pins import by_address
 from stream_logit.arrays import Floats, Integers, times
 from stream_logit.models import storage, weights
 from stream_logit.models.bayesian import BayesianLearner
@@ -50,7 +51,7 @@ def merge(parts: Iterable[Model], base: Model | None = None) -> Model:
 def absorb(model: BayesianLearner, *pieces: Evidence) -> None:
     """Add evidence to a learner that descends from the base that it was taken against."""
     if forgotten := sum(evidence.schema.forgotten for evidence in pieces):
-        calls.forget(model._state, forgotten)
+        calls.forget(by_address(model._state), forgotten)
     for evidence in pieces:
         columns, outputs = alignment.align_target(model, evidence.schema)
         sample = evidence.sample.latest(ROWS // (len(pieces) + 1) + 1)
@@ -59,7 +60,7 @@ def absorb(model: BayesianLearner, *pieces: Evidence) -> None:
         _add_block(model._state, evidence, columns, outputs, scale, shift)
         _add_outside(model._state, evidence, columns, outputs, scale)
         _add_sums(model._state, evidence, columns, outputs, scale)
-        calls.count_events(model._state, evidence.schema.events)
+        calls.count_events(by_address(model._state), evidence.schema.events)
     model._search_if_due()
 
 
@@ -155,7 +156,7 @@ def _multiply(
     gradient = times(mapping.mT, evidence.gradient) - times(rows.mT, distance)
     count, matrix = len(outputs) * len(pieces), np.zeros(symmetric.cell_count(size))
     flat = covariance.reshape(count, size, size), rows.reshape(count, *rows.shape[2:])
-    calls.add_curvature(*flat, matrix, storage.new_block(size))
+    calls.add_curvature(*flat, matrix, by_address(storage.new_block(size)))
 
     if slides:
         # A softmax sees only differences, so the evidence on all its classes may slide as one to
@@ -166,5 +167,5 @@ def _multiply(
         stiffness = (kept @ curvature).sum(axis=0) + identity / prior
         slide = np.linalg.solve(stiffness, times(kept, gradient).sum(axis=0)[..., None])
         gradient -= times(curvature, slide[..., 0])
-    calls.set_belief(state, pieces, outputs, mean + times(covariance, gradient), covariance)
+    calls.set_belief(by_address(state), pieces, outputs, mean + times(covariance, gradient), covariance)
     return gradient, rows

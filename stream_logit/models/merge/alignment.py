@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_logit.native.pins import by_address
 from stream_logit.arrays import Floats, Integers, Records
 from stream_logit.features.names import Name
 from stream_logit.features.rows import INTERCEPT
@@ -87,9 +88,9 @@ def align_base(
     their_terms = term_columns(theirs, schema, part_columns)
     priors = weights.priors(theirs, np.append(part_columns, their_terms))
     ours = np.append(columns, term_columns(state, schema, columns))
-    calls.copy_settings(state, ours, priors, schema.units[schema.unit_places], growth)
+    calls.copy_settings(by_address(state), ours, priors, schema.units[schema.unit_places], growth)
     owed = theirs.core.totals["clock"][0] - theirs.belief["block_clock"][0]  # To the block.
-    calls.forget(state, schema.forgotten - owed)
+    calls.forget(by_address(state), schema.forgotten - owed)
     state.core.totals["clock"] += owed
     return columns
 
@@ -105,9 +106,9 @@ def align_target(model: BayesianLearner, schema: EvidenceSchema) -> tuple[Intege
     columns, outputs = _admit(model, schema)
     units = schema.units[schema.unit_places]
     calls.pool_columns(
-        model._state, columns, schema.counts, schema.base_counts, units, schema.events
+        by_address(model._state), columns, schema.counts, schema.base_counts, units, schema.events
     )
-    calls.offer_slots(model._state, columns[: schema.block_size])
+    calls.offer_slots(by_address(model._state), columns[: schema.block_size])
     return columns, outputs
 
 
@@ -144,5 +145,5 @@ def _admit(model: BayesianLearner, schema: EvidenceSchema) -> tuple[Integers, In
     outputs = [labels.class_target(c, places) for c in schema.classes] if model.multiclass else [0]
     model._labels = list(places)
     model._add_columns()
-    calls.add_outputs(model._state, len(places) if model.multiclass else 1)
+    calls.add_outputs(by_address(model._state), len(places) if model.multiclass else 1)
     return columns, np.array(outputs, np.int32)

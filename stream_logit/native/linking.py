@@ -1,0 +1,80 @@
+"""Compiling a kernel and all its subroutines to machine code in one go.
+
+Numba by itself optimizes every function and makes machine code of it, and does so again within
+each of its callers. Here a subroutine stays as LLVM's plain code until a kernel links it in.
+"""
+
+from typing import Any
+
+import llvmlite.binding as llvm
+from numba import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.registry import CPUDispatcher
+
+
+class _SubroutineLibrary(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self.codegen._data_layout
+
+    def finalize(self) -> None:
+        self._finalized = True
+
+
+class _KernelLibrary(JITCodeLibrary):
+    _optimize_functions = _SubroutineLibrary._optimize_functions
+
+    def finalize(self) -> None:
+        module, libraries = self._final_module, list(dict.fromkeys(self._linking_libraries))
+        exported = {part.name for part in _definitions(module)}
+        for library in libraries:
+            if isinstance(library, _SubroutineLibrary):
+                libraries += [x for x in dict.fromkeys(library._linking_libraries) if x not in libraries]
+                module.link_in(library._final_module, preserve=True)
+        # Numba's own functions are taken only if something refers to them, so they come last.
+        for library in libraries:
+            if not isinstance(library, _SubroutineLibrary):
+                module.link_in(library._get_module_for_linking(), preserve=True)
+        for part in _definitions(module):
+            if part.name not in exported:
+                part.linkage = llvm.Linkage.internal
+        builder = self.codegen._pass_builder(opt=2)
+        builder.getModulePassManager().run(module, builder)
+        self._finalize_final_module()
+
+
+def _definitions(module: Any) -> list[Any]:
+    return [x for x in (*module.functions, *module.global_variables) if not x.is_declaration]
+
+
+class KernelCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _KernelLibrary(self.state.targetctx.codegen(), "kernel")
+        self.state.library.enable_object_caching()
+        return super().define_pipelines()
+
+
+class _SubroutineCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _SubroutineLibrary(self.state.targetctx.codegen(), "subroutine")
+        self.state.flags.no_compile = True
+        return super().define_pipelines()
+
+
+class Subroutine(CPUDispatcher):
+    """A function that has no machine code of its own, and so no entry point."""
+
+    def __init__(self, function: Any, options: dict[str, Any]) -> None:
+        alone = {"nopython": True, "no_cpython_wrapper": True}
+        super().__init__(function, {}, options | alone, _SubroutineCompiler)
+
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        """One version serves for all constant arguments."""
+        return super().get_call_template(tuple(map(types.unliteral, arguments)), keywords)
+
+    def add_overload(self, result: Any) -> None:
+        self.targetctx.insert_user_function(result.fndesc, result.fndesc, [result.library])
+        self.overloads[tuple(result.signature.args)] = result._replace(entry_point=result.fndesc)
+
+    def __call__(self, *_: Any) -> Any:
+        raise TypeError(f"only a kernel can call {self.__name__}; see in_python")
