@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_logit.native.pins import by_address
 from stream_logit.arrays import Floats, Indices, Integers
 from stream_logit.features.rows import INTERCEPT, UNSEEN_NUMBER, Rows
 from stream_logit.features.terms import Terms, gather, height
 from stream_logit.features.units import LARGEST_COUNT, Scaler, standardize, unit_of
 from stream_logit.native.compiling import kernel, subroutine
+from stream_logit.native.pins import by_address
 
 
 class DesignRow(NamedTuple):

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stream_logit.native.pins import by_address
 from stream_logit.arrays import Floats, Integers, Records
 from stream_logit.features.names import Name
 from stream_logit.features.rows import INTERCEPT
@@ -15,6 +14,7 @@ from stream_logit.models.posterior import Posterior
 from stream_logit.models.scores import WeightTable, importance
 from stream_logit.models.terms.definitions import Term, read_term, term_name
 from stream_logit.native import symmetric
+from stream_logit.native.pins import by_address
 
 
 def means(state: Bayes | Sgd, columns: Integers) -> Floats:

@@ -18,23 +18,17 @@ class _SubroutineLibrary(JITCodeLibrary):
         module.data_layout = self.codegen._data_layout
 
     def finalize(self) -> None:
+        for library in dict.fromkeys(self._linking_libraries):
+            self._final_module.link_in(library._get_module_for_linking(), preserve=True)
         self._finalized = True
 
 
-class _KernelLibrary(JITCodeLibrary):
-    _optimize_functions = _SubroutineLibrary._optimize_functions
-
+class _KernelLibrary(_SubroutineLibrary):
     def finalize(self) -> None:
-        module, libraries = self._final_module, list(dict.fromkeys(self._linking_libraries))
+        module = self._final_module
         exported = {part.name for part in _definitions(module)}
-        for library in libraries:
-            if isinstance(library, _SubroutineLibrary):
-                libraries += [x for x in dict.fromkeys(library._linking_libraries) if x not in libraries]
-                module.link_in(library._final_module, preserve=True)
-        # Numba's own functions are taken only if something refers to them, so they come last.
-        for library in libraries:
-            if not isinstance(library, _SubroutineLibrary):
-                module.link_in(library._get_module_for_linking(), preserve=True)
+        super().finalize()
+        # Unused internals are dropped. Some would import SciPy whenever the kernel is loaded.
         for part in _definitions(module):
             if part.name not in exported:
                 part.linkage = llvm.Linkage.internal

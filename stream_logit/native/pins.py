@@ -5,9 +5,8 @@ An entry point checks no types: each call must have arguments of the types that 
 """
 
 import functools
-import struct
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Generic, Self, TypeVar, cast
 
 import numba
@@ -39,7 +38,9 @@ class _PinType(types.NamedTuple):
         super().__init__(fields, kind)
         self.is_inline = is_inline
         # The full name takes kilobytes, and goes into that of every function that has a pin.
-        self.name = f"{kind.__name__}_{zlib.crc32(self.name.encode()):08x}"
+        self.name = (
+            f"{kind.__name__}_{zlib.crc32(str([*map(str, fields), is_inline]).encode()):08x}"
+        )
 
     @property
     def key(self) -> Any:
@@ -66,7 +67,7 @@ class Pin(int, Generic[Arrays]):
 
     def __new__(cls, arrays: Arrays) -> Self:
         """The types of all the arrays must follow from the tuple's class and its first part's."""
-        buffer, key = np.array([*_words(arrays)], np.int64), (type(arrays), type(arrays[0]))
+        buffer, key = np.array(_words(arrays), np.int64), (type(arrays), type(arrays[0]))
         if key not in _types:
             _types[key] = _type_of(arrays)
         self = super().__new__(cls, buffer.ctypes.data)
@@ -101,14 +102,17 @@ def pinned(_: Any, pin: Any) -> Any:
     return pin(pin), lambda context, builder, signature, arguments: arguments[0]
 
 
-def _words(arrays: tuple[Any, ...]) -> Iterator[int]:
-    for part in arrays:
-        if isinstance(part, np.ndarray):
-            yield from (part.ctypes.data, *part.shape, *part.strides)
-        elif isinstance(part, tuple):
-            yield from _words(part)
-        else:
-            yield struct.unpack("q", struct.pack("d", part))[0] if isinstance(part, float) else part
+def _words(arrays: tuple[Any, ...]) -> list[int]:
+    words, parts = [], list(arrays)
+    while parts:
+        match part := parts.pop(0):
+            case tuple():
+                parts[:0] = part
+            case np.ndarray():
+                words += part.ctypes.data, *part.shape, *part.strides
+            case _:
+                words.append(np.float64(part).view(np.int64) if isinstance(part, float) else part)
+    return words
 
 
 def _type_of(arrays: tuple[Any, ...]) -> _PinType:

@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import sparse, special
 
-from stream_logit.native.pins import by_address
 from stream_logit.arrays import Floats, Integers
 from stream_logit.features.batches import concatenate
 from stream_logit.features.design import design_matrix
@@ -22,6 +21,7 @@ from stream_logit.models.terms.definitions import Term, as_factors
 from stream_logit.models.terms.exchange import add_events
 from stream_logit.models.weights import block_inputs, free_columns
 from stream_logit.native import symmetric
+from stream_logit.native.pins import by_address
 
 _MOST_ROUNDS = 12
 _SETTLED = 0.01  # In logits.

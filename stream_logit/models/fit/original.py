@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_logit.native.pins import by_address
 from stream_logit.arrays import Floats
 from stream_logit.models import storage
 from stream_logit.models.fit import calls
 from stream_logit.native import symmetric
+from stream_logit.native.pins import by_address
 
 
 def vb_logit_fit_iter(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, Floats, float]:

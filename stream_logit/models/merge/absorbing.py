@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from stream_logit.native.pins import by_address
 from stream_logit.arrays import Floats, Integers, times
 from stream_logit.models import storage, weights
 from stream_logit.models.bayesian import BayesianLearner
@@ -17,6 +16,7 @@ from stream_logit.models.merge.evidence import Evidence, Model, Quadratic, belie
 from stream_logit.models.terms import exchange
 from stream_logit.models.terms.definitions import renumbered
 from stream_logit.native import symmetric
+from stream_logit.native.pins import by_address
 
 
 def merge(parts: Iterable[Model], base: Model | None = None) -> Model:
@@ -167,5 +167,7 @@ def _multiply(
         stiffness = (kept @ curvature).sum(axis=0) + identity / prior
         slide = np.linalg.solve(stiffness, times(kept, gradient).sum(axis=0)[..., None])
         gradient -= times(curvature, slide[..., 0])
-    calls.set_belief(by_address(state), pieces, outputs, mean + times(covariance, gradient), covariance)
+    calls.set_belief(
+        by_address(state), pieces, outputs, mean + times(covariance, gradient), covariance
+    )
     return gradient, rows

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logit.native.pins import by_address
 from stream_logit.arrays import Floats, Integers, Records
 from stream_logit.features.names import Name
 from stream_logit.features.rows import INTERCEPT
@@ -16,6 +15,7 @@ from stream_logit.models.merge import calls
 from stream_logit.models.scores import Label
 from stream_logit.models.terms.definitions import Term, renumbered
 from stream_logit.models.terms.exchange import with_terms
+from stream_logit.native.pins import by_address
 
 
 @dataclass(frozen=True)
