@@ -28,10 +28,10 @@ class _KernelLibrary(_SubroutineLibrary):
         module = self._final_module
         exported = {part.name for part in _definitions(module)}
         super().finalize()
-        # Unused internals are dropped. Some would import SciPy whenever the kernel is loaded.
+        # What is private has no symbol for other code to bind to, and is dropped if unused.
         for part in _definitions(module):
             if part.name not in exported:
-                part.linkage = llvm.Linkage.internal
+                part.linkage = llvm.Linkage.private
         builder = self.codegen._pass_builder(opt=2)
         builder.getModulePassManager().run(module, builder)
         self._finalize_final_module()

@@ -103,7 +103,8 @@ def pinned(_: Any, pin: Any) -> Any:
 
 
 def _words(arrays: tuple[Any, ...]) -> list[int]:
-    words, parts = [], list(arrays)
+    words: list[Any] = []
+    parts = list(arrays)
     while parts:
         match part := parts.pop(0):
             case tuple():
