@@ -6,6 +6,7 @@ import importlib
 NAMES = (
     "library",
     "files",
+    "late_labels",
     "topics",
     "workers",
     "endurance",

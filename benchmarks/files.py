@@ -57,7 +57,6 @@ def growth(folder):
     print_header("CSV", "Seconds", "Peak, MB")
     path, softmax = folder / "rows.csv", ["--model", "bayes-softmax"]
     users = pl.format("u{}", pl.int_range(pl.len()))
-    waits = ["--label-wait", "1h"]
     for name, make, options in [
         ("1 million rows, 10 features", lambda: numeric_frame(10**6, 10), []),
         ("10 million rows", lambda: numeric_frame(10**7, 10), []),
@@ -68,11 +67,6 @@ def growth(folder):
         ("200,000 rows, 100 classes", lambda: numeric_frame(200_000, 10, 100), softmax),
         ("1 million new categories", lambda: numeric_frame(10**6, 2).with_columns(user=users), []),
         ("10 million new categories", lambda: numeric_frame(10**7, 2).with_columns(user=users), []),
-        (
-            "1 million events that wait",
-            lambda: numeric_frame(10**6, 10).with_columns(id=users, label=None),
-            waits,
-        ),
     ]:
         if make:
             make().write_csv(path)

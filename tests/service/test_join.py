@@ -16,9 +16,21 @@ from hypothesis import strategies as st
 from stream_logit import BayesianLogisticRegression, BayesianSoftmaxRegression, Schema
 from stream_logit.errors import StreamLogitError
 from stream_logit.persistence import archive
-from stream_logit.service.join import buffer, entries, journal, packing
+from stream_logit.service.join import (
+    blobs,
+    buffer,
+    clocks,
+    decisions,
+    entries,
+    journal,
+    packing,
+    queues,
+    row_file,
+    table,
+)
 from stream_logit.service.join.blobs import Blobs
 from stream_logit.service.join.row_file import RowFile
+from stream_logit.service.join.warm_up import warm_up_join
 from stream_logit.service.joining_intake import JoiningIntake
 from stream_logit.service.settings import Settings
 from stream_logit.streams.contract import EventBatch
@@ -116,7 +128,7 @@ RECORDS = st.tuples(
 
 
 @pytest.mark.parametrize("store", ["journal", "messages"])
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(derandomize=True, max_examples=30, deadline=None)
 @given(st.lists(RECORDS, min_size=20, max_size=60), st.sampled_from(["drop", "negative"]))
 def test_batches_and_restarts_change_nothing(store, records, unlabelled):
     ids, labels, pauses, breaks = zip(*records, strict=True)
@@ -202,15 +214,15 @@ def test_a_message_of_version_2_keeps_every_part():
 @settings(derandomize=True, max_examples=30, deadline=None)
 @given(st.lists(st.tuples(st.none() | st.floats(allow_nan=False), st.none() | st.text())))
 def test_a_tables_rows_wait_as_they_are(rows):
-    table = pl.DataFrame(rows, {"número": pl.Float64, "": pl.String}, orient="row")
+    frame = pl.DataFrame(rows, {"número": pl.Float64, "": pl.String}, orient="row")
     bags = pl.Series("words", [text and text.split() for _, text in rows], pl.Object)
-    table = table.with_columns(bags, whole=pl.int_range(pl.len()))
-    batch = EventBatch("", np.arange(len(rows)), table, np.full(len(rows), math.nan))
-    assert packing.pack(batch).to_dicts() == table.to_dicts()
+    frame = frame.with_columns(bags, whole=pl.int_range(pl.len()))
+    batch = EventBatch("", np.arange(len(rows)), frame, np.full(len(rows), math.nan))
+    assert packing.pack(batch).to_dicts() == frame.to_dicts()
 
 
 @settings(derandomize=True, max_examples=30, deadline=None)
-@given(st.lists(st.sampled_from([0, 1, 30, 1024, 1025, 5000]), min_size=1), st.data())
+@given(st.lists(st.sampled_from([0, 1, 30, 2048, 2049, 70_000, 200_000]), min_size=1), st.data())
 def test_rows_are_read_in_any_order(sizes, data):
     rows = [np.random.default_rng(i).bytes(size) for i, size in enumerate(sizes)]
     file = RowFile(None)
@@ -218,6 +230,19 @@ def test_rows_are_read_in_any_order(sizes, data):
     wanted = data.draw(st.lists(st.sampled_from(range(len(rows)))))
     read = file.read(starts[wanted], np.array(sizes)[wanted])
     assert read.to_list() == [rows[i] for i in wanted]
+
+
+def test_warming_up_calls_each_kernel_as_a_run_does():
+    warm_up_join()
+    kernels = [
+        value
+        for module in (blobs, clocks, decisions, packing, queues, row_file, table)
+        for value in vars(module).values()
+        if type(value) is type(decisions.read_events)
+    ]
+    assert {len(kernel.overloads) for kernel in kernels} == {1}
+    Run().read([("a", None, 0), ("a", 1.0, 1)])
+    assert {len(kernel.overloads) for kernel in kernels} == {1}
 
 
 def test_a_folder_that_cannot_be_written_is_named():

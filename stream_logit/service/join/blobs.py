@@ -1,5 +1,6 @@
 """Many byte strings in one array, to be cut and put together without a loop in Python."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -48,7 +49,7 @@ class Blobs(NamedTuple):
 
     def split(self, sizes: NDArray[Any] | int) -> tuple["Blobs", "Blobs"]:
         """The first so many bytes of each string, and the rest."""
-        heads = np.minimum(sizes, self.sizes)
+        heads = np.minimum(sizes, self.sizes).clip(0)
         return self._replace(sizes=heads), Blobs(self.data, self.starts + heads, self.sizes - heads)
 
     def to_rows(self, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -74,7 +75,7 @@ class Blobs(NamedTuple):
 
 def joined(*columns: Blobs) -> Blobs:
     """String i of each column in turn, for each i. The results lie end to end."""
-    sizes = np.sum([column.sizes for column in columns], axis=0)
+    sizes = functools.reduce(np.add, (column.sizes for column in columns))
     data, starts = np.empty(sizes.sum(), np.uint8), np.cumsum(sizes) - sizes
     for column in columns:
         _copy(column, data, starts)

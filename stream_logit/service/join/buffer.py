@@ -14,7 +14,7 @@ from stream_logit.arrays import Record, Records
 from stream_logit.persistence.records import by_name
 from stream_logit.service.join import decisions, queues
 from stream_logit.service.join import table as tables
-from stream_logit.service.join.blobs import Blobs, joined
+from stream_logit.service.join.blobs import Blobs
 from stream_logit.service.join.decisions import STEP, TALLY, Plan
 from stream_logit.service.join.entries import SAVED, Changes, Codes, Entries
 from stream_logit.service.join.queues import ITEM, NONE
@@ -116,8 +116,8 @@ class Join:
     def unstored(self, records: Records) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The places of the records that need a row: events that wait, and mere ids."""
         places = np.flatnonzero(records["slot"] != NONE)
-        entries = self._table.entries[records["slot"][places]]
-        is_current, waits = entries["row"] == ~places, entries["stage"] == WAITING
+        entries, slots = self._table.entries, records["slot"][places]
+        is_current, waits = entries["row"][slots] == ~places, entries["stage"][slots] == WAITING
         return places[is_current & waits], places[is_current & ~waits]
 
     def store(self, slots: Slots, rows: Blobs) -> None:
@@ -148,7 +148,7 @@ class Join:
 
     def save(self, slots: Slots, segment: int) -> Entries:
         """The caller must put them in this segment."""
-        entries, codes = self._table.entries[slots], Codes()
+        entries, codes = self._table.entries.take(slots), Codes()
         self._table.entries["segment"][slots] = np.where(entries["stage"] == FORGOTTEN, 0, segment)
         records = by_name(entries, SAVED)
         for name, ours in self._coded():
@@ -230,7 +230,7 @@ class Join:
         if self.rows.size > 3 * used:
             old, self.rows = self.rows, RowFile(self.rows.folder)
             for slots in self.pieces(np.flatnonzero(is_used)):
-                self.store(slots, joined(old.read(entries["row"][slots], entries["size"][slots])))
+                self.store(slots, old.read(entries["row"][slots], entries["size"][slots]))
         self._next_review = self.rows.size + used // 2 + _SPARE_BYTES
 
     def forget_unused_texts(self) -> None:

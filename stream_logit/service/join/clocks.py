@@ -44,7 +44,7 @@ class EventClock:
     def __init__(self, wait: float, state: State | None = None) -> None:
         self.now: float = state["now"] if state else -math.inf
         self._leap: float = state["leap"] if state else -math.inf
-        self._wait = wait
+        self._wait = float(wait)
 
     def stamp(self, records: Records) -> None:
         """A record whose `event_time` is NaN gets the latest so far, or -inf if there is none."""

@@ -61,7 +61,7 @@ def texts_of(codes: NDArray[Any], texts: list[str]) -> list[Any]:
 
 
 class Entries(NamedTuple):
-    """A later entry for an id replaces an earlier one."""
+    """A later entry for an id replaces an earlier one. The rows lie end to end."""
 
     records: Records
     texts: list[str]
@@ -132,8 +132,8 @@ def by_columns(each: Iterable[Entry]) -> Entries:
 
 
 def entries_to_state(entries: Entries) -> State:
-    rows = joined(entries.rows).data
-    return versioned("waiting", {"records": entries.records, "texts": entries.texts, "rows": rows})
+    records, texts, rows = entries
+    return versioned("waiting", {"records": records, "texts": texts, "rows": rows.data})
 
 
 def entries_from_state(saved: State) -> Entries:

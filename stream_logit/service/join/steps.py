@@ -72,7 +72,7 @@ class JoinedSteps(Steps):
         waiting, others = join.unstored(arrivals.records)
         events = Events(
             arrivals.ids.select(waiting),
-            arrivals.details[waiting],
+            arrivals.details.take(waiting),
             Blobs.of_rows(served).select(waiting),
             packing.as_blobs(arrivals.events[waiting]),
         )
@@ -100,7 +100,7 @@ def steps_of(
 ) -> JoinedSteps:
     planned, origins = plan.steps, ~plan.steps["row"]
     is_stored = origins < 0
-    stored = planned[is_stored]
+    stored = planned.compress(is_stored)
     recalled = Events.from_rows(join.rows.read(stored["row"], stored["size"]), stored["id_size"])
     origins[is_stored] = len(arrivals.records) + np.arange(len(stored))
 
