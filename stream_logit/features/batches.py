@@ -53,7 +53,7 @@ class BatchEncoder:
                 read_packed, encoder.reader, encoder.vocabulary.lexicon, *arrays, rows, first
             )
 
-        room = int((events.stops - events.starts).sum()) // 8
+        room = events.n_bytes // 8
         return self._fill(Rows.blank(len(events), room), 0, read, events.__getitem__)
 
     def _chunk(self, table: Table, found: Integers, start: int, stop: int) -> Rows:

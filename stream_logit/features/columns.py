@@ -2,8 +2,8 @@
 
 import collections
 import operator
-from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, compress, repeat
+from collections.abc import Iterable, Sequence
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 Event = dict[Any, Any]
@@ -35,16 +35,6 @@ class Column(NamedTuple):
 def column_of(objects: list[Event], rows: Sequence[int], name: str) -> Column:
     column = Column(objects, rows, values_of(objects, name))
     return column.where(map(operator.contains, objects, repeat(name)))
-
-
-def by_position(objects: list[Event]) -> Callable[[str], list[Any]] | None:
-    """A quicker `values_of`, if all objects have the same keys in the same order."""
-    shape = list(objects[0])
-    if list(chain.from_iterable(objects)) != shape * len(objects):
-        return None
-    values = list(chain.from_iterable(map(dict.values, objects)))
-    places = {name: place for place, name in enumerate(shape)}
-    return lambda name: values[places[name] :: len(shape)] if name in places else []
 
 
 def values_of(objects: list[Event], name: str) -> list[Any]:

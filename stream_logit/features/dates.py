@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,10 @@ CALENDAR = {
     "weekday": (86400, ["Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed"]),
 }
 """The seconds in each part, and its names from the start of 1970 on."""
+LARGEST_SECONDS = 1e11
+"""The year 5138. As milliseconds, it is 1973."""
 
+_UNITS = np.array([1, 1e3, 1e6, 1e9])
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 _MONTH = rf"(?P<month>{_MONTHS.replace(' ', '|')})[a-z]{{0,6}}\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
@@ -80,13 +83,23 @@ def seconds_of(moment: datetime) -> float:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
+def in_seconds(time: Any) -> Any:
+    """Of one Unix time or an array. Size tells seconds from milli-, micro- and nanoseconds."""
+    size, bound = np.abs(time), LARGEST_SECONDS
+    return time / _UNITS[1 * (size >= bound) + (size >= 1e3 * bound) + (size >= 1e6 * bound)]
+
+
+def place_in_cycle(seconds: Any, length: int, count: int) -> Any:
+    return np.floor(seconds / length) % count
+
+
 def calendar(part: str, seconds: Floats) -> list[str | None]:
     """
     >>> calendar("weekday", np.array([0, np.nan, -1])), calendar("hour", np.array([7200.0]))
     (['Thu', None, 'Wed'], ['2'])
     """
     length, names = CALENDAR[part]
-    places = np.fmin(np.floor(seconds / length) % len(names), len(names))
+    places = np.fmin(place_in_cycle(seconds, length, len(names)), len(names))
     return np.array([*names, None], object)[places.astype(np.intp)].tolist()
 
 

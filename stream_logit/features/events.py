@@ -9,7 +9,7 @@ import sys
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import chain, repeat
+from itertools import repeat
 from statistics import fmean
 from typing import Any
 
@@ -17,14 +17,14 @@ import numpy as np
 
 from stream_logit.arrays import Floats
 from stream_logit.features import dates, lists
-from stream_logit.features.columns import Column, Event, by_position, column_of, values_of
+from stream_logit.features.columns import Column, Event, column_of, values_of
 from stream_logit.features.crosses import Cells, Crosses
 from stream_logit.features.field_types import (
     MAX_FIELDS,
     MAX_NAME_LENGTH,
     FieldTypes,
     are_finite,
-    has_finite_sum,
+    outer_names,
 )
 from stream_logit.features.reading import DEEPEST_NESTING
 from stream_logit.features.schema import FEATURE_ROLES, Role, Schema, folded, lineage
@@ -37,12 +37,13 @@ DECLARATIONS = "$types"
 AS_GIVEN = object()
 """In place of declarations: each value has its field's type."""
 TOO_DEEP = f"the record is nested more than {DEEPEST_NESTING} deep"
-MOST_NULL_FIELDS = 4096
 
 _NONE = type(None)
 _NUMBERS = frozenset({float, int, bool})
+_SCALARS = PLAIN_TYPES - {list, dict}
 _SMALLEST, _LARGEST = -sys.float_info.max, sys.float_info.max
 _NAMES_KEPT = 1000
+_MOST_NULL_FIELDS = 4096
 _FEWEST_FOR_COLUMNS = 16
 
 
@@ -60,6 +61,18 @@ class Reading:
     """The row, the field and the detail of each value that did not fit, and is read as missing."""
     errors: dict[int, tuple[str, str]] = field(default_factory=dict)
     """The reason and the detail for each row that cannot be used."""
+    has_more: Sequence[bool] = ()
+    """Whether each event has features besides those that it is read with."""
+
+    def add(self, part: "Reading", rows: list[int]) -> None:
+        """What was read of some of the rows."""
+        for role, values in part.roles.items():
+            _keep_role(role, Column(values, rows, values), self)
+        if self.times is not None and part.times is not None:
+            self.times[rows] = np.fmin(self.times[rows], part.times)
+        self.odd_values += [(rows[row], name, detail) for row, name, detail in part.odd_values]
+        for row, error in part.errors.items():
+            self.errors.setdefault(rows[row], error)
 
     def odd(self, name: str, row: int, detail: str) -> None:
         self.odd_values.append((row, name, detail))
@@ -151,15 +164,19 @@ class EventReader:
             self._read_objects(events[rows.start : rows.stop], rows, 1, reading)
             self._fill_nulls(events)
         self.types.trusts_values = False
+        has_more = reading.has_more or [False] * len(events)
         if reading.has_fixed_fields and {Role.ID, Role.LABEL} <= reading.roles.keys():
             roles = reading.roles[Role.ID], reading.roles[Role.LABEL]
-            for event, id, label in zip(events, *roles, strict=True):
-                if None not in (id, label) and all(v is None or v == [] for v in event.values()):
+            for event, more, id, label in zip(events, has_more, *roles, strict=True):
+                if more or None in (id, label):
+                    continue
+                if all(value is None or value == [] for value in event.values()):
                     event.clear()
         if (time := self._schema.time) and (values := reading.roles.pop(Role.TIME, None)):
             self.read_times(values, reading)
             # A late label may have a time, and must stay without features.
-            column = Column(events, range(len(events)), values).where(map(bool, events))
+            column = Column(events, range(len(events)), values)
+            column = column.where(map(operator.or_, map(bool, events), has_more))
             assert reading.times is not None
             for name, categories in self.calendar(time, reading.times[column.rows]):
                 column.add(name, categories)
@@ -211,8 +228,14 @@ class EventReader:
             seconds = np.where(np.abs(seconds) < SMALL_NUMBER, np.nan, seconds)
         for part in dates.CALENDAR if self._schema.calendar else ():
             self.note(inner := f"{name}.{part}")
+            self._meet({inner})
             if self.roles.of(inner) in FEATURE_ROLES:
                 yield inner, dates.calendar(part, seconds)
+
+    def missing_with(self, name: str) -> Sequence[str]:
+        """A null object stands for each field that it has had before being missing."""
+        inner = self.types.inner.get(name, ())
+        return inner if len(inner) <= _MOST_NULL_FIELDS else ()
 
     def crossed_fields(self, names: Collection[str]) -> set[str]:
         fields = self._crosses.fields_among(names) if self._crosses else set()
@@ -222,6 +245,11 @@ class EventReader:
 
     def cross(self, fields: dict[str, Cells], reading: Reading) -> dict[str, Cells]:
         return self._crosses.cross(fields, self.types.keeps_votes, reading.odd)
+
+    def _meet(self, names: set[Any]) -> None:
+        if len(self.names_seen) < _NAMES_KEPT:
+            for name in sorted(map(str, names.difference(self.names_seen))):
+                self.note(name)
 
     def _declare(self, declarations: Any, rows: range, reading: Reading) -> None:
         self.types.trusts_values = declarations is AS_GIVEN
@@ -242,39 +270,62 @@ class EventReader:
             for row in rows:
                 reading.refuse("too_deep", "", row, TOO_DEEP)
             return
-        plain, names = self.types.plain, set().union(*objects)
-        if len(self.names_seen) < _NAMES_KEPT:
-            for name in sorted(map(str, names.difference(self.names_seen))):
-                self.note(name)
-        if len(objects) < _FEWEST_FOR_COLUMNS or len(names) > 4 * fmean(map(len, objects[::8])):
-            columns = self._scan(objects, rows, names)
-            for name in sorted(columns, key=str):
-                self._read_field(name, columns[name], depth, reading)
+        names = set().union(*objects)
+        self._meet(names)
+        dotted = [name for name in names if type(name) is str and "." in name]
+        # Such a name may also come of an object or a date, as `a.b` does of `a`.
+        shared = {name for name in dotted if not names.isdisjoint(outer_names(name))}
+        if shared and len(runs := _runs_in_order(objects, rows, shared)) > 1:
+            for run in runs:
+                self._read_objects(objects[run], rows[run], depth, reading)
             return
-        for name in sorted(names - plain.keys(), key=str):
-            names.remove(name)
-            if (role := self.roles.of(name)) in FEATURE_ROLES:
-                self._read_field(name, column_of(objects, rows, name), depth, reading)
-            else:
+        plain = self.types.plain
+        if shared:
+            plain = {name: plain[name] for name in names - shared if name in plain}
+        if len(objects) < _FEWEST_FOR_COLUMNS or len(names) > 4 * fmean(map(len, objects[::8])):
+            columns = self._scan(objects, rows, names, plain, shared)
+        else:
+            columns = self._columns(objects, rows, names, plain, reading)
+        for name in sorted(columns, key=str):
+            self._read_field(name, columns[name], depth, reading)
+
+    def _columns(
+        self,
+        objects: list[Event],
+        rows: Sequence[int],
+        names: set[str],
+        plain: dict[str, Kind],
+        reading: Reading,
+    ) -> dict[str, Column]:
+        """The fields in which any value is not a feature as it stands. Roles are taken out."""
+        columns = {}
+        for name in sorted(names, key=str):
+            if (role := self.roles.of(name)) not in FEATURE_ROLES:
                 self.note(name)
                 values = list(map(dict.pop, objects, repeat(name), repeat(None)))
                 _keep_role(role, Column(objects, rows, values), reading)
-        numbers = {name for name in names if plain.get(name) is Kind.NUMBER}
-        if numbers == names and has_finite_sum(chain.from_iterable(map(dict.values, objects))):
-            return
-        get = by_position(objects) or functools.partial(values_of, objects)
-        for name in sorted(names):
-            values = get(name)
-            if not (are_finite(values) if name in numbers else self.types.are_tidy(values)):
-                self._read_field(name, column_of(objects, rows, name), depth, reading)
+                continue
+            if name in plain and name not in self.types.inner:
+                values = values_of(objects, name)
+                if (are_finite if plain[name] is Kind.NUMBER else self.types.are_tidy)(values):
+                    continue
+            columns[name] = column_of(objects, rows, name)
+        return columns
 
     def _scan(
-        self, objects: list[Event], rows: Sequence[int], names: set[str]
+        self,
+        objects: list[Event],
+        rows: Sequence[int],
+        names: set[str],
+        kinds: dict[str, Kind],
+        shared: set[str],
     ) -> dict[str, Column]:
         """The values that are not features as they stand, for few objects or sparse names."""
-        types, kinds = self.types, self.types.plain
+        types = self.types
         if len(types.votes) >= MAX_FIELDS and len(objects) > 1:  # Each other value is on its own.
-            others = (name for name in names - types.votes.keys() if not self.roles.of(name))
+            others = (
+                name for name in names - types.votes.keys() - shared if not self.roles.of(name)
+            )
             kinds = kinds | dict.fromkeys(others, Kind.NUMBER)
         columns: dict[str, tuple[list[Event], list[int], list[Any]]] = {}
         kind_of, number, text = kinds.get, Kind.NUMBER, Kind.TEXT
@@ -296,7 +347,7 @@ class EventReader:
         return {
             name: Column(*parts)
             for name, parts in columns.items()
-            if not types.count_plain_numbers(name, parts[1], parts[2])
+            if name in shared or not types.count_plain_numbers(name, parts[1], parts[2])
         }
 
     def _read_field(self, key: Any, column: Column, depth: int, reading: Reading) -> None:
@@ -365,11 +416,9 @@ class EventReader:
                 parts.clear()
 
     def _fill_nulls(self, events: list[Event]) -> None:
-        """A null object stands for each field that it has had before being missing."""
         nulls, self._nulls, first_rows = self._nulls, [], self.types.first_rows
         for name, rows in nulls:
-            inner = self.types.inner.get(name, ())
-            for inner_name in inner if len(inner) <= MOST_NULL_FIELDS else ():
+            for inner_name in self.missing_with(name):
                 first = first_rows.get(inner_name, -1)
                 for row in rows:
                     if row > first:
@@ -387,6 +436,20 @@ def _declarations(events: list[Event]) -> list[tuple[Any, int]]:
         return [(None, len(events))]
     runs = itertools.groupby([event.pop(DECLARATIONS, None) for event in events])
     return [(given, len(list(run))) for given, run in runs]
+
+
+def _runs_in_order(objects: list[Event], rows: Sequence[int], shared: set[str]) -> list[slice]:
+    """Each event in which one of these names may be nested is a run of its own.
+
+    So the values of a field vote in the order of their events, whichever way they come.
+    """
+    apart: set[int] = set()
+    for outer in {outer for name in shared for outer in outer_names(name)}:
+        types = map(type, values_of(objects, outer))
+        apart.update(row for row, held in zip(rows, types, strict=True) if held not in _SCALARS)
+    runs = itertools.groupby(rows, lambda row: row if row in apart else None)
+    bounds = itertools.accumulate((len(list(run)) for _, run in runs), initial=0)
+    return list(itertools.starmap(slice, itertools.pairwise(bounds)))
 
 
 def _keep_role(role: Role, column: Column, reading: Reading) -> None:

@@ -45,8 +45,6 @@ OnError = Callable[[int, str], None]
 """Gets the row of a value that cannot be read, and the cause."""
 
 _NO_VOTES = Votes()
-_LARGEST_SECONDS = 1e11  # The year 5138. As milliseconds, it is 1973.
-_TIME_UNITS = np.array([1, 1e3, 1e6, 1e9])
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +59,8 @@ class FieldTypes:
         """The fields within each object."""
         self.first_rows: dict[str, int] = {}
         """Where each field that is new in this batch first had a value."""
+        self.changed: set[str] = set()
+        """The fields whose votes have changed. Whoever needs to know clears it."""
         self.keeps_votes = True
         """If not, each row is read as if it were the next to vote."""
         self.trusts_values = False
@@ -117,7 +117,7 @@ class FieldTypes:
         return results, seconds
 
     def read_times(self, name: str, rows: Rows, values: list[Any], on_error: OnError) -> Floats:
-        """Unix seconds. The magnitude tells them from milli-, micro- and nanoseconds."""
+        """Unix seconds."""
 
         def refuse(row: int, detail: str) -> None:
             on_error(row, detail.replace(NOT_A_NUMBER, "is neither a date nor a number"))
@@ -125,13 +125,11 @@ class FieldTypes:
         numbers: list[Any] = []
         for votes, run in self._runs(name, rows, values):
             part = self._numbers(rows[run], values[run], votes, True, refuse)
-            if self._schema.calendar and 2 * votes.compact_dates > votes.size:
+            if self._schema.calendar and votes.is_compact:
                 part = [n and (dates.read_compact_date(n) or n) for n in part]
             numbers += part
-        times = np.array(numbers, np.float64)
-        bounds = _TIME_UNITS[:-1] * _LARGEST_SECONDS
-        times /= _TIME_UNITS[np.searchsorted(bounds, np.abs(times), side="right")]
-        for place in np.flatnonzero(np.abs(times) >= _LARGEST_SECONDS).tolist():
+        times = dates.in_seconds(np.array(numbers, np.float64))
+        for place in np.flatnonzero(np.abs(times) >= dates.LARGEST_SECONDS).tolist():
             on_error(rows[place], "the time is too large to be a Unix time")
             times[place] = np.nan
         return times
@@ -247,6 +245,7 @@ class FieldTypes:
             self.votes = self._own_votes = dict(self.votes)
         self._index(name, votes, is_new=name not in self.votes)
         self._own_votes[name] = votes
+        self.changed.add(name)
 
     def _index(self, name: str, votes: Votes, is_new: bool) -> None:
         if self._roles.of(name):
@@ -254,11 +253,22 @@ class FieldTypes:
         self.plain.pop(name, None)
         if votes.settled and not (votes.kind is Kind.DATE and self._schema.calendar):
             self.plain[name] = Kind.TEXT if votes.kind is Kind.TEXT else Kind.NUMBER
-        for cuts in range(1, name.count(".") + 1) if is_new else ():
-            self.inner[name.rsplit(".", cuts)[0]].append(name)
+        for outer in outer_names(name) if is_new else ():
+            self.inner[outer].append(name)
 
 
 _DECLARED = {kind: Votes.settled_as(kind, declared=True) for kind in Kind}
+
+
+def outer_names(name: str) -> list[str]:
+    """
+    >>> outer_names("user.home.zip")
+    ['user.home', 'user']
+    """
+    names, name = [], name[: MAX_NAME_LENGTH + 1]
+    while "." in name:
+        names.append(name := name.rpartition(".")[0])
+    return names
 
 
 def has_finite_sum(values: Iterable[Any]) -> bool:

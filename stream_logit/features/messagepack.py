@@ -1,6 +1,7 @@
 """MessagePack in kernels, a token at a time. Writers assume room, and return where they end."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_logit.native import strings
 from stream_logit.native.compiling import shared_subroutine, subroutine
@@ -9,13 +10,15 @@ from stream_logit.native.strings import Text
 INVALID, NULL, BOOLEAN, INTEGER, REAL, STRING, ARRAY, MAP, TIMESTAMP, BINARY = range(10)
 
 NIL, FALSE, TRUE = 0xC0, 0xC2, 0xC3
-ARRAY_32, MAP_32 = 0xDD, 0xDF
+EMPTY_MAP, STRING_32, ARRAY_32, MAP_32 = 0x80, 0xDB, 0xDD, 0xDF
 HEAD_BYTES = 5
 """Of a container or a string whose size is written in 32 bits."""
-LONGEST_TOKEN = 15
+DEEPEST = 12
+"""Kernels leave what is nested deeper to Python."""
 
-_FLOAT_64, _UINT_16, _INT_64, _STRING_32, _SHORT_STRING, _BINARY_32 = b"\xcb\xcd\xd3\xdb\xa0\xc6"
+_FLOAT_64, _UINT_16, _INT_64, _SHORT_STRING, _BINARY_32 = b"\xcb\xcd\xd3\xa0\xc6"
 _TIMESTAMP_96 = 0xC7_0C_FF
+_SMALLEST_CODES = np.array([0, 0x80, 0x800, 0x10000])
 
 
 def _heads() -> np.ndarray:
@@ -53,7 +56,7 @@ def token(data: Text, at: int) -> tuple[int, int, int]:
     The value is a string's size in bytes, a container's in members, a float's bits or a time's
     microseconds. A container ends before its first member. Anything cut off is invalid.
     """
-    if at >= len(data):
+    if not 0 <= at < len(data):
         return INVALID, at, 0
     first = data[np.uint64(at)]
     kind, width, value = _HEADS[first, 0], _HEADS[first, 1], _HEADS[first, 2]
@@ -76,15 +79,40 @@ def token(data: Text, at: int) -> tuple[int, int, int]:
 
 
 @shared_subroutine
-def skip(data: Text, at: int) -> int:
-    """Where a whole value ends."""
-    left = 1
-    while left and at < len(data):
+def skip(data: Text, at: int, stack: NDArray[np.int64]) -> int:
+    """Where a whole value ends, or -1 if it is invalid or nested deeper than the stack is long."""
+    depth, left = 0, 1
+    while left or depth:
+        if not left:
+            depth, left = depth - 1, stack[depth - 1]
+            continue
         kind, at, size = token(data, at)
-        if kind == INVALID:
-            return len(data)
-        left += (2 * size if kind == MAP else size if kind == ARRAY else 0) - 1
+        if kind == INVALID or depth == len(stack):
+            return -1
+        left -= 1
+        if kind in (MAP, ARRAY):
+            stack[depth], depth, left = left, depth + 1, 2 * size if kind == MAP else size
     return at
+
+
+@shared_subroutine
+def is_utf8(text: Text) -> bool:
+    """As the bytes of a string must be."""
+    at = 0
+    while at < len(text):
+        code = _read(text, at, 1)
+        at, more = at + 1, (code >= 0xC0) + (code >= 0xE0) + (code >= 0xF0)
+        if code < 0x80:
+            continue
+        if not more or at + more > len(text):
+            return False
+        code &= 0x7F >> more
+        for byte in text[at : at + more]:
+            code = code << 6 | byte & 0x3F if byte >> 6 == 2 else 1 << 24
+        if not _SMALLEST_CODES[more] <= code < 0x110000 or code >> 11 == 0x1B:  # A surrogate.
+            return False
+        at += more
+    return True
 
 
 @subroutine
@@ -99,7 +127,7 @@ def as_number(kind: int, value: int) -> float:
 
 @subroutine
 def write_head(out: Text, at: int, first: int, size: int) -> int:
-    """Of ARRAY_32 or MAP_32."""
+    """With a size of 32 bits."""
     return _write(out, at, first << 32 | size, HEAD_BYTES)
 
 
@@ -139,7 +167,7 @@ def write_string(out: Text, at: int, text: Text) -> int:
 def write_string_head(out: Text, at: int, size: int) -> int:
     if size < 32:
         return _write(out, at, _SHORT_STRING | size, 1)
-    return write_head(out, at, _STRING_32, size)
+    return write_head(out, at, STRING_32, size)
 
 
 @subroutine

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from stream_logit.arrays import Mask
 from stream_logit.features import messagepack
 from stream_logit.features.columns import Event
+from stream_logit.features.messagepack import token
 from stream_logit.native import strings
 from stream_logit.native.compiling import batch_kernel
 from stream_logit.native.strings import Text
@@ -29,15 +30,18 @@ class PackedEvents(Sequence[Event]):
     """
 
     def __init__(self, data: Text, starts: Places, stops: Places) -> None:
-        self.data: Text = np.require(data, np.uint8, ["C", "W"])
-        self.starts: Places = np.require(starts, np.int64, ["C", "W"])
-        self.stops: Places = np.require(stops, np.int64, ["C", "W"])
+        self.data: Text = _for_kernels(data, np.uint8)
+        self.starts: Places = _for_kernels(starts, np.int64)
+        self.stops: Places = _for_kernels(stops, np.int64)
 
     @classmethod
     def of(cls, events: Iterable[Event]) -> Self:
         if isinstance(events, cls):
             return events
-        maps = list(map(_pack, events))
+        return cls.joined(list(map(_pack, events)))
+
+    @classmethod
+    def joined(cls, maps: Sequence[bytes]) -> Self:
         bounds = np.cumsum([0, *map(len, maps)])
         return cls(np.frombuffer(bytearray().join(maps), np.uint8), bounds[:-1], bounds[1:])
 
@@ -62,6 +66,18 @@ class PackedEvents(Sequence[Event]):
     def __iter__(self) -> Iterator[Event]:
         return iter(self.to_dicts())
 
+    @property
+    def n_bytes(self) -> int:
+        return int((self.stops - self.starts).sum())
+
+    def updated(self, places: Places, more: "PackedEvents") -> "PackedEvents":
+        """A copy in which some events, in rising order, also have the features of `more`."""
+        size = self.n_bytes + more.n_bytes + messagepack.HEAD_BYTES * len(more)
+        data, bounds = np.empty(size, np.uint8), np.zeros(len(self) + 1, np.int64)
+        own, other = ((p.data, p.starts, p.stops) for p in (self, more))
+        _update(*own, places, *other, data, bounds)
+        return PackedEvents(data, bounds[:-1], bounds[1:])
+
     def to_dicts(self) -> list[Event]:
         head = bytes([messagepack.ARRAY_32]) + len(self).to_bytes(4)
         return _decode(head + self.concatenate([self]).data.data)
@@ -71,6 +87,11 @@ class PackedEvents(Sequence[Event]):
         sizes = self.stops - self.starts
         is_long_head = self.data[self.starts] == messagepack.MAP_32
         return (sizes == 1) | (is_long_head & (sizes == messagepack.HEAD_BYTES))
+
+
+def _for_kernels(array: NDArray[Any], kind: type) -> NDArray[Any]:
+    array = np.ascontiguousarray(array, kind)
+    return array if array.flags.writeable else array.copy()
 
 
 def _pack(event: Event) -> bytes:
@@ -85,3 +106,26 @@ def _gather(data: Text, starts: Places, stops: Places, out: Text, end: int) -> i
     for i in range(len(starts)):
         end = strings.copy(data[starts[i] : stops[i]], out, end)
     return end
+
+
+@batch_kernel
+def _update(
+    data: Text,
+    starts: Places,
+    stops: Places,
+    places: Places,
+    more: Text,
+    more_starts: Places,
+    more_stops: Places,
+    out: Text,
+    bounds: Places,
+) -> None:
+    k = 0
+    for i in range(len(starts)):
+        event, end = data[starts[i] : stops[i]], bounds[i]
+        if k < len(places) and places[k] == i:
+            other, k = more[more_starts[k] : more_stops[k]], k + 1
+            (_, at, size), (_, other_at, other_size) = token(event, 0), token(other, 0)
+            end = messagepack.write_head(out, end, messagepack.MAP_32, size + other_size)
+            event, end = other[other_at:], strings.copy(event[at:], out, end)
+        bounds[i + 1] = strings.copy(event, out, end)

@@ -2,31 +2,42 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from itertools import compress
+from itertools import compress, takewhile
 from typing import Any
 
 import numpy as np
 
 from stream_logit.features import frames
 from stream_logit.features.columns import Event
-from stream_logit.features.events import EventReader, Reading
+from stream_logit.features.events import Reading
 from stream_logit.features.field_types import MAX_FIELDS
 from stream_logit.features.frames import Events, Prepared
+from stream_logit.features.packed import PackedEvents
+from stream_logit.features.packed_reader import PackedReader, packed_exactly
 from stream_logit.features.schema import Schema
 from stream_logit.features.spelling import respelled, show
 from stream_logit.features.type_votes import Kind, Votes
 from stream_logit.features.vocabulary import Vocabulary
 
 
-def prepare(reader: EventReader, batch: Events, *, learn: bool) -> Prepared:
+def prepare(reader: PackedReader, batch: Events, *, learn: bool) -> Prepared:
     """Nothing given is changed. An array has no names for a schema to go by."""
     if (found := frames.as_dicts(batch)) is None:
         return Prepared(batch)
-    return prepare_dicts(reader, *found, learn=learn)
+    return _prepare_dicts(reader, *found, learn=learn)
 
 
-def prepare_dicts(
-    reader: EventReader, records: list[Any], categorical: Sequence[str] = (), *, learn: bool
+def prepare_one(reader: PackedReader, record: Any, *, learn: bool) -> Event:
+    if (features := reader.read_plain(_event(reader, record))) is not None:
+        return features
+    (features,), errors, _ = _prepare_dicts(reader, [record], learn=learn)
+    if errors:
+        raise errors[0]
+    return features
+
+
+def _prepare_dicts(
+    reader: PackedReader, records: list[Any], categorical: Sequence[str] = (), *, learn: bool
 ) -> Prepared:
     errors: dict[int, Exception] = {}
     before, reading = reader.schema, Reading(len(records))
@@ -40,12 +51,26 @@ def prepare_dicts(
     try:
         for name in categorical:
             reader.types.suggest(name, Kind.TEXT)
-        reader.read(events, reading, learn=learn)
+        features = _read(reader, events, reading, learn)
     finally:
         if not learn and reader.schema is not before:
             reader.reset(before)
     refused = {row: ValueError(detail) for row, (_, detail) in reading.errors.items()}
-    return Prepared(events, refused | errors, reading.odd_values)
+    return Prepared(features, refused | errors, reading.odd_values)
+
+
+def _read(
+    reader: PackedReader, events: list[Event], reading: Reading, learn: bool
+) -> Sequence[Event]:
+    maps = [*takewhile(bool, map(packed_exactly, events))] if len(events) > 1 else []
+    if not maps or len(maps) < len(events):
+        reader.read(events, reading, learn=learn)
+        return events
+
+    def copies(rows: list[int]) -> list[Event]:
+        return [events[row].copy() for row in rows]
+
+    return reader.read_packed(PackedEvents.joined(maps), reading, copies, learn=learn)
 
 
 def fitted_to(schema: Schema, vocabulary: Vocabulary) -> Schema:
@@ -62,7 +87,7 @@ def fitted_to(schema: Schema, vocabulary: Vocabulary) -> Schema:
     )
 
 
-def _event(reader: EventReader, record: Any) -> Event:
+def _event(reader: PackedReader, record: Any) -> Event:
     if not isinstance(record, Mapping):
         raise TypeError(f"an event is a dict of features, not {type(record).__name__}")
     event = reader.unwrap(copy := dict(record))

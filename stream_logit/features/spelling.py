@@ -39,8 +39,8 @@ _SURELY_A_POINT = re.compile(r"-?[0-9]+\.(?:[0-9]{4,}|[0-9][0-9]?)")
 _WORD = re.compile(r"\w+")
 _MARKED_WORD = re.compile(r"\w\S*")
 _SIGN = re.compile(r"[^\w\s]")
-_SPECIAL = NEVER_A_CATEGORY | set(_WORDS)
-_UNTIDY_SIGNS = [*ZERO_DECIMALS, " |", "| ", *(f"|{word}|" for word in _SPECIAL)]
+SPECIAL = NEVER_A_CATEGORY | set(_WORDS)
+_UNTIDY_SIGNS = [*ZERO_DECIMALS, " |", "| ", *(f"|{word}|" for word in SPECIAL)]
 _CODE = re.compile(r"0[0-9]+")
 _WHOLE_NUMBER = re.compile(WHOLE_NUMBER)
 
@@ -106,7 +106,7 @@ def as_category(text: str) -> str | None:
     ['NO', '3', 'true', None, 'NA']
     """
     text = unicodedata.normalize("NFC", text.strip().replace("\N{NO-BREAK SPACE}", " "))
-    if (lower := text.lower()) in _SPECIAL:
+    if (lower := text.lower()) in SPECIAL:
         return lower if lower in _WORDS else None
     return as_text(text)
 

@@ -69,6 +69,11 @@ class Votes(NamedTuple):
         return self._spelled_dates + self.unix_times > self.numbers + self.compact_dates
 
     @property
+    def is_compact(self) -> bool:
+        """Whether its numbers, if they are times, are dates like 20240131."""
+        return 2 * self.compact_dates > self.size
+
+    @property
     def order_in_doubt(self) -> bool:
         undecided = self.either_first > 0 and self.day_first == self.month_first
         return undecided and self.kind is Kind.DATE

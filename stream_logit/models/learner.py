@@ -25,10 +25,10 @@ from stream_logit.features.batches import concatenate
 from stream_logit.features.design import DesignMatrix, design_matrix
 from stream_logit.features.encoder import Encoder
 from stream_logit.features.entries import NEEDS_ROOM
-from stream_logit.features.events import EventReader
 from stream_logit.features.frames import Events, Prepared
 from stream_logit.features.lexicon import FIRST_FIELD
 from stream_logit.features.names import Name
+from stream_logit.features.packed_reader import PackedReader
 from stream_logit.features.schema import Role, Schema
 from stream_logit.features.values import Features
 from stream_logit.features.vocabulary import Vocabulary
@@ -91,7 +91,7 @@ class Learner(base.Classifier, Generic[Family]):
     """`calls.step_one`, once a single event has had it compiled. A schema's events never skip the
     checks."""
     _schema: Schema | None
-    _reader: EventReader | None
+    _reader: PackedReader | None
     """Made when it is first needed. From then on it has the latest schema."""
 
     def __init__(self, *, raw: bool, fit_intercept: bool, schema: Schema | None) -> None:
@@ -378,18 +378,16 @@ class Learner(base.Classifier, Generic[Family]):
             reader = self._schema_reader()
             return raw_batches.prepare(reader, X, learn=learn) if reader else Prepared(X)
 
-    def _schema_reader(self) -> EventReader | None:
+    def _schema_reader(self) -> PackedReader | None:
         if self._schema and not self._reader:
-            self._reader = EventReader(self._schema)
+            self._reader = PackedReader.expecting_fields(self._schema)
         return self._reader
 
     def _features(self, x: Features, *, learn: bool = False) -> Features:
-        if not (reader := self._schema_reader()):
-            return x
-        (features,), errors, _ = raw_batches.prepare_dicts(reader, [x], learn=learn)
-        if errors:
-            raise errors[0]
-        return features
+        if isinstance(x, Prepared):
+            return x.events[0]
+        reader = self._schema_reader()
+        return raw_batches.prepare_one(reader, x, learn=learn) if reader else x
 
     @contextlib.contextmanager
     def _keeping_types_on_success(self) -> Iterator[None]:

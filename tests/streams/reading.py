@@ -39,7 +39,7 @@ class Reading:
         count = len(batch.offsets)
         columns = [
             batch.offsets,
-            events.to_dicts() if isinstance(events, pl.DataFrame) else events,
+            events.to_dicts() if isinstance(events, pl.DataFrame) else list(events),
             *(batch.labels, batch.ids, batch.weights, batch.times),
         ]
         columns = [[None] * count if column is None else list(column) for column in columns]

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from stream_logit.features.frames import Prepared
 from stream_logit.models.learner import Learner
 from stream_logit.service.score_table import score_columns
 from stream_logit.streams.decoding.json_records import parse_json
@@ -38,7 +39,8 @@ def predict(scorer: Learner[Any], body: bytes, explain: bool) -> bytes:
         raise refusal(*min(scores.rejected.items(), key=lambda item: item[0]))
 
     answers = _rows(score_columns(scores), len(events))
-    for answer, x in zip(answers, events if explain else (), strict=False):
+    for answer, features in zip(answers, prepared.events if explain else (), strict=False):
+        x: Any = Prepared([features])
         answer["explanation"] = scorer.explain_one(x)
         answer["fields"] = scorer.explained_fields(x)
     for place, name, detail in prepared.odd_values:
@@ -57,4 +59,5 @@ def _parse(body: bytes) -> Any:
 
 def _rows(columns: dict[str, Any], size: int) -> list[dict[str, Any]]:
     cells = [_rows(c, size) if isinstance(c, dict) else c.tolist() for c in columns.values()]
-    return [{name: cell[i] for name, cell in zip(columns, cells, strict=True)} for i in range(size)]
+    rows = zip(*cells, strict=True) if cells else [()] * size
+    return [dict(zip(columns, row, strict=True)) for row in rows]

@@ -39,7 +39,7 @@ def as_blobs(events: PackedEvents) -> Blobs:
 def first_fields(events: PackedEvents) -> list[str]:
     """The first few names of each event, each ended by a NUL."""
     out, sizes = np.empty(len(events) * _FIELDS_KEPT * _LONGEST_FIELD, np.uint8), events.starts * 0
-    _copy_first_fields(events.data, events.starts, out, sizes)
+    _copy_first_fields(events.data, events.starts, out, sizes, np.empty(2, np.int64))
     return Blobs.end_to_end(out, sizes).to_texts().to_list()
 
 
@@ -71,7 +71,9 @@ def _tokens(name: bytes, kinds: Places, values: Any) -> Blobs:
 
 
 @batch_kernel
-def _copy_first_fields(data: Bytes, starts: Places, out: Bytes, sizes: Places) -> None:
+def _copy_first_fields(
+    data: Bytes, starts: Places, out: Bytes, sizes: Places, stack: Places
+) -> None:
     end = 0
     for i, start in enumerate(starts):
         _, at, count = messagepack.token(data, start)
@@ -81,4 +83,4 @@ def _copy_first_fields(data: Bytes, starts: Places, out: Bytes, sizes: Places) -
                 end = strings.copy(data[at - size : at], out, end) + 1
                 out[end - 1] = 0
                 sizes[i] += size + 1
-            at = messagepack.skip(data, at)
+            at = messagepack.skip(data, at, stack)

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stream_logit.features.events import Reading
+from stream_logit.features.packed import PackedEvents
 from stream_logit.streams.contract import (
     MAX_ID_BYTES,
     MAX_RECORD_BYTES,
@@ -69,7 +70,7 @@ class BatchBuilder(Reading):
 
     def finish(
         self,
-        events: list[dict[str, Any]] | pl.DataFrame,
+        events: PackedEvents | list[dict[str, Any]] | pl.DataFrame,
         labels: NDArray[np.float64] | list[str | None],
         record_of: Callable[[int], bytes],
     ) -> EventBatch:

@@ -3,25 +3,40 @@
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from stream_logit.arrays import Mask
 from stream_logit.features.columns import Event
-from stream_logit.features.events import EventReader
+from stream_logit.features.packed import PackedEvents
+from stream_logit.features.packed_reader import PackedReader
 from stream_logit.features.schema import Role, Schema, folded, lineage
 from stream_logit.features.spelling import ZERO_DECIMALS, as_text, show
 from stream_logit.streams.contract import DELETE, EventBatch, Reason
 from stream_logit.streams.decoding.batch_builder import BatchBuilder
+from stream_logit.streams.decoding.json_packing import pack_json
 from stream_logit.streams.decoding.json_records import parse_records
 from stream_logit.streams.decoding.labels import label_reader
+from stream_logit.streams.decoding.raw_records import RawRecords
 from stream_logit.streams.kept import KEY, kept_columns
 
 
-class EventDecoder(EventReader):
+class Framing(Protocol):
+    """Reads records by the schemas that their frames name."""
+
+    def pack(self, records: RawRecords) -> tuple[PackedEvents, Mask]:
+        """Those that a kernel can read, and which of all are framed."""
+
+    def parse(self, record: bytes) -> Any: ...
+
+
+class EventDecoder(PackedReader):
     """`required` has each option whose field the source must have, with that field."""
+
+    _unwraps = True
 
     def __init__(
         self,
@@ -64,24 +79,38 @@ class EventDecoder(EventReader):
         partition: str,
         offsets: Sequence[int] | NDArray[np.int64],
         records: Sequence[bytes | None],
-        parse_framed: Callable[[bytes], Any] | None = None,
+        framing: Framing | None = None,
         keys: Sequence[bytes | None] = (),
     ) -> EventBatch:
         builder = BatchBuilder(partition, offsets)
         builder.keys = keys
-        builder.has_fixed_fields = parse_framed is not None
-        objects = parse_records(records, builder, parse_framed, has_deletes=bool(self._schema.root))
-        return self.decode_objects(objects, builder, lambda row: records[row] or b"")
+        builder.has_fixed_fields = framing is not None
+        raw, parse = RawRecords.of(records), framing.parse if framing else None
+
+        def events_of(rows: list[int]) -> list[Event]:
+            some, has_deletes = [records[row] for row in rows], bool(self._schema.root)
+            objects = parse_records(some, rows, builder, parse, has_deletes=has_deletes)
+            return self._events(rows, objects, builder)
+
+        if self.keep:
+            self.set_kept(events_of(list(range(builder.size))), builder)
+        packed, is_typed = framing.pack(raw) if framing else (pack_json(raw), None)
+        events = self.read_packed(packed, builder, events_of, is_typed)
+        return self._finish(events, builder, lambda row: records[row] or b"")
 
     def decode_objects(
         self, objects: list[Event], builder: BatchBuilder, record_of: Callable[[int], bytes]
     ) -> EventBatch:
-        schema, events = self._schema, objects
-        if schema.root:
-            events = [self._event(row, record, builder) for row, record in enumerate(objects)]
+        events = self._events(range(builder.size), objects, builder)
         if self.keep:
             self.set_kept(events, builder)
         self.read(events, builder)
+        return self._finish(PackedEvents.of(events), builder, record_of)
+
+    def _finish(
+        self, events: PackedEvents, builder: BatchBuilder, record_of: Callable[[int], bytes]
+    ) -> EventBatch:
+        schema = self._schema
         roles, nothing = builder.roles, [None] * builder.size
         labels = self._labels(roles.get(Role.LABEL, nothing), builder)
         if Role.ID in roles:
@@ -101,6 +130,13 @@ class EventDecoder(EventReader):
         if not self.multiclass:
             return builder.finish(events, np.array(labels, np.float64), record_of)
         return builder.finish(events, labels, record_of)
+
+    def _events(
+        self, rows: Sequence[int], records: list[Event], builder: BatchBuilder
+    ) -> list[Event]:
+        if not self._schema.root:
+            return records
+        return [self._event(*pair, builder) for pair in zip(rows, records, strict=True)]
 
     def _event(self, row: int, record: Event, builder: BatchBuilder) -> Event:
         root, event = self._schema.root, self.unwrap(record)

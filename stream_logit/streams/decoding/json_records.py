@@ -15,22 +15,12 @@ from stream_logit.streams.decoding.batch_builder import (
     BadRecordError,
     BatchBuilder,
 )
-
-FRAME_BYTES = 5
-"""Confluent's framing: a zero byte, and the id of a schema."""
+from stream_logit.streams.decoding.raw_records import FRAME_BYTES, is_framed, schema_id
 
 _parse_object = msgspec.json.Decoder(dict).decode
 _parse_leniently = msgspec.json.Decoder(float_hook=float).decode
 _STRING_OR_CONSTANT = re.compile(rb'"(?:[^"\\]|\\.)*+"?|NaN|Infinity')
 _CONSTANTS = {b"NaN": b"null", b"Infinity": b"1e999"}
-
-
-def is_framed(record: bytes | None) -> bool:
-    return record is not None and len(record) >= FRAME_BYTES and record[0] == 0
-
-
-def schema_id(record: bytes) -> int:
-    return int.from_bytes(record[1:FRAME_BYTES])
 
 
 def parse_json(text: bytes) -> Any:
@@ -44,6 +34,7 @@ def parse_json(text: bytes) -> Any:
 
 def parse_records(
     records: Sequence[Any],
+    rows: Sequence[int],
     builder: BatchBuilder,
     parse_framed: Callable[[bytes], Any] | None = None,
     *,
@@ -54,7 +45,7 @@ def parse_records(
         if max(map(len, records)) <= MAX_RECORD_BYTES:
             return list(map(_parse_object, records))
     objects = []
-    for row, record in enumerate(records):
+    for row, record in zip(rows, records, strict=True):
         value = None
         try:
             value = _parse_record(record, parse_framed or _parse_framed_json)

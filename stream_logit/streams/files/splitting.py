@@ -36,10 +36,6 @@ class Records:
         start, end = self.bounds[index : index + 2]
         return self.data[start : min(end, start + MAX_RECORD_BYTES + 1)].rstrip(b"\r\n")
 
-    def select(self, indexes: NDArray[np.intp]) -> list[bytes]:
-        spans = map(slice, self.bounds[indexes].tolist(), self.bounds[indexes + 1].tolist())
-        return [self.data[span].rstrip(b"\r\n") for span in spans]
-
 
 def split(
     data: bytes, first_line: int, separator: str | None, width: int, *, limit: int, final: bool

@@ -13,6 +13,7 @@ from stream_logit.persistence.archive import State
 from stream_logit.streams.contract import MAX_RECORD_BYTES, EventBatch, Reason, Reject
 from stream_logit.streams.decoding.batch_builder import TOO_LARGE
 from stream_logit.streams.decoding.events import EventDecoder
+from stream_logit.streams.decoding.raw_records import RawRecords
 from stream_logit.streams.decoding.table_decoder import PREVIEW_ROWS
 from stream_logit.streams.files import splitting
 from stream_logit.streams.files.chunks import Chunk
@@ -175,7 +176,8 @@ class TextReader:
             batch = self._csv.decode(records, preview=preview)
         else:
             rows = np.flatnonzero(records.flaws == splitting.GOOD)
-            batch = self._decoder.decode(source.name, records.lines[rows], records.select(rows))
+            raw = RawRecords(records.data, records.bounds[rows], records.bounds[rows + 1])
+            batch = self._decoder.decode(source.name, records.lines[rows], raw)
             lines = [reject.offset for reject in batch.rejects if reject.reason == Reason.NOT_UTF8]
             if len(lines) > max(_STRAY_RECORDS, len(rows) // 100):
                 raise StreamLogitError(not_utf8(source.name, lines[0]))

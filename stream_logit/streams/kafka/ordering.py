@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from stream_logit.features.packed import PackedEvents
 from stream_logit.streams.contract import EventBatch
 from stream_logit.streams.kafka.protocols import Fetched, Partition
 from stream_logit.streams.kafka.reader import Position
@@ -166,6 +167,8 @@ def _concatenate(batches: list[EventBatch]) -> EventBatch:
         parts = [getattr(batch, name) for batch in batches]
         if parts[0] is None:
             return None
+        if isinstance(parts[0], PackedEvents):
+            return PackedEvents.concatenate(parts)
         return (
             list(itertools.chain(*parts)) if isinstance(parts[0], list) else np.concatenate(parts)
         )

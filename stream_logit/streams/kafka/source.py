@@ -138,9 +138,8 @@ class TopicSource:
         }
 
     def _decode(self, records: Fetched) -> EventBatch:
-        parse = self._registry.parse if self._registry else None
         return self.decoder.decode(
-            str(records.partition), records.offsets, records.values, parse, records.keys
+            str(records.partition), records.offsets, records.values, self._registry, records.keys
         )
 
     def _take(self) -> Taken | None:

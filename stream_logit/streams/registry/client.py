@@ -1,20 +1,32 @@
 """Fetches the schemas that records name, and parses the records by them."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from operator import itemgetter
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+import numpy as np
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
 
+from stream_logit.arrays import Mask
 from stream_logit.errors import StreamLogitError
 from stream_logit.features.events import AS_GIVEN, DECLARATIONS
+from stream_logit.features.packed import PackedEvents
 from stream_logit.streams.contract import Reason
 from stream_logit.streams.decoding.batch_builder import BadRecordError
-from stream_logit.streams.decoding.json_records import FRAME_BYTES, is_framed, schema_id
+from stream_logit.streams.decoding.json_packing import pack_json
+from stream_logit.streams.decoding.raw_records import (
+    FRAME_BYTES,
+    UNFRAMED,
+    RawRecords,
+    is_framed,
+    schema_id,
+)
 from stream_logit.streams.registry import formats, protobuf
+from stream_logit.streams.registry.formats import Format
 
-_PARSERS = {"AVRO": formats.avro, "JSON": formats.json_schema, "PROTOBUF": protobuf.parser}
+_FORMATS = {"AVRO": formats.avro, "JSON": formats.json_schema, "PROTOBUF": protobuf.parser}
 _SCHEMA_NOT_FOUND = 40403
 _TIMEOUT_SECONDS = 3.0
 _RETRY_SECONDS = 1.0
@@ -32,7 +44,7 @@ class Registry:
             settings["basic.auth.user.info"] = unquote(f"{parts.username}:{parts.password or ''}")
         self._client = SchemaRegistryClient(settings)
         self.problem: str | None = None
-        self._parsers: dict[int, Callable[[bytes], Any]] = {}
+        self._formats: dict[int, Format] = {}
         self._unknown: dict[int, float] = {}
         self._retry_at, self._was_ready = 0.0, True
 
@@ -42,7 +54,8 @@ class Registry:
         if self._was_ready:
             self._unknown = {id: at for id, at in self._unknown.items() if at > start}
         self._was_ready = False
-        for id in {schema_id(r) for r in records if r and is_framed(r)} - self._parsers.keys():
+        frames = set(map(itemgetter(slice(FRAME_BYTES)), filter(None, records)))
+        for id in set(map(schema_id, filter(is_framed, frames))) - self._formats.keys():
             if id not in self._unknown:
                 if not self._retry_at <= time.monotonic() < start + _RETRY_SECONDS:
                     return False
@@ -52,11 +65,23 @@ class Registry:
         self._was_ready = True
         return True
 
+    def pack(self, records: RawRecords) -> tuple[PackedEvents, Mask]:
+        """Those that a kernel can read, and which of all are framed."""
+        ids, parts = records.schema_ids(), [PackedEvents.joined([b""])]
+        places, size = np.zeros(len(ids), np.int64), 1
+        for id in np.unique(ids).tolist():
+            format = self._formats.get(id)
+            if pack := format.pack if format else pack_json if id == UNFRAMED else None:
+                rows = np.flatnonzero(ids == id)
+                parts.append(pack(records.select(rows)))
+                places[rows], size = size + np.arange(len(rows)), size + len(rows)
+        return PackedEvents.concatenate(parts)[places], ids != UNFRAMED
+
     def parse(self, record: bytes) -> Any:
-        if not (parser := self._parsers.get(id := schema_id(record))):
+        if not (format := self._formats.get(id := schema_id(record))):
             raise BadRecordError(Reason.MALFORMED, f"the schema registry has no schema {id}")
         try:
-            event = parser(record[FRAME_BYTES:])
+            event = format.parse(record[FRAME_BYTES:])
         except RecursionError:
             raise
         except Exception as error:  # Each library has its own for bytes that it cannot read.
@@ -86,7 +111,7 @@ class Registry:
         except Exception as error:  # That of the client's HTTP library, or of an answer's JSON.
             return self._note_outage(f"cannot be read ({type(error).__name__}: {error})")
         else:
-            self._parsers[id] = _parser(id, schema.schema_type or "AVRO", texts)
+            self._formats[id] = _format(id, schema.schema_type or "AVRO", texts)
         self.problem = None
         return True
 
@@ -106,8 +131,8 @@ class Registry:
         return False
 
 
-def _parser(id: int, kind: str, texts: dict[str, str]) -> Callable[[bytes], Any]:
+def _format(id: int, kind: str, texts: dict[str, str]) -> Format:
     try:
-        return _PARSERS[kind](texts)
+        return _FORMATS[kind](texts)
     except Exception as error:
         raise StreamLogitError(f"cannot use the {kind} schema {id}: {error}") from None

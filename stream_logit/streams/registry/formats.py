@@ -5,11 +5,15 @@ import io
 import json
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import fastavro
 
+from stream_logit.features.packed import PackedEvents
+from stream_logit.streams.decoding.json_packing import pack_json
 from stream_logit.streams.decoding.json_records import parse_json
+from stream_logit.streams.decoding.raw_records import RawRecords
+from stream_logit.streams.registry.avro_packing import AvroPacker
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _CONNECT_UNITS = {
@@ -18,7 +22,13 @@ _CONNECT_UNITS = {
 }
 
 
-def avro(texts: dict[str, str]) -> Callable[[bytes], Any]:
+class Format(NamedTuple):
+    parse: Callable[[bytes], Any]
+    pack: Callable[[RawRecords], PackedEvents] | None = None
+    """For many records with their frames, if a kernel can read them."""
+
+
+def avro(texts: dict[str, str]) -> Format:
     named: dict[str, Any] = {}
     *_, schema = [fastavro.parse_schema(json.loads(text), named) for text in texts.values()]
 
@@ -29,10 +39,10 @@ def avro(texts: dict[str, str]) -> Callable[[bytes], Any]:
             raise ValueError("bytes are left over")
         return record
 
-    return parse
+    return Format(parse, AvroPacker(schema, named))
 
 
-def json_schema(texts: dict[str, str]) -> Callable[[bytes], Any]:
+def json_schema(texts: dict[str, str]) -> Format:
     """JSON shows every type but that of dates. Those are found by their properties' names."""
     dates: dict[str, timedelta | None] = {}
 
@@ -59,7 +69,7 @@ def json_schema(texts: dict[str, str]) -> Callable[[bytes], Any]:
 
     for text in texts.values():
         json.loads(text, object_hook=find_dates)
-    return parse
+    return Format(parse, None if dates else pack_json)
 
 
 def _choices(schema: Any) -> list[dict[str, Any]]:

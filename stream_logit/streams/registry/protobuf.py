@@ -11,6 +11,8 @@ from confluent_kafka.schema_registry.protobuf import _init_pool, _is_builtin, pr
 from confluent_kafka.schema_registry.serde import SchemaId
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 
+from stream_logit.streams.registry.formats import Format
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _WRAPPED = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
 _MEANINGS: dict[str, Callable[[Any], Any]] = {
@@ -26,7 +28,7 @@ _MEANINGS: dict[str, Callable[[Any], Any]] = {
 _FRAME = bytes(5)
 
 
-def parser(texts: dict[str, str]) -> Callable[[bytes], Any]:
+def parser(texts: dict[str, str]) -> Format:
     """From serialized descriptors by their files' names, with that of the records last."""
     pool = descriptor_pool.DescriptorPool()
     _init_pool(pool)
@@ -47,7 +49,7 @@ def parser(texts: dict[str, str]) -> Callable[[bytes], Any]:
         kind = message_factory.GetMessageClass(pool.FindMessageTypeByName(".".join(names)))
         return _plain(kind.FromString(stream.read()))
 
-    return parse
+    return Format(parse)
 
 
 def _descriptor(text: str) -> Any:
