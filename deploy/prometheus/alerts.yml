@@ -18,17 +18,66 @@ groups:
             {{ $labels.kind }} went {{ $labels.direction }}.
           runbook: docs/alerts.md#streamlogitdrift
 
-      # Sums weigh each worker by its share of the labels. Too few labels prove nothing.
+  # The service decides each of these checks, so that its page, its metrics and the alerts agree.
+  - name: stream-logit-health
+    rules:
       - alert: StreamLogitWorseThanBaseline
-        expr: |
-          sum by (job) (rate(stream_logit_evaluated_loss_total[15m]))
-            / sum by (job) (rate(stream_logit_evaluated_baseline_loss_total[15m])) > 1.02
-          and sum by (job) (increase(stream_logit_evaluated_total[15m])) >= 500
+        expr: max by (job) (stream_logit_check_failing{check="loss"}) == 1
         for: 15m
         labels: {severity: critical}
         annotations:
-          summary: Log loss is {{ printf "%.2f" $value }} times that of predicting the base rate.
+          summary: Log loss is clearly higher than that of predicting the base rate.
           runbook: docs/alerts.md#streamlogitworsethanbaseline
+
+      # It includes a model that is worse at times, until the alert above takes over.
+      - alert: StreamLogitNoGain
+        expr: |
+          max by (job) (stream_logit_check_failing{check=~"gain|loss"}) == 1
+          unless max by (job) (min_over_time(stream_logit_check_failing{check="loss"}[15m])) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The model does not clearly beat the base rate.
+          runbook: docs/alerts.md#streamlogitnogain
+
+      # One idle worker may just have no partition. One that is not ready has an alert of its own.
+      - alert: StreamLogitNoEvents
+        expr: |
+          min by (job) (stream_logit_check_failing{check="events"}) == 1
+          unless max by (job) (stream_logit_check_failing{check="ready"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: No events are arriving.
+          runbook: docs/alerts.md#streamlogitnoevents
+
+      # Here and below, max_over_time bridges the gaps between bursts.
+      - alert: StreamLogitNoLabels
+        expr: max by (job) (max_over_time(stream_logit_check_failing{check="labels"}[2m])) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Labels have stopped, or are all alike.
+          runbook: docs/alerts.md#streamlogitnolabels
+
+      - alert: StreamLogitRejecting
+        expr: max by (job) (max_over_time(stream_logit_check_failing{check="rejects"}[2m])) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 1% of records are rejected.
+          runbook: docs/alerts.md#streamlogitrejecting
+
+      - alert: StreamLogitMisreading
+        expr: |
+          max by (job, check) (
+            max_over_time(stream_logit_check_failing{check=~"fields|odd_values"}[2m])
+          ) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Events are not read as was meant: the check of {{ $labels.check }} fails."
+          runbook: docs/alerts.md#streamlogitmisreading
 
   - name: stream-logit-service
     rules:
@@ -43,19 +92,6 @@ groups:
         annotations:
           summary: "{{ humanize $value }} records are unread, over a minute of work."
           runbook: docs/alerts.md#streamlogitlagging
-
-      # The wait is longer than the window, so that one burst of bad records raises nothing.
-      - alert: StreamLogitRejecting
-        expr: |
-          sum by (job) (rate(stream_logit_rejected_total[5m])) / (
-            sum by (job) (rate(stream_logit_rejected_total[5m]))
-            + sum by (job) (rate(stream_logit_events_total[5m]))
-          ) > 0.01
-        for: 10m
-        labels: {severity: warning}
-        annotations:
-          summary: "{{ humanizePercentage $value }} of records are rejected."
-          runbook: docs/alerts.md#streamlogitrejecting
 
       - alert: StreamLogitCheckpointStale
         expr: max by (job) (stream_logit_checkpoint_age_seconds) > 5 * 60

@@ -17,16 +17,15 @@ from stream_logit.models.intervals import deviations
 from stream_logit.models.learner import Learner
 from stream_logit.models.saving import learner_from_state, read_state
 from stream_logit.monitoring.alarm import Alarm
+from stream_logit.monitoring.monitor import Monitor
 from stream_logit.persistence.archive import State
-from stream_logit.persistence.migrations import migrated
 from stream_logit.service.field_table import describe_fields, table_lines
 
 
 def inspect_state(path: Path, top: int, as_json: bool) -> None:
     state = read_state(path)
     model = learner_from_state(state["model"])
-    saved_alarms = migrated("monitor", state["monitor"])["alarms"] if "monitor" in state else []
-    alarms = [Alarm(**alarm) for alarm in saved_alarms]
+    monitor = Monitor.from_state(model, state["monitor"]) if "monitor" in state else Monitor(model)
     report = {
         "model": model.name,
         "options": model.options,
@@ -34,11 +33,13 @@ def inspect_state(path: Path, top: int, as_json: bool) -> None:
         "learned": model.n_learned,
         **state.get("summary", {}),
         "positions": state.get("positions", {}),
-        "recent_alarms": [_described(alarm) for alarm in alarms],
+        "recent_alarms": [_described(alarm) for alarm in monitor.alarms],
         "fields": state.get("fields") or (describe_fields(model.schema) if model.schema else []),
         "features": model.n_features,
         "terms": getattr(model, "terms", []),
-        "weights": _weights(model, None if as_json else top),
+        "weights": _weights(
+            model, monitor.input_statistics.nonzero_counts(), None if as_json else top
+        ),
     }
     if as_json:
         print(json.dumps(report))
@@ -51,16 +52,23 @@ def _described(alarm: Alarm) -> State:
     return {name: getattr(alarm, name) for name in names}
 
 
-def _weights(model: Learner[Any], limit: int | None) -> list[State]:
-    """The intercept, and then the weights by how much they matter."""
+def _weights(model: Learner[Any], nonzero: dict[int, int], limit: int | None) -> list[State]:
+    """The intercept, and then the weights by how much they matter.
+
+    `events` are those in which a feature was not zero. The model counts a number from its own
+    origin instead, so there the count is the monitor's, or unknown.
+    """
     table, rows = model.weight_table(limit), []
     order = np.argsort(-table.importance[1:], kind="stable") + 1
+    counts = table.counts.tolist()
+    for i in np.flatnonzero(model.vocabulary.is_numeric(table.columns)):
+        counts[i] = nonzero.get(table.columns[i])
     for i in [0] * model.fit_intercept + order.tolist():
         for k, mean in enumerate(table.mean[i].tolist()):
             row = {"feature": table.names[i]} | (
                 {"class": model.classes[k]} if model.multiclass else {}
             )
-            row |= {"mean": mean, "events": int(table.counts[i])}
+            row |= {"mean": mean, "events": counts[i]}
             if table.std is not None:
                 std = float(table.std[i, k])
                 reach = deviations(0.95) * std
@@ -106,7 +114,7 @@ def _print(report: State, top: int) -> None:
         )
     for row in report["weights"]:
         cells = row | {name: f"{row[name]:.4g}" for name in ("mean", "low", "high") if name in row}
-        table.add_row(*(Text(plain(cells[name])) for name in shown))
+        table.add_row(*(Text("" if cells[name] is None else plain(cells[name])) for name in shown))
     Console().print(table)
     if report["features"] > top:
         print(f"These are the {top} features that matter most. --top or --json gives more.")

@@ -17,9 +17,10 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 from river import base
 
-from stream_logit.arrays import Floats
+from stream_logit.arrays import Floats, Integers
 from stream_logit.features import frames, raw_batches
 from stream_logit.features.batches import concatenate
 from stream_logit.features.design import DesignMatrix, design_matrix
@@ -33,6 +34,7 @@ from stream_logit.features.schema import Role, Schema
 from stream_logit.features.values import Features
 from stream_logit.features.vocabulary import Vocabulary
 from stream_logit.models import labelling, labels, storage, weights
+from stream_logit.models.contrasts import Contrasts, contrasts
 from stream_logit.models.kernels import calls
 from stream_logit.models.kernels.state import LOGITS, UNLABELLED, Bayes, Sgd
 from stream_logit.models.labelling import LabelledRows
@@ -440,6 +442,16 @@ class Learner(base.Classifier, Generic[Family]):
     ) -> WeightTable:
         """The intercept with every weight, the `limit` that matter most, or those of `columns`."""
         return weights.weight_table(self._state, self.vocabulary, limit, columns)
+
+    @exclusive
+    def contrasts(self, columns: Integers) -> Contrasts:
+        """The weights of those columns that are categories, against the means of their fields."""
+        return contrasts(self._state, self.vocabulary, columns)
+
+    @property
+    def feature_counts(self) -> NDArray[np.int64]:
+        """`WeightTable.counts` for every column."""
+        return self._state.core.columns["count"][: len(self.vocabulary)].copy()
 
     @exclusive
     def explain_one(self, x: Features) -> Any:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 # The recent share is the greater of those over these two spans.
 _RECENT_RECORDS, _RECENT_SECONDS = 2000, 30.0
-# A problem is over once both of these have passed without it.
-_QUIET_RECORDS, _QUIET_SECONDS = 500, 10.0
+# A problem is over once both of these have passed without it, or else a great many records.
+_QUIET_RECORDS, _QUIET_SECONDS, _MANY_RECORDS = 500, 10.0, 50_000
 
 Causes = Mapping[str, Mapping[str, Any]]
 """By field, a `count` and the latest `example`."""
@@ -59,7 +59,7 @@ class DataProblems:
         latest, problems = self._totals[-1]._replace(time=now), []
         for field, cause in self._causes.items():
             seen = self._last_seen.get(field)
-            is_over = not seen or _is_past(seen, latest, _QUIET_RECORDS, _QUIET_SECONDS)
+            is_over = not seen or _is_over(seen, latest)
             last_at = seen.time if seen else None
             problems.append(
                 DataProblem(field, cause["count"], cause["example"], last_at, not is_over)
@@ -69,6 +69,11 @@ class DataProblems:
 
 def _total(causes: Causes) -> int:
     return sum(cause["count"] for cause in causes.values())
+
+
+def _is_over(seen: _Totals, now: _Totals) -> bool:
+    is_quiet = _is_past(seen, now, _QUIET_RECORDS, _QUIET_SECONDS)
+    return is_quiet or now.records - seen.records >= _MANY_RECORDS
 
 
 def _is_past(then: _Totals, now: _Totals, records: int, seconds: float) -> bool:

@@ -1,6 +1,6 @@
 """Whether the service is working. The page, the metrics and the alerts all report these checks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, get_args
 
 from stream_logit.monitoring.alarm import Alarm
@@ -63,7 +63,12 @@ class HealthChecks:
         self._last = Health("starting", "", now)
 
     def assess(
-        self, progress: Progress, lifetime: Quality, recent: Quality, news: Alarm | None, now: float
+        self,
+        progress: Progress,
+        lifetime: Quality,
+        recent: Quality,
+        news: Sequence[Alarm],
+        now: float,
     ) -> Health:
         self._note(progress, lifetime, now)
         rejects, odd_values = self._rejects.listed(now), self._odd_values.listed(now)
@@ -99,11 +104,11 @@ class HealthChecks:
             self._labels_at_rare_label = lifetime.events
 
     def _verdict(
-        self, progress: Progress, recent: Quality, failures: list[Failure], news: Alarm | None
+        self, progress: Progress, recent: Quality, failures: list[Failure], news: Sequence[Alarm]
     ) -> tuple[Status, str, float | None]:
         """An alarm comes before a poor loss, as it may be the cause."""
         if news and all(failure.check in ("loss", "gain") for failure in failures):
-            return "drifting", news.message, news.time
+            return "drifting", news[-1].message, news[-1].time
         if failures:
             check, reason, since = failures[0]
             rejected, records = self._rejects.recent()
@@ -115,7 +120,11 @@ class HealthChecks:
             return "starting", "Waiting for the first label.", None
         if not _beats_base_rate(recent):
             return "starting", f"Too few labels to judge the model: {_counted(recent)}.", None
-        return "healthy", f"Events and labels are arriving. {_compared(recent)}.", None
+        return (
+            "healthy",
+            f"Events and labels arrive, and the model {_compared(recent, 'beats')}",
+            None,
+        )
 
     def _faults_of_service(
         self, progress: Progress, rejects: list[DataProblem], now: float
@@ -125,8 +134,7 @@ class HealthChecks:
         if progress.records and not progress.events:
             yield Failure("rejects", "Every record so far was rejected.", now)
         elif share := _high_share(self._rejects, rejects):
-            reason = f"{share:.1%} of recent records were rejected, as in: {rejects[0].example}"
-            yield Failure("rejects", reason, now)
+            yield Failure("rejects", f"{share:.1%} of recent records were rejected.", now)
         if progress.doubt:
             yield Failure("fields", f"{progress.doubt[:1].upper()}{progress.doubt[1:]}.", now)
 
@@ -175,10 +183,10 @@ def _shortfalls(recent: Quality, now: float) -> Iterator[Failure]:
     if not (has_enough and (gain := recent.gain)) or _beats_base_rate(recent):
         return
     if gain.high < -_TOLERATED_LOSS:
-        yield Failure("loss", f"The model is worse than the base rate. {_compared(recent)}.", now)
+        yield Failure("loss", f"The model {_compared(recent, 'is worse than')}", now)
     else:
-        reason = f"The model is no better than the base rate. {_compared(recent)}."
-        yield Failure("gain", reason, now)
+        how = "does not clearly beat" if gain.value > _TOLERATED_LOSS else "is no better than"
+        yield Failure("gain", f"The model {_compared(recent, how)}", now)
 
 
 def _beats_base_rate(recent: Quality) -> bool:
@@ -193,7 +201,7 @@ def _counted(recent: Quality) -> str:
     return f"{recent.events:,} so far{positives}"
 
 
-def _compared(recent: Quality) -> str:
+def _compared(recent: Quality, how: str) -> str:
     assert recent.gain
-    side = "below" if recent.gain.value >= 0 else "above"
-    return f"Log loss is {abs(recent.gain.value):.1%} {side} that of the base rate"
+    side = "lower" if recent.gain.value >= 0 else "higher"
+    return f"{how} the base rate: its log loss is {abs(recent.gain.value):.1%} {side}."

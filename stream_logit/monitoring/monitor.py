@@ -12,14 +12,16 @@ from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
 from stream_logit.monitoring import health, history
 from stream_logit.monitoring.alarm import KINDS, Alarm
+from stream_logit.monitoring.catalogue import Catalogue
 from stream_logit.monitoring.input_drift import InputDrift
+from stream_logit.monitoring.input_statistics import InputStatistics
 from stream_logit.monitoring.latency import Latency
 from stream_logit.monitoring.names import printable
 from stream_logit.monitoring.posterior_drift import PosteriorDrift, ReferenceMode
 from stream_logit.monitoring.progress import Progress
 from stream_logit.monitoring.quality import Quality
 from stream_logit.monitoring.scorecard import Scorecard
-from stream_logit.monitoring.shortlist import Shortlist
+from stream_logit.monitoring.shortlist import Shortlist, alarmed_columns
 from stream_logit.monitoring.snapshot import Snapshot
 from stream_logit.monitoring.weight_drift import WeightDrift
 from stream_logit.persistence.archive import State
@@ -40,6 +42,7 @@ class Monitor:
         self.alarms: collections.deque[Alarm] = collections.deque(maxlen=KEPT_ALARMS)
         self.alarm_counts = dict.fromkeys(KINDS, 0)
         self.posterior_drift = PosteriorDrift(model, reference)
+        self.input_statistics = InputStatistics(model)
         self._scorecard = Scorecard(model)
         self._inputs = InputDrift(model)
         self._weights = WeightDrift(model)
@@ -92,6 +95,7 @@ class Monitor:
         """`observe`, for a worker that records an alarm only once its group has agreed on it."""
         arrived = _arrivals(scores, arrived)
         self._scorecard.add(scores, _served(scores, served), _incumbents(scores, incumbents))
+        self.input_statistics.add(scores)
         self._make_room()
         alarms = self._test(scores, arrived)
         self.events += int(np.count_nonzero(arrived))
@@ -110,10 +114,11 @@ class Monitor:
         """The present state of things, which also joins the history."""
         now = time.time()
         lifetime, recent = self.lifetime, self.recent
-        latest = self.alarms[-1] if self.alarms else None
-        news = latest if latest and health.is_news(latest, self.events, now) else None
+        news = tuple(alarm for alarm in self.alarms if health.is_news(alarm, self.events, now))
         self._checks = self._checks or health.HealthChecks(progress, lifetime, now)
         drift = self.posterior_drift
+        catalogue = Catalogue(self.model, self.input_statistics.table(), drift.reference_weights)
+        columns = [*self._shortlist.columns(), *alarmed_columns(self.alarms)]
         snapshot = Snapshot(
             time=now,
             model=type(self.model).__name__,
@@ -126,12 +131,15 @@ class Monitor:
             latency=self._latency,
             lifetime=lifetime,
             recent=recent,
-            weights=self._shortlist.weights(self.alarms, drift),
+            weights=tuple(catalogue.weights(columns)),
+            inputs=catalogue.inputs,
+            reference_weights=catalogue.reference,
             kl=drift.kl(),
             uncertainty=drift.uncertainty(),
             reference_age=drift.reference_age,
             forgetting_rate=getattr(self.model, "forgetting_rate", None),
             alarms=tuple(self.alarms),
+            news=news,
             alarm_counts=dict(self.alarm_counts),
             history=(),
         )
@@ -144,8 +152,9 @@ class Monitor:
             "events": self.events,
             "alarms": [dataclasses.asdict(alarm) for alarm in self.alarms],
             "alarm_counts": dict(self.alarm_counts),
-            "history": list(self._history),
+            "history": history.to_state(self._history),
             "posterior_drift": self.posterior_drift.to_state(),
+            "input_statistics": self.input_statistics.to_state(),
             "scorecard": self._scorecard.to_state(),
             "inputs": self._inputs.to_state(),
             "weights": self._weights.to_state(),
@@ -159,8 +168,9 @@ class Monitor:
         monitor.events = state["events"]
         monitor.alarms.extend(Alarm(**alarm) for alarm in state["alarms"])
         monitor.alarm_counts.update(state["alarm_counts"])
-        monitor._history = history.from_lists(state["history"])
+        monitor._history = history.from_state(state["history"])
         monitor.posterior_drift.restore(state["posterior_drift"])
+        monitor.input_statistics.restore(state["input_statistics"])
         monitor._scorecard.restore(state["scorecard"])
         monitor._inputs.restore(state["inputs"])
         monitor._weights.restore(state["weights"])

@@ -83,14 +83,13 @@ class PosteriorDrift:
         traces = [np.trace(posterior.standard_covariance) for posterior in self._now()]
         return math.sqrt(sum(traces)) if traces else None
 
+    @property
+    def reference_weights(self) -> Floats | None:
+        """By column. They are never changed, so any thread may read them."""
+        return self._references[0].weights if self._references else None
+
     def movement(self, table: WeightTable) -> Floats | None:
-        """The change in `table.mean`. A weight that the reference lacks has moved from zero."""
-        if not self._references:
-            return None
-        before, moved = self._references[0].weights, table.mean.copy()
-        known = table.columns < len(before)
-        moved[known, : before.shape[1]] -= before[table.columns[known]]
-        return moved
+        return moved(table, self.reference_weights)
 
     def to_state(self) -> State:
         references = [dataclasses.asdict(reference) for reference in self._references]
@@ -105,3 +104,12 @@ class PosteriorDrift:
 
     def _now(self) -> list[Posterior]:
         return getattr(self._model, "posteriors", [])
+
+
+def moved(table: WeightTable, before: Floats | None) -> Floats | None:
+    """The change in `table.mean`. A weight that was not there before has moved from zero."""
+    if before is None:
+        return None
+    change, known = table.mean.copy(), table.columns < len(before)
+    change[known, : before.shape[1]] -= before[table.columns[known]]
+    return change

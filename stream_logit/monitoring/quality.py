@@ -176,10 +176,11 @@ class Quality:
 
     @property
     def thresholds(self) -> list[Threshold]:
-        """The round ones that flag some events and not all, highest first."""
-        flagged, caught = (
-            self[name][::-1].cumsum()[::-1] for name in ("bin_weight", "bin_observed")
+        """The round ones that flag enough events to judge by, but not all. Highest first."""
+        flagged, caught, *squares = (
+            self[f"bin_{name}"][::-1].cumsum()[::-1] for name in _BIN_SUMS if name != "predicted"
         )
+        is_telling = (flagged**2 > _LEAST_PER_BIN * sum(squares)) & (flagged < flagged[0])
         return [
             Threshold(
                 float(scoring.EDGES[place]),
@@ -188,7 +189,7 @@ class Quality:
                 float(caught[place] / caught[0]),
             )
             for place in reversed(_THRESHOLDS)
-            if self.binary and caught[0] > 0 and 0 < flagged[place] < flagged[0]
+            if self.binary and caught[0] > 0 and is_telling[place]
         ]
 
     def to_state(self) -> State:

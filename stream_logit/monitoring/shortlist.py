@@ -1,18 +1,17 @@
-"""The few weights that a snapshot shows, out of any number."""
+"""The weights that a snapshot holds and the history records, out of any number."""
 
 import time
 from collections.abc import Iterable
 
+import numpy as np
+
 from stream_logit.models.learner import Learner
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.capacity import watched_outputs
-from stream_logit.monitoring.names import printable
-from stream_logit.monitoring.posterior_drift import PosteriorDrift
-from stream_logit.monitoring.snapshot import Weight
 
-MOST_FEATURES = 50
-MOST_WEIGHTS = 300
-MOST_ALARMED = 10
+MOST_WEIGHTS = 1000
+_FEWEST_FEATURES = 40
+_MOST_ALARMED = 10
 
 _RANK_ALWAYS = 5000
 _SECONDS_PER_COLUMN = 2e-5
@@ -26,31 +25,18 @@ class Shortlist:
         self._top: list[int] = []
         self._stale_at = 0.0
 
-    def weights(self, alarms: Iterable[Alarm], drift: PosteriorDrift) -> tuple[Weight, ...]:
-        model, outputs = self._model, watched_outputs(self._model)
-        self._rank(min(MOST_FEATURES, MOST_WEIGHTS // max(outputs, 1)))
-        is_numeric = model.vocabulary.is_numeric
-        named = [a.column for a in alarms if a.kind == "weight" or is_numeric(a.column)]
-        alarmed = set(named[-MOST_ALARMED:])
-        table = model.weight_table(columns=sorted(alarmed.union(self._top)))
-        movement = drift.movement(table)
-        return tuple(
-            Weight(
-                feature=printable(table.names[i]),
-                label=printable(model.classes[k]) if model.multiclass else None,
-                mean=float(table.mean[i, k]),
-                std=None if table.std is None else float(table.std[i, k]),
-                scale=float(table.scale[i]),
-                movement=None if movement is None else float(movement[i, k]),
-                is_intercept=column == 0,
-                alarmed=column in alarmed,
-            )
-            for i, column in enumerate(table.columns.tolist())
-            for k in range(outputs)
-        )
+    def columns(self) -> list[int]:
+        """Those that matter most, and then the commonest, as they are the likeliest to drift."""
+        model, now = self._model, time.monotonic()
+        if len(model.vocabulary) <= _RANK_ALWAYS or now >= self._stale_at:
+            limit = max(MOST_WEIGHTS // max(watched_outputs(model), 1), _FEWEST_FEATURES)
+            counts = model.feature_counts
+            commonest = np.argsort(-counts, kind="stable")[: min(limit, np.count_nonzero(counts))]
+            strongest = model.weight_table(limit // 2).columns[1:]
+            self._top = [*dict.fromkeys([*strongest.tolist(), *commonest.tolist()])][: limit + 1]
+            self._stale_at = now + len(model.vocabulary) * _SECONDS_PER_COLUMN
+        return self._top
 
-    def _rank(self, limit: int) -> None:
-        columns, now = len(self._model.vocabulary), time.monotonic()
-        if columns <= _RANK_ALWAYS or now >= self._stale_at:
-            self._top = self._model.weight_table(limit).columns[1:].tolist()
-            self._stale_at = now + columns * _SECONDS_PER_COLUMN
+
+def alarmed_columns(alarms: Iterable[Alarm]) -> list[int]:
+    return [alarm.column for alarm in alarms if alarm.feature is not None][-_MOST_ALARMED:]

@@ -1,33 +1,16 @@
 """Everything that metrics and the dashboard show, as one value that any thread may read."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
+from stream_logit.arrays import Floats
 from stream_logit.monitoring.alarm import Alarm, Kind
+from stream_logit.monitoring.catalogue import Weight
 from stream_logit.monitoring.health import Health
-from stream_logit.monitoring.history import Band, History, Point
+from stream_logit.monitoring.history import History, Point, bands
+from stream_logit.monitoring.input_statistics import InputTable
 from stream_logit.monitoring.latency import Latency
 from stream_logit.monitoring.progress import Progress
 from stream_logit.monitoring.quality import Quality
-
-_CHARTED_WEIGHTS = 16
-
-
-class Weight(NamedTuple):
-    """One weight in the user's units. Its names are printable, but may hold markup."""
-
-    feature: str
-    label: str | None
-    """The class, if the model is multinomial."""
-    mean: float
-    std: float | None
-    scale: float
-    """A typical change in the feature, so that `mean * scale` compares across features."""
-    movement: float | None
-    """The change in `mean` since the reference."""
-    is_intercept: bool
-    alarmed: bool
-    """Whether a recent alarm named it."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +33,9 @@ class Snapshot:
     recent: Quality
 
     weights: tuple[Weight, ...]
-    """A capped number: the intercept, then the features that matter most or were alarmed."""
+    """A capped number: the intercept, and features that matter, are common or were alarmed."""
+    inputs: InputTable
+    reference_weights: Floats | None
     kl: float | None
     uncertainty: float | None
     reference_age: int | None
@@ -59,30 +44,22 @@ class Snapshot:
 
     alarms: tuple[Alarm, ...]
     """The latest, oldest first."""
+    news: tuple[Alarm, ...]
+    """Those of them that are still recent."""
     alarm_counts: dict[Kind, int]
     history: History
 
-    def ranked_weights(self) -> list[Weight]:
-        """Alarmed features first and intercepts last, each by the effect that it surely has."""
-
-        def rank(w: Weight) -> tuple[bool, bool, float]:
-            return not w.alarmed, w.is_intercept, -(abs(w.mean) - (w.std or 0.0)) * w.scale
-
-        return sorted(self.weights, key=rank)
-
     def as_point(self) -> Point:
         """What the history keeps of this moment."""
-        ranked = self.ranked_weights()
+        gain, incumbent = self.recent.gain, self.recent.incumbent
         return Point(
             time=self.time,
             events=self.events,
             events_per_second=self.events_per_second,
             lag=sum(self.progress.lag.values()) if self.progress.lag else None,
-            log_loss=self.recent.log_loss,
-            baseline_log_loss=self.recent.baseline_log_loss,
+            gain=gain.value if gain else None,
+            gain_margin=gain.high - gain.value if gain else None,
+            incumbent_gain=incumbent.gain.value if incumbent and incumbent.gain else None,
             kl=self.kl,
-            uncertainty=self.uncertainty,
-            weights=tuple(
-                Band(w.feature, w.label, w.mean, w.std) for w in ranked[:_CHARTED_WEIGHTS]
-            ),
+            bands=bands(self.weights),
         )

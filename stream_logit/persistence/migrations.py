@@ -115,7 +115,7 @@ def _rename_witness(state: State) -> State:
 MIGRATIONS: dict[Part, list[Callable[[State], State]]] = {
     "model": [learner_steps.separate_units],
     "evidence": [learner_steps.factor_curvature],
-    "monitor": [_rename_witness, monitor_steps.sum_quality_by_block],
+    "monitor": [_rename_witness, monitor_steps.sum_quality_by_block, monitor_steps.pack_history],
     "waiting": [_name_waiting_fields, waiting_steps.pack_events],
     "checkpoint": [
         _rename_tally,

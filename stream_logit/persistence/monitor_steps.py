@@ -1,11 +1,15 @@
 """Migration steps for what the monitor saves, and for a group's sums of quality."""
 
+import zlib
+
 import numpy as np
 
 from stream_logit.persistence.archive import State
 
 _BLOCKS = 9
 _CLOCK = [(name, "i8") for name in ("scored", "rare_events", "classes", "commonest", "open_block")]
+_BAND = [("key", "u4"), ("mean", "f4"), ("std", "f4")]
+_MOMENTS = [(name, "f8") for name in ("count", "missing", "mean", "squares", "low", "high")]
 
 
 def _quality(**sums: object) -> State:
@@ -49,3 +53,27 @@ def name_group_quality(state: State) -> State:
     """A group shared three sums. The others start here."""
     weight, loss, correct = state["quality"]
     return state | {"quality": _quality(weight=weight, loss=loss, correct=correct)}
+
+
+def pack_history(state: State) -> State:
+    """Each point listed its weights by name and had two losses. No input had statistics."""
+    points = state["history"]
+    figures = ("time", "events", "events_per_second", "lag", "loss", "baseline_loss", "kl")
+    history: State = {name: [point[i] for point in points] for i, name in enumerate(figures)}
+    losses = zip(history.pop("loss"), history.pop("baseline_loss"), strict=True)
+    bands = [
+        sorted(
+            (zlib.crc32(f"{name}\0{label}".encode()), mean, np.nan if std is None else std)
+            for name, label, mean, std in point[-1]
+        )
+        for point in points
+    ]
+    history |= {
+        "gain": [1 - ours / theirs if theirs else None for ours, theirs in losses],
+        "gain_margin": [None] * len(points),
+        "incumbent_gain": [None] * len(points),
+        "bands": np.array([band for some in bands for band in some], _BAND),
+        "sizes": [*map(len, bands)],
+    }
+    statistics = {"events": 0, "moments": np.zeros((2, 1), _MOMENTS), "earlier_counts": np.zeros(1)}
+    return state | {"history": history, "input_statistics": statistics}

@@ -21,8 +21,6 @@ PANELS = {panel["title"]: panel for panel in BOARD["panels"] if panel["type"] !=
 VARIABLES = {variable["name"]: variable for variable in BOARD["templating"]["list"]}
 CHOICES = {
     "job": "stream-logit",
-    "class": "",
-    "feature": "amount",
     "top": "2",
     "__rate_interval": "5m",
     "__range": "900s",
@@ -42,7 +40,12 @@ def workers(request):
 def server(workers, broker, tmp_path_factory):
     """Prometheus, after a stream with late labels, a bad record and a change in `amount`."""
     topic, ports = broker.create_topic(PARTITIONS), free_ports(workers)
-    options = [broker.url(topic), "--label-wait=1h", *([f"--group={topic}"] if workers > 1 else [])]
+    options = [
+        broker.url(topic),
+        "--label-wait=1h",
+        "--baseline=old",
+        *([f"--group={topic}"] if workers > 1 else []),
+    ]
     with ExitStack() as stack:
         for port in ports:
             stack.enter_context(worker(tmp_path_factory.mktemp("worker"), port, options))
@@ -59,7 +62,7 @@ def server(workers, broker, tmp_path_factory):
         for _ in range(3):
             for event in itertools.islice(stream, STRETCH):
                 label = event.pop("label")
-                send(event)
+                send(event | {"old": 0.1})
                 send({"id": event["id"], "label": label})
             learned += STRETCH
             server.wait_for(f"sum(stream_logit_learned_total) == {learned}", 120)
@@ -70,6 +73,8 @@ def server(workers, broker, tmp_path_factory):
         server.wait_for(f"sum(stream_logit_events_total) == {learned + UNLABELLED}")
         server.wait_for("sum(stream_logit_rejected_total) == 1")
         server.wait_for(f"count(stream_logit_drift_alarm_timestamp_seconds) >= {workers}")
+        (labels, _), *_ = server.query('stream_logit_weight_info{feature="amount"}')
+        CHOICES["feature"] = labels["key"]
         yield server
 
 
@@ -145,7 +150,7 @@ def test_one_change_raises_one_alert(server):
 
 def test_the_feature_menu_offers_the_largest_weights_and_the_alarmed_one(server):
     query = VARIABLES["feature"]["query"].removeprefix("query_result")
-    offered = [labels["feature"] for labels, _ in ask(server, query)]
+    offered = [labels["name"].strip() for labels, _ in ask(server, query)]
     assert "amount" in offered
     assert len(offered) == len(set(offered)) == int(CHOICES["top"]) + 1
 

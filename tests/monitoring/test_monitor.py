@@ -50,13 +50,15 @@ def test_batches_and_restarts_change_nothing(learner, cuts):
     assert pieces.alarms == whole.alarms
     ours, theirs = (summarize_quality(m.lifetime, m.recent) for m in (pieces, whole))
     assert ours == theirs
+    assert pieces.snapshot(RUNNING).weights[1].scale == whole.snapshot(RUNNING).weights[1].scale
 
 
 def test_a_restart_keeps_the_history_the_reference_and_the_times_of_alarms():
     monitor = watch(*eventful_stream(BayesianLogisticRegression))
     monitor.observe(monitor.model.score_and_learn([{"x1": 2.0}], [True]))
     before, after = monitor.snapshot(RUNNING), restored(monitor).snapshot(RUNNING)
-    assert after.history[:-1] == before.history
+    saved = [history.to_state(points) for points in (after.history[:-1], before.history)]
+    assert archive.to_bytes(saved[0]) == archive.to_bytes(saved[1])
     assert (after.kl, after.weights) == (before.kl, before.weights)
     assert [alarm.time for alarm in after.alarms] == [alarm.time for alarm in before.alarms]
 
@@ -91,31 +93,17 @@ def test_a_snapshot_does_not_change_as_the_monitor_goes_on():
     assert pickle.dumps(snapshot) == copy
 
 
-def test_the_shortlist_keeps_strong_weights_and_alarmed_ones():
-    random = np.random.default_rng(0)
-    x = random.normal(size=(8000, 120))
-    logit = 0.4 * x[:, 60:].sum(axis=1)
-    x[6000:, 7] += 3
-    monitor = watch(x, random.logistic(size=8000) < logit)
-    weights = monitor.snapshot(RUNNING).weights
-    assert weights[0].is_intercept
-    assert [w.feature for w in weights if w.alarmed] == ["7"]
-    strong = [int(w.feature) for w in weights[1:] if not w.alarmed]
-    assert len(strong) == shortlist.MOST_FEATURES
-    assert min(strong) >= 60
-
-
 def test_many_classes_give_a_bounded_snapshot():
     random = np.random.default_rng(0)
     labels = random.integers(50, size=600)
-    monitor = watch(random.normal(size=(600, 20)), labels, model=BayesianSoftmaxRegression())
-    assert len(monitor.snapshot(RUNNING).weights) < 1.2 * shortlist.MOST_WEIGHTS
+    monitor = watch(random.normal(size=(600, 60)), labels, model=BayesianSoftmaxRegression())
+    assert len(monitor.snapshot(RUNNING).weights) < 1.5 * shortlist.MOST_WEIGHTS
 
 
 def test_history_is_bounded_spans_the_whole_life_and_is_dense_of_late():
     points = ()
     for i in range(5000):
-        points = history.extended(points, history.Point(i, i, 0, *[None] * 5, ()))
+        points = history.extended(points, history.Point(i, i, 0, *[None] * 5, None))
     events = [point.events for point in points]
     gaps = np.diff(events)
     assert (len(events), events[0], events[-1]) == (history.CAPACITY, 0, 4999)

@@ -10,6 +10,7 @@ from stream_logit.cli.main import main
 from stream_logit.service.join.warm_up import warm_up_join
 from stream_logit.service.warm_up import warm_up
 from stream_logit.streams.options import LIBRARIES
+from tests.support.browser import chromium, watched_page
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -38,6 +39,18 @@ def cli(capfd, monkeypatch):
 
     yield call
     logging.getLogger("stream_logit").handlers.clear()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser):
+    with watched_page(browser) as opened:
+        yield opened
 
 
 @pytest.fixture(params=LIBRARIES)

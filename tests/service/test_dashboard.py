@@ -4,6 +4,7 @@ import os
 import re
 import urllib.error
 import urllib.request
+from urllib.parse import quote
 
 import numpy as np
 import pytest
@@ -14,22 +15,10 @@ from stream_logit.service.lone_worker import LoneWorker
 from stream_logit.service.published import PublishedState
 from stream_logit.service.settings import Settings, starting_model
 from stream_logit.streams.files import text
-from tests.support.browser import chromium, watched_page
+from tests.support.browser import figure
 
 MARKUP = "<b>a</b>&amp;%{x}"
 AWKWARD = [MARKUP, '<img src=x onerror="alert(1)">', 'say "hi"\nthere', "long" * 60]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def page(browser):
-    with watched_page(browser) as opened:
-        yield opened
 
 
 @pytest.fixture
@@ -50,7 +39,7 @@ def learn(published, tmp_path, monkeypatch):
     monkeypatch.setattr("stream_logit.service.published.HELD_UP_SECONDS", float("inf"))
 
     def run(records, model="bayes", name="events.jsonl", **options):
-        path = tmp_path / name
+        path, records = tmp_path / name, list(records)
         path.write_text("".join(f"{json.dumps(record)}\n" for record in records))
         settings = Settings(str(path), starting_model(model, {}, None), **options)
         with contextlib.ExitStack() as resources:
@@ -84,14 +73,25 @@ def show(page, url):
     page.wait_for_selector("#throughput-chart .main-svg")
 
 
+def open_feature(page, name):
+    page.locator("#weights").get_by_title(name, exact=True).click()
+    expect(page.locator("#feature-name")).to_have_text(name)
+
+
+def search(page, text, note):
+    page.get_by_role("searchbox").fill(text)
+    expect(page.locator("#table-note")).to_contain_text(note)
+    return page.locator("#weights td bdi").all_inner_texts()
+
+
+def chart(page, name):
+    return page.evaluate(f"document.getElementById('{name}-chart').data")
+
+
 def weight_traces(page):
     """The lines and the bands."""
-    traces = page.evaluate("document.getElementById('weights-chart').data")
+    traces = chart(page, "weights")
     return [t for t in traces if "fill" not in t], [t for t in traces if "fill" in t]
-
-
-def figure(page, name):
-    return page.locator("#figures > div", has=page.get_by_text(name, exact=True)).locator("b")
 
 
 def test_page_follows_the_service_from_its_start_to_its_end(page, published, learn):
@@ -123,8 +123,10 @@ def test_weights_in_any_units_share_one_axis_and_keep_their_own_units(page, url,
 def test_a_click_takes_a_weight_off_the_chart_and_puts_it_back(page, url, learn):
     learn(events(["a", "b"]))
     show(page, url)
-    for charted in (1, 2):
-        page.get_by_role("button", name="a", exact=True).click()
+    toggle = page.get_by_role("button", name="Chart a", exact=True)
+    for charted, is_pressed in (1, "false"), (2, "true"):
+        toggle.click()
+        expect(toggle).to_have_attribute("aria-pressed", is_pressed)
         assert len(weight_traces(page)[0]) == charted
 
 
@@ -135,10 +137,8 @@ def test_drift_is_named_and_marked_and_users_text_stays_text(page, url, learn):
     show(page, url)
     expect(page.locator("#status")).to_have_text("drifting")
     expect(page.locator("#alarms li")).to_contain_text([f"The weight of {MARKUP} for class"])
-    for chart in ("#weights-chart", "#loss-chart"):
-        expect(page.locator(f"{chart} .annotation-text")).to_have_text(
-            [re.compile(". <b>a</b>&amp;%")]
-        )
+    for chart in ("#weights-chart", "#gain-chart"):
+        expect(page.locator(f"{chart} .annotation-text")).to_have_text([re.compile("[▲▼]"), MARKUP])
     assert page.locator("#source").inner_text().endswith("<u>\\udcff.jsonl")
     names = set(page.locator("#weights bdi").all_inner_texts())
     assert names > {MARKUP, AWKWARD[1], 'say "hi"\\nthere'}
@@ -146,7 +146,10 @@ def test_drift_is_named_and_marked_and_users_text_stays_text(page, url, learn):
 
     last = "{curveNumber: chart.data.findIndex((t) => t.hovertext), pointNumber: 5}"
     page.locator("#weights-chart").evaluate(f"(chart) => Plotly.Fx.hover(chart, [{last}])")
-    expect(page.locator("#weights-chart .hovertext")).to_contain_text(f"{MARKUP} → ")
+    expect(page.locator("#weights-chart .hovertext")).to_contain_text(f"{MARKUP} at event")
+
+    open_feature(page, MARKUP)
+    expect(page.locator("#effect-chart .xtitle")).to_have_text(MARKUP)
 
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
@@ -161,15 +164,134 @@ def test_sgd_has_no_bands_and_late_labels_and_rejects_are_counted(page, url, lea
     assert "±" not in page.locator("#weights").inner_text()
     expect(page.locator("#divergence-chart")).to_be_hidden()
     expect(figure(page, "Waiting")).to_have_text("3")
-    expect(figure(page, "Rejected")).to_have_text("1")
+    expect(page.locator("#problems li")).to_contain_text(["(not_an_object) 1 record rejected"])
+    open_feature(page, "a")
+    expect(page.locator("#effect-chart")).to_be_hidden()
 
 
-def test_of_500_features_those_that_matter_come_first(page, url, learn):
-    learn(events([f"f{i}" for i in range(500)], 1000))
+def test_of_300_features_those_that_matter_come_first_and_any_can_be_found(page, url, learn):
+    records = events([f"f{i}" for i in range(300)], 2000)
+    learn(records)
     show(page, url)
-    expect(page.locator("#table-note")).to_contain_text("The top 50 of 500 features")
+    expect(page.locator("#table-note")).to_contain_text("of 300 features")
     assert page.locator("#weights bdi").all_inner_texts()[:2] == ["f0", "f1"]
     assert len(weight_traces(page)[0]) == 5
+    found = search(page, "F26", "11 matches")
+    assert (found[0], set(found[1:])) == ("f26", {f"f26{i}" for i in range(10)})
+    open_feature(page, "f264")
+    first, *_, last = chart(page, "history")[1]["x"]
+    assert first <= 500 < last == 2000
+    assert len(chart(page, "effect")[1]["x"]) == 101
+    deviation = np.std([record["f264"] for record in records])
+    assert float(figure(page, "Deviation").inner_text()) == pytest.approx(deviation, rel=1e-3)
+    assert search(page, "nothing", "0 matches") == []
+
+
+def test_a_field_groups_its_categories_and_shows_them_against_its_mean(page, url, learn):
+    chance = np.random.default_rng(0)
+    shops = chance.integers(6, size=6000)
+    labels = chance.logistic(size=6000) < 0.4 * shops
+    learn({"shop": f"s{shop}", "label": bool(y)} for shop, y in zip(shops, labels, strict=True))
+    show(page, url)
+    expect(page.locator("#weights .field")).to_contain_text(["shopagainst its meanmore"])
+    page.get_by_role("button", name="more").click()
+    expect(page.locator("#weights .category")).to_have_count(6)
+    open_feature(page, "shop=s5")
+    (dots,) = chart(page, "effect")
+    assert dots["x"] == pytest.approx(0.4 * np.arange(6) - 1, abs=0.25)
+    assert max(dots["error_x"]["array"]) < 0.3
+
+
+def test_rare_positives_have_a_log_scale_an_incumbent_and_no_lone_accuracy(page, url, learn):
+    chance = np.random.default_rng(0)
+    x = chance.normal(size=20_000)
+    labels = chance.logistic(size=len(x)) < 1.5 * x - 5.5
+    rows = zip(x.tolist(), labels.tolist(), strict=True)
+    learn(({"x": a, "old": 0.01, "label": y} for a, y in rows), fields={"baseline": "old"})
+    show(page, url)
+    expect(page.locator("#status")).to_have_text("healthy")
+    expect(page.locator("#window")).to_contain_text(f"20,000 labels, {labels.sum()} of them")
+    assert float(figure(page, "Gain over the incumbent").inner_text().rstrip("%")) > 10
+    assert page.evaluate("document.getElementById('calibration-chart').layout.xaxis.type") == "log"
+    assert len(chart(page, "calibration")[1]["x"]) >= 6
+    expect(page.get_by_text("Accuracy")).to_contain_text(["for the commonest class"])
+
+
+def test_odd_values_show_their_field_an_example_and_that_they_go_on(page, url, learn):
+    records = events(["a", "b"])
+    learn([*records[:-500], *(record | {"b": "<i>lots"} for record in records[-500:])])
+    show(page, url)
+    expect(page.locator("#status")).to_have_text("degraded")
+    expect(page.locator("#since")).to_contain_text("since")
+    text = re.compile(r"b 500 odd values .* still happening'<i>lots' is not a number")
+    expect(page.locator("#problems li")).to_have_text([text])
+
+
+def test_marks_are_true_to_class_kind_and_age_and_legible_on_a_phone(page, url, learn, monkeypatch):
+    chance = np.random.default_rng(0)
+    x = chance.normal(size=(7000, 4))
+    x[5000:, 1] += 2
+    logits = np.outer(x[:, 0] * np.where(np.arange(7000) < 4000, 2, -2), [0, 0, 0, 1])
+    labels = (logits + chance.gumbel(size=logits.shape)).argmax(axis=1)
+    days = [f"{'customer.profile.' * 6}opened_in_{n}_days" for n in (30, 90)]
+    records = [
+        dict(zip(["a", "b", *days], row, strict=True)) | {"gone": row[2], "label": "wxyz"[k]}
+        for row, k in zip(x.tolist(), labels, strict=True)
+    ]
+    for record in records[5600:]:
+        del record["gone"]
+    learn(records, "bayes-softmax")
+    page.set_viewport_size({"width": 360, "height": 700})
+    show(page, url)
+    expect(page.get_by_role("combobox")).to_have_value("z")
+    expect(page.locator("#weights mark")).to_have_count(3)
+    assert len(set(names := page.locator("#weights bdi").all_inner_texts())) == len(names)
+    notes = page.locator("#weights-chart .annotation-text")
+    expect(notes).to_have_text(["▼", "◆", "◆", "gone"])
+    *marks, name = (note.bounding_box() for note in notes.all())
+    assert all(name["y"] + name["height"] <= mark["y"] + 1 for mark in marks)
+
+    page.get_by_role("combobox").select_option("x")
+    expect(page.locator("#weights mark")).to_have_count(2)
+    assert set(page.locator("#weights mark").all_inner_texts()) == {"input mean", "vanished"}
+    monkeypatch.setattr("stream_logit.monitoring.health.is_news", lambda *_: False)
+    learn(records, "bayes-softmax")
+    expect(page.locator("#weights mark")).to_have_count(0)
+
+
+def test_focus_and_choices_stay_with_their_feature_while_rows_sort_anew(page, url, learn):
+    records = events(["a", "b", "c"], 1000)
+    learn(records)
+    show(page, url)
+    page.get_by_role("searchbox").focus()
+    page.keyboard.press("Tab")
+    page.keyboard.press("Space")
+    toggle, names = page.get_by_role("button", name="Chart a"), page.locator("#weights bdi")
+    expect(toggle).to_have_attribute("aria-pressed", "false")
+    learn([record | {"a": record["c"], "c": record["a"]} for record in records * 2])
+    expect(figure(page, "Events")).to_have_text("2,000")
+    expect(toggle).to_be_focused()
+    expect(names.first).to_have_text("a")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator("#feature-card")).to_be_focused()
+    expect(names.first).to_have_text("c")
+    expect(toggle).to_have_attribute("aria-pressed", "false")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("button", name="a", exact=True)).to_be_focused()
+
+
+@pytest.mark.parametrize(
+    ("query", "status"),
+    [('{"opened": 99999999999, "charted": [-1, 1, 0], "label": "?"}', 200), ("[", 400)],
+)
+def test_a_query_for_what_is_not_there_is_no_crash(url, learn, query, status):
+    learn(events(["a", "b"], 100))
+    try:
+        answer = urllib.request.urlopen(f"{url}/dashboard/view.json?query={quote(query)}")
+    except urllib.error.HTTPError as error:
+        answer = error
+    assert answer.status == status
 
 
 def test_page_works_behind_a_prefix_and_can_load_from_nowhere_else(page, url, learn):

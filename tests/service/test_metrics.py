@@ -1,18 +1,23 @@
 import contextlib
 import http.server
+import json
 import math
+import re
 import subprocess
 import threading
 import time
+from string import Template
 
 import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from stream_logit import BayesianLogisticRegression
 from stream_logit.monitoring.alarm import KINDS
 from stream_logit.monitoring.monitor import Monitor
 from stream_logit.monitoring.progress import Progress
 from stream_logit.service.http.metrics import CONTENT_TYPE, render
+from tests.deploy.files import DASHBOARD
 from tests.monitoring.streams import LEARNERS, Stream, watch
 from tests.support.prometheus import prometheus
 from tests.support.requirements import require
@@ -72,6 +77,11 @@ def test_values_are_those_of_the_model_and_the_loop():
     series = scrape(monitor.snapshot(BUSY))
     expected = {
         ("ready",): 1,
+        ("status", "drifting"): 1,
+        ("status", "healthy"): 0,
+        ("check_failing", "gain"): 0,
+        ("gain_interval", "low"): monitor.recent.gain.low,
+        ("recall", "0.5"): {row.threshold: row.recall for row in monitor.recent.thresholds}[0.5],
         ("events_total",): 16_000,
         ("learned_total",): 15_000,
         ("rejected_total", "json"): 2,
@@ -96,9 +106,25 @@ def test_what_is_undefined_is_absent_and_alarm_counters_start_at_zero(learner, e
     monitor = watch([{"flag": 1}] * events, [True] * events, model=learner())
     series = scrape(monitor.snapshot(Progress("test", problem="Connecting")))
     assert [series["drift_alarms_total", kind] for kind in KINDS] == [0] * len(KINDS)
-    assert series["ready",] == 0
+    assert (series["ready",], series["check_failing", "ready"]) == (0, 1)
+    assert series["check_failing_since_timestamp_seconds", "ready"] <= time.time()
     assert ("auc",) not in series
     assert (("log_loss",) in series) == bool(events)
+
+
+def test_strong_weights_and_alarmed_ones_are_exported():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(8000, 120))
+    logit = 0.4 * x[:, 60:].sum(axis=1)
+    x[6000:, 7] += 3
+    monitor = watch(
+        x, random.logistic(size=8000) < logit, model=BayesianLogisticRegression(max_terms=0)
+    )
+    names = [key[2] for key in scrape(monitor.snapshot(BUSY)) if key[0] == "weight_mean"]
+    names.remove("(intercept)")
+    names.remove("7")
+    assert len(names) == 50
+    assert min(map(int, names)) >= 60
 
 
 def test_checkpoint_age_grows_while_the_loop_is_stuck(monkeypatch):
@@ -110,7 +136,7 @@ def test_checkpoint_age_grows_while_the_loop_is_stuck(monkeypatch):
 def test_ten_thousand_awkward_names_give_a_bounded_scrape():
     series = scrape(awkwardly_named().snapshot(BUSY))
     assert series["features",] > 10_000
-    assert len(series) < 550
+    assert len(series) < 600
     for name in [*AWKWARD[:4], "lone\\ud800", "1"]:
         assert ("weight_mean", "", name) in series
 
@@ -132,6 +158,30 @@ def exporting(monitor):
             yield f"127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+def test_grafana_can_choose_and_show_a_weight_whatever_its_name():
+    board, monitor = json.loads(DASHBOARD.read_text()), awkwardly_named()
+    menu = board["templating"]["list"][-1]
+    (panel,) = [panel for panel in board["panels"] if panel.get("repeat") == "feature"]
+    pattern = menu["regex"].strip("/").replace("(?<", "(?P<")
+    with exporting(monitor) as target, prometheus(target) as server:
+        server.wait_for("up == 1")
+
+        def ask(query, **choices):
+            return server.query(Template(query).substitute(choices, job="stream-logit", top=64))
+
+        # As Grafana writes each result before it applies the pattern.
+        texts = (
+            ", ".join(f'{name}="{value}"' for name, value in sorted(labels.items()))
+            for labels, _ in ask(menu["query"].removeprefix("query_result"))
+        )
+        keys = {
+            found["text"][:-1]: found["value"] for found in map(re.compile(pattern).search, texts)
+        }
+        for name in AWKWARD[:4]:
+            ((_, shown),) = ask(panel["targets"][1]["expr"], feature=keys[name])
+            assert shown == pytest.approx(monitor.model.weights[name])
 
 
 def test_prometheus_adds_up_workers_and_sees_a_first_alarm():

@@ -226,8 +226,17 @@ def test_inspect_shows_weights_totals_and_positions(cli):
     assert price["low"] < 0.05 < price["high"]
     assert (report["learned"], report["positions"]) == (1500, {"events.jsonl": 1501})
     assert all(text in cli("inspect", "state") for text in ("1,500", "site=s4", "[red]x"))
+    assert all(text in cli("inspect", "state") for text in ("Gain", "Precision", "Observed"))
+    counts = {row["feature"]: row["events"] for row in report["weights"]}
+    in_s4 = sum(event["site"] == "s4" for event in EVENTS)
+    assert [counts[name] for name in ("price", "[red]x", "site=s4")] == [1500, 750, in_s4]
     model.save("model")
-    assert cli("inspect", "model", "--json")["weights"] == report["weights"]
+    bare = cli("inspect", "model", "--json")["weights"]
+    assert [row | {"events": counts[row["feature"]]} for row in bare] == report["weights"]
+    assert {row["events"] for row in bare if row["feature"] in ("price", "site=s4")} == {
+        None,
+        in_s4,
+    }
 
 
 def test_a_terminal_gets_a_progress_display(events):

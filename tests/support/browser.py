@@ -42,3 +42,7 @@ def watched_page(browser):
         page.on("console", note)
         yield page
     assert not problems
+
+
+def figure(page, name):
+    return page.locator("dl > div", has=page.get_by_text(name, exact=True)).locator("b")

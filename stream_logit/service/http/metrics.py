@@ -13,17 +13,22 @@ from prometheus_client.core import (
 )
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from stream_logit.features.rows import INTERCEPT
+from stream_logit.monitoring.catalogue import Weight
 from stream_logit.monitoring.estimates import Estimate, share
 from stream_logit.monitoring.health import CHECKS, STATUSES
+from stream_logit.monitoring.history import weight_key
 from stream_logit.monitoring.kernels.scoring import EDGES, TENTHS
 from stream_logit.monitoring.latency import BOUNDS
 from stream_logit.monitoring.names import printable
+from stream_logit.monitoring.shortlist import alarmed_columns
 from stream_logit.monitoring.snapshot import Snapshot
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 
 _PREFIX = "stream_logit_"
 _NAMED_ALARMS = 20
+_MOST_FEATURES, _MOST_WEIGHTS = 50, 300
 _TENTHS = [f"{i / TENTHS:.1f}-{(i + 1) / TENTHS:.1f}" for i in range(TENTHS)]
 
 Values = float | Mapping[str, float | None] | Mapping[tuple, float | None] | None
@@ -160,19 +165,33 @@ def _quality_sums(snapshot: Snapshot) -> Iterator[Metric]:
 def _model(snapshot: Snapshot) -> Iterator[Metric]:
     yield _gauge("model_info", "The kind of learner.", {snapshot.model: 1}, "model")
     yield _gauge("features", "Features that have a weight.", snapshot.features)
+    weights = _exported(snapshot)
+    # A query can choose a weight by this key, and so need not quote its name.
+    keys = {(w.feature, w.label, f"{weight_key(w):08x}"): 1 for w in weights}
+    yield _gauge("weight_info", "Always 1.", keys, "feature", "class", "key")
     for part, meaning in (
         ("mean", "A weight, in its feature's own units."),
         ("std", "A weight's posterior standard deviation."),
         ("scale", "A typical change in the feature. Times a weight, it gives logits."),
         ("movement", "A weight's change since the reference."),
     ):
-        values = {(w.feature, w.label): getattr(w, part) for w in snapshot.weights}
+        values = {(w.feature, w.label): getattr(w, part) for w in weights}
         yield _gauge(f"weight_{part}", meaning, values, "feature", "class")
     yield _gauge("posterior_kl_nats", "KL divergence from the reference posterior.", snapshot.kl)
     yield _gauge("posterior_uncertainty", "Total uncertainty, in logits.", snapshot.uncertainty)
     age = snapshot.reference_age
     yield _gauge("reference_age_events", "Events learned since the reference.", age)
     yield _gauge("forgetting_rate", "Forgetting per event.", snapshot.forgetting_rate)
+
+
+def _exported(snapshot: Snapshot) -> list[Weight]:
+    """The intercept, the features that matter most, and those that were alarmed."""
+    ranked = sorted(snapshot.weights, key=lambda weight: -weight.importance)
+    classes = len({weight.label for weight in ranked})
+    columns = [*dict.fromkeys(weight.column for weight in ranked if weight.kind != "intercept")]
+    top = columns[: min(_MOST_FEATURES, _MOST_WEIGHTS // max(classes, 1))]
+    chosen = {INTERCEPT, *top, *alarmed_columns(snapshot.alarms)}
+    return [weight for weight in snapshot.weights if weight.column in chosen]
 
 
 def _alarms(snapshot: Snapshot) -> Iterator[Metric]:

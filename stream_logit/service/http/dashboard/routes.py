@@ -9,6 +9,7 @@ from starlette.routing import Route
 from starlette.staticfiles import StaticFiles
 
 from stream_logit.service.http.dashboard.view import view
+from stream_logit.service.http.dashboard.weights_view import Query, WeightsView
 from stream_logit.service.published import PublishedState
 
 _CHART_LIBRARY = "plotly.min.js"
@@ -34,10 +35,16 @@ def dashboard_routes(published: PublishedState) -> list[Route]:
         response.headers.update(_HEADERS)
         return response
 
-    def data(_: Request) -> Response:
-        if not (snapshot := published.snapshot()):
+    def data(request: Request) -> Response:
+        if not ((snapshot := published.snapshot()) and (model := published.scorer)):
             return JSONResponse({"starting": True}, headers=_HEADERS)
-        body = msgspec.json.encode(view(snapshot))  # It writes NaN and infinity as null.
+        try:
+            query = msgspec.json.decode(request.query_params.get("query", "{}"), type=Query)
+        except msgspec.DecodeError as error:
+            return JSONResponse({"error": f"bad query: {error}"}, 400, _HEADERS)
+        weights = WeightsView(snapshot, model, query).as_json()
+        # It writes NaN and infinity as null.
+        body = msgspec.json.encode(view(snapshot) | {"weights": weights})
         return Response(body, headers=_HEADERS, media_type="application/json")
 
     return [Route("/", file), Route("/dashboard/view.json", data), Route("/dashboard/{name}", file)]

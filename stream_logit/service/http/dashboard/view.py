@@ -3,61 +3,50 @@
 import time
 from typing import Any
 
-from stream_logit.models.intervals import deviations
 from stream_logit.monitoring.alarm import Alarm
-from stream_logit.monitoring.history import Band, Point
-from stream_logit.monitoring.names import printable
-from stream_logit.monitoring.snapshot import Snapshot, Weight
+from stream_logit.monitoring.history import Point
+from stream_logit.monitoring.names import printable, valid
+from stream_logit.monitoring.snapshot import Snapshot
+from stream_logit.monitoring.summary import figures
 
 Json = dict[str, Any]
 
-_DEVIATIONS = deviations(0.95)
-_FIGURES = [name for name in Point._fields if name != "weights"]
+_FIGURES = [name for name in Point._fields if name != "bands"]
 
 
 def view(snapshot: Snapshot) -> Json:
-    progress, recent, saved_at = (
-        snapshot.progress,
-        snapshot.recent,
-        snapshot.progress.checkpointed_at,
-    )
+    progress, health = snapshot.progress, snapshot.health
     return {
-        "source": _valid(progress.source),
+        "now": time.time(),
+        "source": valid(progress.source),
+        "group": progress.group and valid(progress.group),
         "model": snapshot.model,
         "features": snapshot.features,
-        "classes": len(snapshot.classes),
-        "status": snapshot.health.status,
-        "reason": _valid(snapshot.health.reason),
+        "status": health.status,
+        "reason": valid(health.reason),
+        "since": health.since,
+        "failures": [f._replace(reason=valid(f.reason))._asdict() for f in health.failures],
         "events": progress.events,
+        "group_events": progress.group_events,
         "learned": progress.learned,
         "events_per_second": snapshot.events_per_second,
         "lag": sum(progress.lag.values()) if progress.lag else None,
-        "rejected": {reason: count for reason, count in progress.rejected.items() if count},
-        "odd_values": progress.odd_values,
         "skipped": progress.skipped,
         "waiting": progress.waiting if progress.label_outcomes else None,
-        "checkpoint_age": None if saved_at is None else max(0.0, time.time() - saved_at),
-        "recent": {
-            "events": recent.events,
-            "log_loss": recent.log_loss,
-            "baseline_log_loss": recent.baseline_log_loss,
-            "accuracy": recent.accuracy,
-            "auc": recent.auc and recent.auc.value,
-        },
-        "calibration": [
-            {
-                "predicted": bin.predicted,
-                "observed": bin.observed.value,
-                "share": bin.share,
-            }
-            for bin in recent.calibration
+        "label_outcomes": {name: n for name, n in progress.label_outcomes.items() if n},
+        "checkpointed_at": progress.checkpointed_at,
+        "labelled_at": health.labelled_at,
+        "recent": figures(snapshot.recent),
+        "problems": [
+            problem._replace(example=valid(problem.example))._asdict() | {"is_reject": is_reject}
+            for is_reject, problems in ((True, health.rejects), (False, health.odd_values))
+            for problem in problems
         ],
         "alarm_count": sum(snapshot.alarm_counts.values()),
         "alarms": [_alarm(alarm) for alarm in reversed(snapshot.alarms)],
         "history": {
             name: [getattr(point, name) for point in snapshot.history] for name in _FIGURES
         },
-        "weights": _weights(snapshot),
     }
 
 
@@ -65,38 +54,10 @@ def _alarm(alarm: Alarm) -> Json:
     return {
         "event": alarm.event,
         "time": alarm.time,
-        "subject": "base rate" if alarm.feature is None else printable(alarm.feature),
+        "kind": alarm.kind,
+        "subject": "base rate" if alarm.feature is None else valid(alarm.feature),
+        "column": None if alarm.feature is None else alarm.column,
+        "label": None if alarm.label is None else printable(alarm.label),
         "direction": alarm.direction,
         "message": alarm.message,
     }
-
-
-def _weights(snapshot: Snapshot) -> list[Json]:
-    """Those that the history is recording have a `past`, with an entry for each of its points."""
-    points = [{(b.feature, b.label): b for b in point.weights} for point in snapshot.history]
-    rows = []
-    for weight in snapshot.ranked_weights():
-        key = weight.feature, weight.label
-        is_recorded = points and key in points[-1]
-        rows.append(
-            {
-                "feature": weight.feature,
-                "label": weight.label,
-                "scale": weight.scale,
-                "is_intercept": weight.is_intercept,
-                "alarmed": weight.alarmed,
-                "now": _estimate(weight),
-                "past": [_estimate(point.get(key)) for point in points] if is_recorded else None,
-            }
-        )
-    return rows
-
-
-def _estimate(weight: Weight | Band | None) -> tuple[float, float | None] | None:
-    """The mean, and how far its 95% credible interval reaches on each side."""
-    return weight and (weight.mean, None if weight.std is None else _DEVIATIONS * weight.std)
-
-
-def _valid(text: str) -> str:
-    """A file's name may hold bytes that are not Unicode."""
-    return text.encode(errors="backslashreplace").decode()

@@ -1,12 +1,12 @@
-// Loss, calibration, throughput, lag and posterior drift.
+// Gain, calibration, throughput, lag and posterior drift.
 
 import { byId } from "./dom.js";
-import { alongEvents, colour, draw, line, title } from "./plot.js";
+import { alongEvents, band, colour, draw, line, paddedRange, title } from "./plot.js";
 
 const hasValues = (values) => values.some((value) => value !== null);
 
 export function showCharts(view) {
-  showLoss(view);
+  showGain(view);
   showCalibration(view);
   showOverTime(view.history.time, {
     "throughput-chart": view.history.events_per_second,
@@ -15,52 +15,69 @@ export function showCharts(view) {
   });
 }
 
-function showLoss(view) {
-  const { events, log_loss, baseline_log_loss } = view.history;
+/** A young model may lose many times over, which would flatten all that follows. */
+function showGain(view) {
+  const { events, gain, gain_margin, incumbent_gain } = view.history;
   const traces = [
-    { ...line(events, log_loss, colour("series-0")), name: "Model" },
+    band(events, gain, gain_margin, colour("series-0")),
+    { ...line(events, gain, colour("series-0")), name: "Over the base rate" },
     {
-      ...line(events, baseline_log_loss, colour("muted"), { width: 1.5, dash: "dot" }),
-      name: "Baseline",
+      ...line(events, incumbent_gain, colour("muted"), { width: 1.5, dash: "dot" }),
+      name: "Over the incumbent",
     },
   ];
-  draw("loss-chart", hasValues(log_loss) ? traces : [], {
-    ...alongEvents(view),
-    yaxis: { hoverformat: ".3f", nticks: 6 },
+  const latest = [gain.at(-1), incumbent_gain.at(-1), ...(view.recent.gain_interval ?? [])];
+  const earlier = [...gain, ...incumbent_gain].map((value) => Math.max(value, -0.5));
+  byId("incumbent-key").hidden = !hasValues(incumbent_gain);
+  draw("gain-chart", hasValues(gain) ? traces : [], {
+    ...alongEvents("gain-chart", view),
+    yaxis: {
+      range: paddedRange([...earlier, ...latest]),
+      tickformat: "~%",
+      hoverformat: ".1%",
+      nticks: 6,
+      zeroline: true,
+    },
     hovermode: "x unified",
   });
 }
 
-function showCalibration({ calibration, classes }) {
-  const column = (name) => calibration.map((bin) => bin[name]);
+/** Where most scores are small, both axes are logarithmic, and a rate of zero lies on the floor. */
+function showCalibration({ recent: { calibration: bins, positives, mean_score } }) {
+  const isLog = positives !== null && mean_score < 0.15;
+  const predicted = bins.map((bin) => bin.predicted);
+  const highs = bins.map((bin) => bin.observed_interval[1]);
+  const floor = isLog ? Math.max(Math.min(...predicted) / 3, 1e-7) : 0;
+  const ceiling = isLog ? Math.min(2 * Math.max(...predicted, ...highs), 1) : 1;
+  const observed = bins.map((bin) => Math.max(bin.observed, floor));
   const diagonal = {
-    ...line([0, 1], [0, 1], colour("muted"), { width: 1, dash: "dot" }),
+    ...line([floor, ceiling], [floor, ceiling], colour("muted"), { width: 1, dash: "dot" }),
     hoverinfo: "skip",
   };
-  const bins = {
-    x: column("predicted"),
-    y: column("observed"),
-    customdata: column("share"),
-    mode: "markers",
-    marker: {
+  const dots = {
+    x: predicted,
+    y: observed,
+    error_y: {
+      array: highs.map((high, i) => high - observed[i]),
+      arrayminus: bins.map((bin, i) => observed[i] - Math.max(bin.observed_interval[0], floor)),
       color: colour("series-0"),
-      size: column("share").map((share) => 4 + 18 * Math.sqrt(share)),
-      line: { width: 0 },
+      thickness: 1,
+      width: 0,
     },
+    customdata: bins.map((bin) => [bin.observed, bin.share]),
+    mode: "markers",
+    marker: { color: colour("series-0"), size: 6 },
     cliponaxis: false,
     hovertemplate:
-      "Predicted %{x:.1%}<br>Observed %{y:.1%}<br>%{customdata:.1%} of recent events<extra></extra>",
+      "Predicted %{x:.2~p}<br>Observed %{customdata[0]:.2~p}<br>" +
+      "%{customdata[1]:.2~p} of recent events<extra></extra>",
   };
-  const axis = (text) => ({
-    title: title(text),
-    range: [-0.03, 1.03],
-    dtick: 0.25,
-    tickformat: ".0%",
-    fixedrange: true,
-    showgrid: true,
-  });
-  draw("calibration-chart", calibration.length ? [diagonal, bins] : [], {
-    xaxis: axis(classes > 2 ? "Predicted for the likeliest class" : "Predicted"),
+  const scale = isLog
+    ? { type: "log", range: [floor, ceiling].map(Math.log10), dtick: ceiling > 30 * floor ? 1 : "D2" }
+    : { type: "linear", range: [-0.03, 1.03], dtick: 0.25 };
+  const axis = (text) => ({ ...scale, title: title(text), tickformat: "~p", fixedrange: true, showgrid: true });
+  draw("calibration-chart", bins.length ? [diagonal, dots] : [], {
+    xaxis: axis(positives === null ? "Predicted for the likeliest class" : "Predicted"),
     yaxis: axis("Observed"),
     margin: { l: 36, r: 16, t: 8, b: 24 },
   });

@@ -17,6 +17,7 @@ export function draw(id, traces, { xaxis, yaxis, ...layout }) {
   const axis = {
     gridcolor: colour("line"),
     zeroline: false,
+    zerolinecolor: colour("muted"),
     automargin: true,
     ticklabelstandoff: 4,
   };
@@ -48,16 +49,40 @@ export function line(x, y, color, style = {}) {
   return { x, y, mode, line: { color, width: 2, ...style }, marker: { color }, cliponaxis: false };
 }
 
+/** The area within each margin of each value, where there is one. */
+export function band(x, y, margins, color) {
+  const known = x.map((_, i) => i).filter((i) => y[i] !== null && margins[i] !== null);
+  const edge = (side) => known.map((i) => [x[i], y[i] + side * margins[i]]);
+  const outline = [...edge(1), ...edge(-1).reverse()];
+  return {
+    x: outline.map(([x]) => x),
+    y: outline.map(([, y]) => y),
+    mode: "none",
+    fill: "toself",
+    fillcolor: `${color}2e`,
+    hoverinfo: "skip",
+  };
+}
+
+/** One that holds the values and zero. */
+export function paddedRange(values) {
+  const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
+  const padding = 0.12 * (high - low) || 1;
+  return [low - padding, high + padding];
+}
+
 export const title = (text) => ({ text, standoff: 6, font: { size: 11 } });
 
 /** The layout of a chart along the count of events, with the latest alarms marked. */
-export function alongEvents({ alarms, history: { events } }) {
+export function alongEvents(id, { alarms, history: { events } }) {
   const marked = alarms.slice(0, MARKED_ALARMS).reverse();
-  const rightEdge = events.at(-1) - 0.15 * (events.at(-1) - events[0]);
+  const roomAfter = ({ event }) =>
+    ((events.at(-1) - event) / (events.at(-1) - events[0])) * byId(id).clientWidth;
   return {
     xaxis: { title: title("Events"), hoverformat: ",d" },
+    margin: { l: 36, r: 8, t: alarms.length ? 36 : 12, b: 24 },
     shapes: marked.map(alarmLine),
-    annotations: marked.map((alarm) => alarmLabel(alarm, alarm === alarms[0], rightEdge)),
+    annotations: [...marked.map(alarmMark), ...marked.slice(-1).map((a) => alarmName(a, roomAfter(a)))],
   };
 }
 
@@ -66,19 +91,24 @@ function alarmLine({ event }) {
   return { type: "line", x0: event, x1: event, yref: "paper", y0: 0, y1: 1, line: style };
 }
 
-/** Names would overlap, so an earlier alarm gives its own only on hover. */
-function alarmLabel({ event, subject, direction, message }, isLatest, rightEdge) {
+/** An arrow stands only for a weight that moved, and a diamond for a change in the inputs. */
+function alarmMark({ event, kind, direction, message }) {
   const arrow = direction === "up" ? "▲" : "▼";
   return {
-    text: isLatest ? `${arrow} ${chartText(subject, 18)}` : arrow,
+    text: ["weight", "base_rate"].includes(kind) ? arrow : "◆",
     hovertext: chartText(message, 100),
     x: event,
-    xanchor: isLatest && event > rightEdge ? "right" : "center",
     yref: "paper",
     y: 1,
     yanchor: "bottom",
     showarrow: false,
-    bgcolor: colour("card"),
     font: { color: colour("warning"), size: 12, weight: 600 },
   };
+}
+
+/** Names would overlap, so only the latest has one, on a line above the marks. */
+function alarmName(alarm, pixelsAfter) {
+  const text = chartText(alarm.subject, 24);
+  const xanchor = pixelsAfter < 4.5 * text.length ? "right" : "center";
+  return { ...alarmMark(alarm), text, yshift: 15, xanchor };
 }

@@ -1,70 +1,148 @@
 // The parts of the page that are words and figures.
 
-import { byId, element, fill, setText } from "./dom.js";
-import { age, count, counted, fixed, moment, pace, percent, visible } from "./format.js";
+import { byId, element, fact, fill, fillByKey, setText } from "./dom.js";
+import { age, count, counted, fixed, moment, pace, percent, significant, visible } from "./format.js";
 
-export function showHealth(status, reason) {
+const words = (name) => name.replaceAll("_", " ");
+const range = (ends, format) => ends && `${format(ends[0])} to ${format(ends[1])}`;
+const sinceText = (since, now) => `since ${moment(since, now)} (${age(now - since)})`;
+
+export function showHealth({ status, reason, since, now, failures = [] }) {
   document.body.dataset.status = status;
   document.title = `${status} · stream_logit`;
   setText("status", status);
   setText("reason", visible(reason));
+  setText("since", since ? sinceText(since, now) : "");
+  const others = failures.filter((failure) => failure.reason !== reason);
+  const item = ({ reason, since }) =>
+    element("li", {}, `${visible(reason)} `, element("small", {}, sinceText(since, now)));
+  fill(byId("failures"), others.map(item));
 }
 
 export function showSummary(view) {
-  const classes = view.model.includes("Softmax") && counted(view.classes, "class", "classes");
+  const about = [view.model, counted(view.features, "feature")];
+  if (view.group) about.push(`one worker of the group ${visible(view.group)}`);
   setText("source", view.source === "-" ? "standard input" : visible(view.source));
-  setText(
-    "model",
-    [view.model, counted(view.features, "feature"), classes].filter(Boolean).join(" · "),
-  );
-  showHealth(view.status, view.reason);
-  showFigures(view);
+  setText("model", about.join(" · "));
+  showHealth(view);
+  showQuality(view.recent);
+  showWindow(view);
+  showFlow(view);
+  showProblems(view);
+  showThresholds(view.recent);
   showAlarms(view);
 }
 
-function showFigures(view) {
-  const { recent, lag, waiting, skipped, checkpoint_age } = view;
-  const reasons = Object.entries(view.rejected).sort(([, a], [, b]) => b - a);
-  const rejected = reasons.reduce((sum, [, n]) => sum + n, 0);
-  const causes = reasons
-    .map(([reason, n]) => `${count(n)} ${reason.replaceAll("_", " ")}`)
-    .join(", ");
-  const odd = Object.entries(view.odd_values).sort(([, a], [, b]) => b.count - a.count);
-  const oddCount = odd.reduce((sum, [, field]) => sum + field.count, 0);
-  const example = odd.length && visible(`${odd[0][0]}: ${odd[0][1].example}`);
-  const span = recent.events ? `last ${counted(recent.events, "label")}` : "no labels yet";
-  const baseline = recent.events ? `baseline ${fixed(recent.baseline_log_loss)}` : span;
-  const figures = [
-    figure("Events", count(view.events), `${count(view.learned)} learned`),
-    figure("Log loss", fixed(recent.log_loss), baseline),
-    figure("AUC", fixed(recent.auc), span),
-    figure("Accuracy", percent(recent.accuracy), span),
-    figure("Throughput", pace(view.events_per_second), "events per second"),
-    lag !== null && figure("Lag", count(lag), "not yet read"),
-    waiting !== null && figure("Waiting", count(waiting), "for a label"),
-    rejected > 0 && figure("Rejected", count(rejected), causes, "warning"),
-    oddCount > 0 && figure("Odd values", count(oddCount), example, "warning"),
-    skipped > 0 && figure("Skipped", count(skipped), "left the topic unread", "warning"),
-    checkpoint_age !== null && figure("Checkpoint", age(checkpoint_age), "ago"),
+function showQuality(recent) {
+  const { evaluated, incumbent, positives } = recent;
+  const beside = (name, ours, theirs, format) =>
+    ours !== null && `${name} ${format(ours)} against ${format(theirs)}`;
+  const isBinary = positives !== null;
+  fill(byId("figures"), [
+    fact(
+      "Gain over the base rate",
+      percent(recent.gain),
+      range(recent.gain_interval, percent),
+      beside("log loss", recent.log_loss, recent.baseline_log_loss, significant),
+    ),
+    incumbent &&
+      fact(
+        "Gain over the incumbent",
+        percent(incumbent.gain),
+        range(incumbent.gain_interval, percent),
+        beside("log loss", incumbent.our_log_loss, incumbent.log_loss, significant),
+        beside("AUC", incumbent.our_auc, incumbent.auc, fixed),
+        incumbent.evaluated < evaluated && `on the ${count(incumbent.evaluated)} that both scored`,
+      ),
+    fact("AUC", fixed(recent.auc), range(recent.auc_interval, fixed)),
+    fact(
+      "Average precision",
+      fixed(recent.average_precision),
+      positives > 0 && `${fixed(recent.positive_rate)} by chance`,
+    ),
+    isBinary
+      ? fact(
+          "Positive rate",
+          percent(recent.positive_rate),
+          evaluated > 0 && `mean score ${percent(recent.mean_score)}`,
+        )
+      : fact(
+          "Accuracy",
+          percent(recent.accuracy),
+          evaluated > 0 && `${percent(recent.baseline_accuracy)} for the commonest class`,
+        ),
+  ]);
+}
+
+function showWindow({ recent: { evaluated, positives }, failures, labelled_at, now, group }) {
+  const isStale = failures.some(({ check }) => ["ready", "events", "labels"].includes(check));
+  const when = labelled_at ? `${age(now - labelled_at)} ago` : "before this process started";
+  const parts = [
+    `On ${group ? "this worker's" : "the"} last ${counted(evaluated, "label")}`,
+    positives !== null && `, ${count(positives)} of them positive`,
+    isStale && `. The latest came ${when}`,
+    ". Ranges are 95% confidence intervals.",
   ];
-  fill(byId("figures"), figures.filter(Boolean));
+  setText("window", evaluated ? parts.filter(Boolean).join("") : "No labels yet.");
+  byId("quality").classList.toggle("stale", isStale);
 }
 
-function figure(name, value, detail, tone = false) {
-  const description = element("dd", {}, element("b", {}, value), element("small", {}, detail));
-  return element("div", { class: tone }, element("dt", {}, name), description);
+function showFlow(view) {
+  const { lag, waiting, skipped, checkpointed_at, now } = view;
+  const outcomes = Object.entries(view.label_outcomes).map(([name, n]) => `${count(n)} ${words(name)}`);
+  fill(byId("flow"), [
+    fact("Events", count(view.events), view.group && `of the group's ${count(view.group_events)}`),
+    fact("Learned", count(view.learned)),
+    fact("Throughput", pace(view.events_per_second), "a second"),
+    lag !== null && fact("Lag", count(lag)),
+    waiting !== null && fact("Waiting", count(waiting), outcomes.length && `after ${outcomes.join(", ")}`),
+    skipped > 0 && fact("Skipped", count(skipped), "left the topic unread"),
+    checkpointed_at !== null && fact("Checkpoint", age(now - checkpointed_at), "ago"),
+  ]);
 }
 
-function showAlarms({ alarms, alarm_count }) {
+function showProblems({ problems, now }) {
+  const item = ({ field, total, example, last_at, is_ongoing, is_reject }) => {
+    const what = is_reject
+      ? `${counted(total, "record")} rejected`
+      : `${counted(total, "odd value")} read as missing`;
+    const when = last_at ? `last seen ${age(now - last_at)} ago` : "not seen since the start";
+    return element(
+      "li",
+      { class: is_ongoing ? false : "over" },
+      element("b", {}, element("bdi", {}, visible(field))),
+      ` ${what}, ${when} `,
+      is_ongoing && element("mark", {}, "still happening"),
+      element("small", {}, visible(example)),
+    );
+  };
+  byId("problems-card").hidden = !problems.length;
+  fill(byId("problems"), problems.toSorted((a, b) => b.is_ongoing - a.is_ongoing).map(item));
+}
+
+function showThresholds({ thresholds, accuracy, baseline_accuracy }) {
+  const cells = ({ threshold, flagged, precision, recall }) =>
+    [`${threshold}`, ...[flagged, precision, recall].map(percent)].map((text) => element("td", {}, text));
+  byId("thresholds-card").hidden = !thresholds.length;
+  fill(byId("thresholds"), thresholds.map((row) => element("tr", {}, ...cells(row))));
+  setText(
+    "accuracy",
+    `Accuracy ${percent(accuracy)}, against ${percent(baseline_accuracy)} for the commonest class.`,
+  );
+}
+
+function showAlarms({ alarms, alarm_count, now }) {
   const note =
     alarm_count > 1 ? `${count(alarm_count)} so far, latest first.` : "What changed, and when.";
   setText("alarms-note", note);
-  const item = ({ event, time, message }) =>
+  const item = ({ event, time, message, column, label }) =>
     element(
       "li",
-      {},
-      visible(message),
-      element("small", {}, `Event ${count(event)} · ${moment(time)}`),
+      { "data-key": `${time} ${message}` },
+      column === null
+        ? visible(message)
+        : element("button", { "data-open": column, "data-label": label }, visible(message)),
+      element("small", {}, `Event ${count(event)} · ${moment(time, now)}`),
     );
-  fill(byId("alarms"), alarms.map(item));
+  fillByKey(byId("alarms"), alarms.map(item));
 }

@@ -1,168 +1,149 @@
 // The chart of weights, and the table that is also its legend.
 
-import { byId, element, fill, setText } from "./dom.js";
-import { chartText, count, counted, signed, significant, visible } from "./format.js";
-import { alongEvents, colour, draw, line } from "./plot.js";
+import { byId, element, fill, fillByKey, setText } from "./dom.js";
+import { chartText, count, counted, plusMinus, shortened, signed, significant, visible } from "./format.js";
+import { alongEvents, band, colour, draw, line, paddedRange } from "./plot.js";
 
 const COLOURS = 8;
-const CHARTED_AT_FIRST = 5;
+const LONGEST_NAME = 48;
+const POINTING_MS = 3000;
 
-const colours = new Map(); // Of the charted weights, by key. Each keeps its own while it stays.
-let userHasChosen = false;
+const colours = new Map(); // Of the charted weights, by column. Each keeps its own while it stays.
+let shownSearch = null;
+let pointedAt = -Infinity;
+byId("weights").addEventListener("pointermove", () => (pointedAt = performance.now()));
 
-const keyOf = ({ feature, label }) => JSON.stringify([feature, label]);
-const nameOf = ({ feature, label }) => (label === null ? feature : `${feature} → ${label}`);
-const plusMinus = (reach) => (reach === null ? "" : `± ${significant(reach, 2)}`);
+export const toggled = (columns, column) =>
+  columns.includes(column) ? columns.filter((c) => c !== column) : [...columns, column].slice(-COLOURS);
+
+/** A category's name without that of its field. */
+export const ownName = ({ name, field }) => (field === null ? name : name.slice(field.length + 1));
 
 export function showWeights(view) {
-  const weights = view.features || view.learned ? view.weights : [];
-  const recorded = weights.filter((weight) => weight.past);
-  if (userHasChosen) chartOnly(recorded.map(keyOf).filter((key) => colours.has(key)));
-  else
-    chartOnly(
-      recorded
-        .filter((w) => !w.is_intercept)
-        .slice(0, CHARTED_AT_FIRST)
-        .map(keyOf),
-    );
-  showChart(
-    view,
-    recorded.filter((weight) => colours.has(keyOf(weight))),
-  );
-  showTable(view, weights);
+  const { charted, labels, label } = view.weights;
+  assignColours(charted.map((weight) => weight.column));
+  const bands = charted.some(({ margin }) => margin !== null) ? ", with 95% credible bands" : "";
+  const forClass = label === null ? "" : ` for class ${visible(label)}`;
+  setText("weights-note", `Logits${forClass} per typical change in each feature${bands}.`);
+  showHistory("weights-chart", view, charted);
+  showTable(view);
+  const menu = byId("label");
+  menu.hidden = !labels.length;
+  fill(menu, labels.map((value) => element("option", { value }, `Class ${shortened(value, 24)}`)));
+  if (menu.value !== label) menu.value = label;
 }
 
-export function toggleWeight(key) {
-  userHasChosen = true;
-  if (!colours.delete(key)) chartOnly([...colours.keys(), key].slice(-COLOURS));
-}
-
-function chartOnly(keys) {
-  for (const key of colours.keys()) if (!keys.includes(key)) colours.delete(key);
+function assignColours(columns) {
+  for (const column of colours.keys()) if (!columns.includes(column)) colours.delete(column);
   const taken = [...colours.values()];
-  const free = Array.from({ length: COLOURS }, (_, i) => `series-${i}`).filter(
-    (c) => !taken.includes(c),
-  );
-  for (const key of keys) if (!colours.has(key)) colours.set(key, free.shift());
+  const free = Array.from({ length: COLOURS }, (_, i) => `series-${i}`).filter((c) => !taken.includes(c));
+  for (const column of columns) if (!colours.has(column)) colours.set(column, free.shift());
 }
 
-function showChart(view, weights) {
-  const banded = weights.filter(({ now: [, reach] }) => reach !== null);
-  const bands = banded.length ? ", with 95% credible bands" : "";
-  setText("weights-note", `Logits per typical change in each feature${bands}.`);
-  const { events } = view.history;
-  const traces = [
-    ...banded.map((w) => band(events, w)),
-    ...weights.map((w) => meanLine(events, w)),
-  ];
-  draw("weights-chart", traces, {
-    ...alongEvents(view),
-    yaxis: { range: verticalRange(weights), zeroline: true, zerolinecolor: colour("muted") },
+export const colourOf = ({ column }) => colour(colours.get(column) ?? "text");
+
+/** The range fits every mean and the present bands. The first bands may be as wide as the prior. */
+export function showHistory(id, view, weights) {
+  const part = ({ past, scale }, i) => past.map((point) => point[i] && point[i] * scale);
+  const events = ({ past }) => past.map(([event]) => event);
+  const bands = weights
+    .filter(({ margin }) => margin !== null)
+    .map((w) => band(events(w), part(w, 1), part(w, 2), colourOf(w)));
+  const lines = weights.map((w) => ({
+    ...line(events(w), part(w, 1), colourOf(w), { width: w.mark ? 3 : 1.75 }),
+    hovertext: w.past.map((point) => describe(w, point)),
+    hoverinfo: "text",
+  }));
+  const values = weights.flatMap((w) => [
+    ...part(w, 1),
+    ...[-1, 1].map((side) => (w.mean + side * w.margin) * w.scale),
+  ]);
+  draw(id, [...bands, ...lines], {
+    ...alongEvents(id, view),
+    yaxis: { range: paddedRange(values), zeroline: true },
     hovermode: "closest",
   });
 }
 
-/** Fits every mean and the present bands. The first bands may be as wide as the prior. */
-function verticalRange(weights) {
-  const values = weights.flatMap(({ past, now: [mean, reach], scale }) =>
-    [mean - reach, mean + reach, ...past.filter(Boolean).map(([then]) => then)].map(
-      (v) => v * scale,
-    ),
-  );
-  const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
-  const padding = 0.12 * (high - low) || 1;
-  return [low - padding, high + padding];
-}
+const describe = ({ name, scale }, [event, mean, margin]) =>
+  `<b>${chartText(name, 48)}</b> at event ${count(event)}<br>` +
+  `${signed(mean * scale)} per typical change of ${significant(scale)}<br>` +
+  `${significant(mean)} ${plusMinus(margin)} per unit`;
 
-function meanLine(events, weight) {
-  const { past, scale } = weight;
-  const describe = ([mean, reach], i) =>
-    `<b>${chartText(nameOf(weight), 48)}</b> at event ${count(events[i])}<br>` +
-    `${signed(mean * scale)} per typical change of ${significant(scale)}<br>` +
-    `${significant(mean)} ${plusMinus(reach)} per unit`;
-  const means = past.map((estimate) => estimate && estimate[0] * scale);
-  return {
-    ...line(events, means, colour(colours.get(keyOf(weight))), {
-      width: weight.alarmed ? 3 : 1.75,
-    }),
-    hovertext: past.map((estimate, i) => estimate && describe(estimate, i)),
-    hoverinfo: "text",
-  };
-}
+function showTable({ features, learned, weights: { groups, search, found } }) {
+  const weights = groups.flatMap((group) => group.rows).filter(({ kind }) => kind !== "intercept");
+  const listed = weights.filter(({ kind }) => kind !== "term").length;
+  const top = listed < features ? `The top ${listed} of ${counted(features, "feature")}` : "In logits";
+  const matches = `${counted(found, "match", "matches")}${found > weights.length + 1 ? ", the commonest shown" : ""}`;
+  const note = found === null ? top : matches;
+  const isEmpty = !(features || learned);
+  setText("table-note", isEmpty ? "None yet." : `${note}. Open a name for more, or mark it to chart it.`);
 
-/** One closed outline for each unbroken stretch of the weight's past. */
-function band(events, weight) {
-  const stretches = [[]];
-  weight.past.forEach((estimate, i) => (estimate ? stretches.at(-1).push(i) : stretches.push([])));
-  const edge = (side) => (i) => [
-    events[i],
-    (weight.past[i][0] + side * weight.past[i][1]) * weight.scale,
-  ];
-  const outline = stretches.flatMap((run) => [
-    ...run.map(edge(1)),
-    ...run.map(edge(-1)).reverse(),
-    [null, null],
+  const largest = Math.max(1e-9, ...weights.map(({ mean, scale }) => Math.abs(mean * scale)));
+  const rows = (isEmpty ? [] : groups).flatMap((group) => [
+    ...(group.field === null ? [] : [fieldRow(group)]),
+    ...group.rows.map((weight) => weightRow(weight, 40 / largest)),
   ]);
-  return {
-    x: outline.map(([x]) => x),
-    y: outline.map(([, y]) => y),
-    mode: "none",
-    fill: "toself",
-    fillcolor: `${colour(colours.get(keyOf(weight)))}2e`,
-    hoverinfo: "skip",
-  };
+  fillByKey(byId("weights"), search === shownSearch ? inSteadyOrder(rows) : rows);
+  shownSearch = search;
 }
 
-function showTable(view, weights) {
-  const features = weights.filter((weight) => !weight.is_intercept);
-  const listed = new Set(features.map((weight) => weight.feature)).size;
-  const which =
-    listed < view.features
-      ? `The top ${listed} of ${counted(view.features, "feature")}`
-      : "In logits";
-  setText("table-note", weights.length ? `${which}. Click a name to chart it.` : "None yet.");
-  const largest = Math.max(
-    1e-9,
-    ...features.map(({ now: [mean], scale }) => Math.abs(mean * scale)),
-  );
-  fill(
-    byId("weights"),
-    weights.map((weight) => row(weight, 40 / largest)),
-  );
+/** While the reader is pointing or tabbing at rows, they keep their places. */
+function inSteadyOrder(rows) {
+  const table = byId("weights");
+  const isPointing = performance.now() - pointedAt < POINTING_MS;
+  if (!(isPointing || table.matches(":has(:focus-visible)"))) return rows;
+  const fresh = new Map(rows.map((row) => [row.dataset.key, row]));
+  for (const row of table.children) row.classList.toggle("stale", !fresh.has(row.dataset.key));
+  return [...table.children].map((row) => fresh.get(row.dataset.key) ?? row);
 }
 
-function row(weight, percentPerLogit) {
-  const {
-    feature,
-    label,
-    scale,
-    now: [mean, reach],
-  } = weight;
-  const series = colours.get(keyOf(weight));
-  const name = element(
+const badge = (kind) =>
+  kind && element("mark", {}, kind === "weight" ? "drift" : kind.replaceAll("_", " "));
+
+export const nameButton = (weight, name) =>
+  element(
     "button",
-    {
-      value: keyOf(weight),
-      title: visible(nameOf(weight)),
-      "aria-pressed": `${!!series}`,
-      disabled: !weight.past,
-    },
-    element("bdi", {}, visible(feature)),
-    label !== null && element("small", {}, `→ ${visible(label)}`),
-    weight.alarmed && element("mark", {}, "drift"),
+    { "data-open": weight.column, title: visible(weight.name) },
+    element("bdi", {}, shortened(name, LONGEST_NAME)),
   );
-  const [at, width] = [50 + mean * scale * percentPerLogit, 2 * reach * scale * percentPerLogit];
-  const interval = element("div", { class: "interval", style: `--at: ${at}%; --width: ${width}%` });
+
+function fieldRow({ field, mark, has_more, rows }) {
   return element(
     "tr",
-    { style: series ? `--series: var(--${series})` : false },
-    element("td", {}, name),
-    element("td", {}, !weight.is_intercept && interval),
+    { "data-key": `field ${field}`, class: "field" },
     element(
-      "td",
-      { title: `A typical change is ${significant(scale)}` },
-      !weight.is_intercept && signed(mean * scale),
+      "th",
+      { colspan: 4, scope: "rowgroup" },
+      element("bdi", { title: visible(field) }, shortened(field, LONGEST_NAME)),
+      rows[0].is_contrast && element("small", {}, "against its mean"),
+      badge(mark),
+      has_more && element("button", { "data-search": `${field}=` }, "more"),
     ),
-    element("td", { class: "mean" }, significant(mean), element("small", {}, plusMinus(reach))),
+  );
+}
+
+function weightRow(weight, percentPerLogit) {
+  const { column, kind, name, field, mean, margin, scale } = weight;
+  const series = colours.get(column);
+  const toggle = element("button", {
+    "data-chart": column,
+    "aria-label": `Chart ${visible(name)}`,
+    "aria-pressed": `${!!series}`,
+  });
+  const [at, width] = [50 + mean * scale * percentPerLogit, 2 * margin * scale * percentPerLogit];
+  const interval = element("div", { class: "interval", style: `--at: ${at}%; --width: ${width}%` });
+  const term = kind === "term" && element("small", {}, "term");
+  return element(
+    "tr",
+    {
+      "data-key": `${column} ${name}`,
+      class: field !== null && "category",
+      style: series ? `--series: var(--${series})` : false,
+    },
+    element("td", {}, element("div", { class: "name" }, toggle, nameButton(weight, ownName(weight)), term, badge(weight.mark))),
+    element("td", {}, kind !== "intercept" && interval),
+    element("td", { title: `A typical change is ${significant(scale)}` }, kind !== "intercept" && signed(mean * scale)),
+    element("td", { class: "mean" }, significant(mean), element("small", {}, plusMinus(margin))),
   );
 }
