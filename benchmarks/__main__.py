@@ -13,6 +13,7 @@ NAMES = (
     "kills",
     "soak",
     "drift",
+    "monitoring",
     "quality",
     "trees",
     "calibration",
