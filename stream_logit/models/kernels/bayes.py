@@ -22,6 +22,8 @@ from stream_logit.models.kernels.state import LOGITS, Bayes
 from stream_logit.native import symmetric
 from stream_logit.native.compiling import subroutine
 
+_LARGEST_EXACT_BLOCK = 32  # Up to here a step costs less than the rest of an event.
+
 
 @subroutine
 def step(
@@ -147,6 +149,9 @@ def _update_block(state: Bayes) -> None:
         g, s, c = logits.gradients[k], logits.shrinks[k], logits.variances[k]
         if core.scaler.header[0].raw:
             update.keep_definite(covariance, z[: len(members)], c * (1 - s * c))
+        elif len(members) > _LARGEST_EXACT_BLOCK:
+            chance = sampling.uniform(~core.totals[0].learned)  # Not the window's.
+            s = update.sampled_shrink(s, symmetric.inner(z, u), chance)
         update.sherman_morrison(core.mean[k], members, covariance, u, g, s, state.scratch.block)
 
 

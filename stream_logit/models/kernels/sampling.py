@@ -7,12 +7,22 @@ and the logits are offset as if the class had been kept at that rate, as for `ne
 
 import math
 
+import numpy as np
+
 from stream_logit.models.kernels import links
 from stream_logit.models.kernels.state import Bayes
 from stream_logit.native.compiling import shared_subroutine, subroutine
 
 HEAVIEST = 30.0
 """In the dispersion, no event counts for more times its class's typical weight."""
+
+
+@subroutine
+def uniform(number: int) -> float:
+    """A hash, so that a sample of the events depends on nothing but the stream."""
+    bits = np.uint64(number) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
+    return np.int64(bits >> np.uint64(11)) / 2.0**53
 
 
 @subroutine

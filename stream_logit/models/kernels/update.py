@@ -20,6 +20,7 @@ from stream_logit.native import symmetric
 from stream_logit.native.compiling import subroutine
 
 _RESOLUTION = 1e-13
+_LEAST_SHARE = 1 / 256
 
 
 @subroutine
@@ -40,7 +41,19 @@ def sherman_morrison(
     """V covers the weights `mean[members]`. This overwrites u."""
     for slot in range(len(members)):
         mean[members[slot]] += g * u[slot]
-    symmetric.add_outer(covariance, u, -s, block.spare)
+    if s:
+        symmetric.add_outer(covariance, u, -s, block.spare)
+
+
+@subroutine
+def sampled_shrink(s: float, c: float, uniform: float) -> float:
+    """A step takes the share sc off c. A tiny one is taken only now and then, and as much larger.
+
+    That is sampling by leverage, which leaves each variance off by about √(_LEAST_SHARE/2).
+    """
+    if s * c >= _LEAST_SHARE:
+        return s
+    return _LEAST_SHARE / c if uniform * _LEAST_SHARE < s * c else 0.0
 
 
 @subroutine

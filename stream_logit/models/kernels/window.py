@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from stream_logit.features import terms
 from stream_logit.features.units import standardize, unit_of
+from stream_logit.models.kernels.sampling import uniform
 from stream_logit.models.kernels.state import Bayes
 from stream_logit.native.compiling import shared_subroutine, subroutine
 
@@ -33,7 +34,7 @@ def latest(state: Bayes, count: int) -> NDArray[np.int64]:
 def consider(state: Bayes, count: int, target: int, weight: float) -> None:
     """Keep the event in hand, or not. Its logits must be those that it is learned at."""
     search, logits, totals = state.window.search[0], state.scratch.logits, state.core.totals[0]
-    chance = _uniform(totals.learned)
+    chance = uniform(totals.learned)
     if chance >= search.rate:
         return
     expected, margin = int(logits.means[0] > 0), abs(logits.means[0])
@@ -44,14 +45,6 @@ def consider(state: Bayes, count: int, target: int, weight: float) -> None:
     kept = min(max(_EXPECTED_PER_SURPRISE * math.exp(-margin), least), 1.0)
     if target != expected or chance < search.rate * kept:
         _keep(state, count, target, weight, expected, math.log(kept))
-
-
-@subroutine
-def _uniform(number: int) -> float:
-    """A hash, so that the sample depends on nothing but the stream."""
-    bits = np.uint64(number) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-    return np.int64(bits >> np.uint64(11)) / 2.0**53
 
 
 @shared_subroutine
