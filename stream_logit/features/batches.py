@@ -1,6 +1,7 @@
 """Many events to sparse rows: the same rows that the encoder gives for each in turn."""
 
 import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -17,7 +18,7 @@ from stream_logit.features.rows import Rows
 from stream_logit.features.values import Features, readable
 from stream_logit.native.pins import call
 
-_CELLS_PER_CHUNK = 2**17
+_CELLS_PER_CHUNK = 2**19
 _FIRST_CHUNK = 16
 
 
@@ -37,12 +38,14 @@ class BatchEncoder:
             return
         largest = max(_CELLS_PER_CHUNK // max(events.width, 1), _FIRST_CHUNK)
         start, size, found = 0, _FIRST_CHUNK, None
+        most_values = max((len(cells.values) for cells in events.others.values()), default=0)
+        known = np.zeros((len(events.others), most_values), np.int32)
         while start < len(events):
             if found is None or found.min(initial=0) < 0:
                 found = self._encoder.vocabulary.find_numbers(events.number_names)
             # Numbers are quicker once their names are known, so until then chunks start small.
             size = largest if found.min(initial=0) >= 0 else min(4 * size, largest)
-            yield self._chunk(events, found, start, min(start + size, len(events)))
+            yield self._chunk(events, found, known, start, min(start + size, len(events)))
             start += size
 
     def _packed(self, events: PackedEvents) -> Rows:
@@ -56,22 +59,27 @@ class BatchEncoder:
         room = events.n_bytes // 8
         return self._fill(Rows.blank(len(events), room), 0, read, events.__getitem__)
 
-    def _chunk(self, table: Table, found: Integers, start: int, stop: int) -> Rows:
+    def _chunk(self, table: Table, found: Integers, known: Integers, start: int, stop: int) -> Rows:
         encoder, order, size = self._encoder, np.argsort(found).tolist(), stop - start
         found, numbers = found[order], table.number_block(start, stop, order)
         if not table.others and _is_row_already(found, numbers, encoder.limit):
-            return Rows(*_dense_layout(found.tobytes(), size), numbers.ravel())
+            starts, inputs = _dense_layout(found.tobytes(), 1 << (size - 1).bit_length())
+            return Rows(starts[: size + 1], inputs[: numbers.size], numbers.ravel())
 
         names = [*(table.number_names[i] for i in order), *table.others]
         keys, grow = [*map(readable, names)], self._learn[start:stop]
-        others = [cells[start:stop] for cells in table.others.values()]
+        others = [cells.values for cells in table.others.values()]
+        coded = [cells.codes[start:stop] for cells in table.others.values()]
+        codes = np.array(coded, np.int32).reshape(len(others), size)
 
         def read(rows: Rows, first: int) -> tuple[int, int]:
             pins = encoder.reader, encoder.vocabulary.lexicon
-            return call(read_table, *pins, keys, found, numbers, others, grow, rows, first)
+            return call(
+                read_table, *pins, keys, found, numbers, others, codes, known, grow, rows, first
+            )
 
         def event(i: int) -> Features:
-            row = [*numbers[i].tolist(), *(cells[i] for cells in others)]
+            row = [*numbers[i].tolist(), *map(operator.getitem, others, codes[:, i])]
             return dict(zip(names, row, strict=True))
 
         return self._fill(Rows.blank(size, size * len(names)), start, read, event)

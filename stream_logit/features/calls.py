@@ -54,13 +54,16 @@ def read_table(
     found: Integers,
     numbers: Floats,
     others: list[list[Any]],
+    codes: Integers,
+    known: Integers,
     grow: Mask,
     rows: Rows,
     first: int,
 ) -> tuple[int, int]:
-    """The same for a matrix and a list of other columns, with `keys` naming both in turn.
+    """The same for a matrix and other columns, with `keys` naming both in turn.
 
-    `found` has the indices of the matrix's names, as far as they are known.
+    Those are each a list of values, and a row of `codes` into it. `found` has the indices of the
+    matrix's names, as far as they are known, and `known` gathers those of the values.
     """
     reader, lexicon = pinned(reader_at), pinned(lexicon_at)
     starts, inputs, values = rows
@@ -68,16 +71,22 @@ def read_table(
         entries.begin(reader.entries, lexicon)
         width = 0 if reader.entries.progress[0].problem else objects.list_size(borrow(keys))
         for j in range(width):
-            if j < len(found) and found[j] > 0 and abs(numbers[i, j]) <= reader.limit:
-                entries.add_known(reader.entries, found[j], numbers[i, j])
+            other = j - len(found)
+            if other < 0:
+                index, amount = found[j] * (abs(numbers[i, j]) <= reader.limit), numbers[i, j]
+            else:
+                index, amount = known[other, codes[other, i]], 1.0
+            if index > 0:
+                entries.add_known(reader.entries, index, amount)
                 continue
             key = list_item(borrow(keys), j)
             end = reading.spell(reader, key, kind_of(reader, key), 0)
-            if j < len(found):
-                reading.read_number(reader, lexicon, end, numbers[i, j])
+            if other < 0:
+                reading.read_number(reader, lexicon, end, amount)
             else:
-                value = list_item(list_item(borrow(others), j - len(found)), i)
-                reading.read_value(reader, lexicon, end, value, kind_of(reader, value))
+                value = list_item(list_item(borrow(others), other), codes[other, i])
+                index = reading.read_value(reader, lexicon, end, value, kind_of(reader, value))
+                known[other, codes[other, i]] = index
         start, room = starts[i], _room(grow[i])
         size = entries.finish(reader.entries, lexicon, room, inputs[start:], values[start:])
         if size < 0:

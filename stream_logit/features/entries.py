@@ -66,7 +66,8 @@ def begin(entries: Entries, lexicon: Lexicon) -> None:
 
 
 @subroutine
-def add(entries: Entries, lexicon: Lexicon, name: Text, field_size: int, amount: float) -> None:
+def add(entries: Entries, lexicon: Lexicon, name: Text, field_size: int, amount: float) -> int:
+    """Return the name's own index, or 0 if it has none yet."""
     progress = entries.progress[0]
     # Events repeat their keys, and one is learned right after it is scored.
     turn, features = np.uint64(progress.turn & (len(entries.guesses) - 1)), lexicon.features
@@ -76,16 +77,17 @@ def add(entries: Entries, lexicon: Lexicon, name: Text, field_size: int, amount:
         index = entries.guesses[turn] = np.uint32(strings.find(features, name))
     if index:
         add_known(entries, index, amount)
-        return
+        return index
     start, stop = progress.unknown_bytes, progress.unknown_bytes + len(name)
     if progress.n_unknown == len(entries.unknown_names) or stop + SLACK > len(entries.unknown_text):
         progress.problem = NEEDS_SCRATCH
-        return
+        return 0
     strings.copy(name, entries.unknown_text, start)
     unknown = entries.unknown_names[progress.n_unknown]
     unknown.start, unknown.stop = start, stop
     unknown.field_size, unknown.amount = field_size, amount
     progress.n_unknown, progress.unknown_bytes = progress.n_unknown + 1, stop
+    return 0
 
 
 @subroutine

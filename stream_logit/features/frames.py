@@ -1,12 +1,12 @@
 """Arrays and data frames, as the columns that go in and the results that come out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from stream_logit.arrays import Floats
+from stream_logit.arrays import Floats, Integers
 from stream_logit.features.names import Name
 from stream_logit.features.packed import PackedEvents
 from stream_logit.features.spelling import as_text
@@ -19,16 +19,29 @@ if TYPE_CHECKING:  # It is slow to import, and single events do without it.
 Events = Any
 """A 2-D array, a data frame, or a sequence of dicts. An array's features are named 0, 1, 2, ..."""
 
+_FEWEST_CODED = 2000  # Rows. With fewer, finding the distinct strings takes longer than it saves.
+
+
+class Cells(NamedTuple):
+    """Row i of a column holds `values[codes[i]]`. A value that repeats is looked up only once."""
+
+    values: list[Any]
+    codes: Integers
+
+    @classmethod
+    def of(cls, cells: list[Any]) -> "Cells":
+        return cls(cells, np.arange(len(cells), dtype=np.int32))
+
 
 @dataclass
 class Table:
-    """Events as columns of numbers, and lists of any other values."""
+    """Events as columns of numbers, and of any other values."""
 
     size: int
     number_names: list[Name]
     numbers: Floats | list[Floats]
     """A matrix, or its columns."""
-    others: dict[Name, list[Any]] = field(default_factory=dict)
+    others: dict[Name, Cells] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.size
@@ -65,7 +78,7 @@ def read_batch(batch: Events, vocabulary: Vocabulary) -> Table | Sequence[Featur
         return batch
     frame = _as_frame(batch)
     if frame is not None:
-        return _read_frame(frame, vocabulary)
+        return _read_frame(frame, vocabulary.has_number)
     if isinstance(batch, Sequence) and not (batch and isinstance(batch[0], list | tuple)):
         return list(batch)
     if isinstance(batch, Mapping) or not (
@@ -79,7 +92,7 @@ def read_batch(batch: Events, vocabulary: Vocabulary) -> Table | Sequence[Featur
         raise ValueError(f"an array of events has 2 dimensions, not {matrix.ndim}")
     if matrix.dtype.kind not in "biuf":
         columns = zip(*batch, strict=True)
-        return Table(len(matrix), [], [], dict(enumerate(map(list, columns))))
+        return Table(len(matrix), [], [], {j: Cells.of([*c]) for j, c in enumerate(columns)})
     if np.ma.isMaskedArray(batch):
         matrix = np.where(np.ma.getmask(batch), np.nan, matrix)
     return Table(len(matrix), list(range(matrix.shape[1])), matrix)
@@ -121,23 +134,47 @@ def _is_categorical(series: Any) -> bool:
     return series.dtype in (nw.Categorical, nw.Enum)
 
 
-def _read_frame(frame: "nw.DataFrame[Any]", vocabulary: Vocabulary) -> Table:
+def table_of(frame: Events) -> Table:
+    """A frame with no categorical column, read with no learner at hand."""
+    import narwhals.stable.v2 as nw
+
+    return _read_frame(nw.from_native(frame, eager_only=True), lambda _: False)
+
+
+def _read_frame(frame: "nw.DataFrame[Any]", is_number: Callable[[Name], bool]) -> Table:
     import narwhals.stable.v2 as nw
 
     number_names, numbers, others = [], [], {}
     for series in frame.iter_columns():
-        if series.dtype.is_numeric() or series.dtype == nw.Boolean:
-            number_names.append(as_name(series.name))
-            numbers.append(series.cast(nw.Float64).to_numpy().astype(np.float64, copy=False))
-        elif as_name(series.name) in others:
-            raise ValueError(f"two columns are both named {as_name(series.name)!r}")
+        name, dtype = as_name(series.name), series.dtype
+        if dtype.is_numeric() or dtype == nw.Boolean:
+            floats = series if dtype == nw.Float64 else series.cast(nw.Float64)
+            number_names.append(name)
+            numbers.append(floats.to_numpy().astype(np.float64, copy=False))
+        elif name in others:
+            raise ValueError(f"two columns are both named {name!r}")
         else:
-            name, cells = as_name(series.name), series.to_list()
+            cells = others[name] = _read_cells(series)
             # A column that the model has learned as a number stays one.
-            if _is_categorical(series) and not vocabulary.has_number(name):
-                cells = [as_text(c) if isinstance(c, int | float) and c == c else c for c in cells]
-            others[name] = cells
+            if _is_categorical(series) and not is_number(name):
+                cells.values[:] = [
+                    as_text(c) if isinstance(c, int | float) and c == c else c for c in cells.values
+                ]
     return Table(len(frame), number_names, numbers, others)
+
+
+def _read_cells(series: "nw.Series[Any]") -> Cells:
+    import narwhals.stable.v2 as nw
+
+    is_text = series.dtype == nw.String or _is_categorical(series)
+    if is_text and series.implementation.is_polars() and len(series) >= _FEWEST_CODED:
+        polars = nw.get_native_namespace(series)
+        text = series.to_native().cast(polars.String)
+        distinct = text.unique().drop_nulls()
+        if 4 * len(distinct) < len(text):
+            codes = text.cast(polars.Enum(distinct)).to_physical().cast(polars.Int32)
+            return Cells([*distinct.to_list(), None], codes.fill_null(len(distinct)).to_numpy())
+    return Cells.of(series.to_list())
 
 
 def _as_frame(batch: Events) -> "nw.DataFrame[Any] | None":

@@ -78,23 +78,24 @@ def _read_dict(reader: Reader, lexicon: Lexicon, x: Object) -> None:
 
 
 @subroutine
-def read_value(reader: Reader, lexicon: Lexicon, end: int, value: Object, kind: int) -> None:
-    """A value of the field whose name is the path up to `end`."""
+def read_value(reader: Reader, lexicon: Lexicon, end: int, value: Object, kind: int) -> int:
+    """A value of the field whose name is the path up to `end`. A known category gives its index."""
     progress = reader.entries.progress[0]
     if kind in (REAL, INTEGER, NONE):
         number = math.nan if kind == NONE else objects.as_float(value)
         is_too_large = number == -1 and objects.has_failed()
         read_number(reader, lexicon, end, math.inf if is_too_large else number)
-        return
-    field_size = _as_text(reader, end)
+        return 0
+    field_size, index = _as_text(reader, end), 0
     reader.path[field_size] = ord("=")
     for i in range(objects.list_size(value) if kind == LIST else 1):
         item = objects.list_item(value, i) if kind == LIST else value
         item_kind = kind_of(reader, item) if kind == LIST else kind
         end = spell(reader, item, OTHER if item_kind == INTEGER else item_kind, field_size + 1)
         if progress.problem:
-            return
-        entries.add(reader.entries, lexicon, reader.path[:end], field_size, 1.0)
+            return 0
+        index = entries.add(reader.entries, lexicon, reader.path[:end], field_size, 1.0)
+    return 0 if kind == LIST else index
 
 
 @subroutine

@@ -18,7 +18,7 @@ from stream_logit.features.schema import Schema
 from stream_logit.features.values import Features
 from stream_logit.models import draws, intervals, storage, weights
 from stream_logit.models.effects import effects
-from stream_logit.models.kernels.links import LARGEST_LOGIT
+from stream_logit.models.kernels.links import softmax_along
 from stream_logit.models.kernels.state import LOGITS, UNLABELLED, Bayes
 from stream_logit.models.learner import Learner, exclusive
 from stream_logit.models.options import check_choice, check_count, check_number
@@ -110,11 +110,7 @@ class BayesianLearner(Learner[Bayes]):
         return frames.probabilities_like(X, self._probabilities(logits), self.classes)
 
     def _probabilities(self, logits: Floats) -> Floats:
-        if not self.multiclass:
-            logits = logits * [0, 1]
-        gaps = logits - logits.max(axis=1, keepdims=True, initial=-math.inf)
-        odds = np.exp(np.maximum(gaps, -LARGEST_LOGIT))
-        return odds / odds.sum(axis=1, keepdims=True)
+        return softmax_along(logits if self.multiclass else logits * [0, 1], 1)
 
     @property
     def weights_std(self) -> Any:
@@ -144,9 +140,11 @@ class BayesianLearner(Learner[Bayes]):
             capacity, self.block_size + self.fit_intercept, self.prior_variance, self._max_terms
         )
 
-    def _search(self) -> None:
+    def _search(self, *, in_place: bool = False) -> None:
         block, has_found = search(self._state, self.vocabulary)
-        if block:
+        if block and in_place and len(block.terms) <= self._capacity.terms:
+            block.store(self._state)
+        elif block:
             self._store(block)
         schedule.advance(self._state, has_found)
 

@@ -311,7 +311,7 @@ class Learner(base.Classifier, Generic[Family]):
             while (due := self.n_learned - first + self._events_to_search) <= len(learned):
                 stop = learned[int(due) - 1] + 1
                 self._run_part(batch, out, start, stop)
-                self._search()
+                self._search(in_place=True)
                 start = stop
             return self._run_part(batch, out, start, len(out))
         except BaseException:
@@ -341,7 +341,7 @@ class Learner(base.Classifier, Generic[Family]):
         if 0 < self._state.core.totals["next_search"][0] <= self.n_learned:
             exclusive(type(self)._search)(self)
 
-    def _search(self) -> None:
+    def _search(self, *, in_place: bool = False) -> None:
         """For a learner that has terms. No other has a search fall due."""
 
     # The schema.

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stream_logit.arrays import Floats
+from stream_logit.features.frames import Table
 from stream_logit.features.packed import PackedEvents
 from stream_logit.models.scores import Scores
 from stream_logit.persistence.archive import State
@@ -25,7 +26,7 @@ class Steps:
 
     batch: EventBatch
     """The events that arrive in these steps, and the records that were rejected."""
-    events: PackedEvents | list[dict[str, Any]] | pl.DataFrame
+    events: PackedEvents | Table | list[dict[str, Any]] | pl.DataFrame
     labels: Floats | list[Any]
     weights: Floats | None
     arrives: NDArray[np.bool_] | None = None
@@ -73,7 +74,8 @@ class Intake:
         if batch.ids is not None:
             batch = self._without_late_labels(batch, batch.ids)
         labels = with_default(batch.labels, self._unlabelled)
-        return Steps(batch, batch.events, labels, batch.weights, baselines=batch.baselines)
+        events = batch.table or batch.events
+        return Steps(batch, events, labels, batch.weights, baselines=batch.baselines)
 
     def state(self) -> State:
         return {"intake": {"has_seen_unlabelled": self.has_seen_unlabelled}}

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stream_logit.features.events import EventReader
+from stream_logit.features.frames import Table
 from stream_logit.features.packed import PackedEvents
 from stream_logit.features.schema import Schema
 from stream_logit.persistence.archive import State
@@ -86,6 +87,8 @@ class EventBatch:
     """The fields to copy to the scores, as `kept.py` holds them."""
     rejects: list[Reject] = field(default_factory=list)
     odd_values: list[OddValue] = field(default_factory=list)
+    table: Table | None = None
+    """A frame of `events` as a learner takes it, made by the thread that reads ahead."""
 
     @classmethod
     def empty(cls) -> "EventBatch":
@@ -108,6 +111,7 @@ class EventBatch:
             return values if is_void or isinstance(values, str) else values[places]
 
         whole: dict[str, Any] = {"rejects": self.rejects, "odd_values": self.odd_values}
+        whole["table"] = None
         parts = {name: pick(part) for name, part in vars(self).items() if name not in whole}
         return EventBatch(**parts | whole)
 

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from stream_logit.arrays import Floats
 from stream_logit.models.kernels.state import Logits
 from stream_logit.native.compiling import shared_subroutine, subroutine
@@ -14,6 +16,13 @@ _NARROW, _WIDE = 0.04, 100.0  # Variances.
 _REACH = 5.5  # Deviations.
 _LONGEST_STEP = 1.25  # Logits.
 _LOGISTIC_VARIANCE = math.pi**2 / 3
+
+
+def softmax_along(logits: Floats, axis: int) -> Floats:
+    """`softmax` for NumPy's arrays."""
+    gaps = logits - logits.max(axis=axis, keepdims=True, initial=-math.inf)
+    odds = np.exp(np.maximum(gaps, -LARGEST_LOGIT))
+    return odds / odds.sum(axis=axis, keepdims=True)
 
 
 @subroutine

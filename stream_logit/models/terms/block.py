@@ -1,6 +1,6 @@
 """The block's posterior as plain matrices, in which terms can be added and dropped."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -9,7 +9,6 @@ from stream_logit.arrays import Floats, Integers
 from stream_logit.models import weights
 from stream_logit.models.kernels.state import COLUMN, Bayes
 from stream_logit.models.terms.definitions import Term, as_factors
-from stream_logit.models.terms.sample import Sample
 from stream_logit.native import symmetric
 
 _SHAPE_PARAMETERS = 3.0
@@ -30,6 +29,8 @@ class Block:
     prior: Floats
     mean: Floats
     covariance: Floats
+    usual_heights: dict[Term, float] = field(default_factory=dict)
+    """Of the terms that are new."""
 
     @classmethod
     def of(cls, state: Bayes) -> Self:
@@ -43,6 +44,13 @@ class Block:
             weights.covariances(state, columns[None])[:, 0],
         )
 
+    def extended(
+        self, terms: list[Term], F: Floats, prior: Floats, mean: Floats, covariance: Floats
+    ) -> Self:
+        """With more terms, whose heights in the window are the rows of F."""
+        usual = dict(zip(terms, F.sum(axis=1) / max(F.shape[1], 1), strict=True))
+        return type(self)(self.inputs, self.terms + terms, prior, mean, covariance, usual)
+
     def without(self, term: Term) -> Self:
         """Condition on its weight being zero."""
         t = self.terms.index(term)
@@ -55,6 +63,7 @@ class Block:
             self.prior[rest],
             self.mean[:, rest] - slopes * self.mean[:, j, None],
             V[:, rest[:, None], rest] - slopes[:, :, None] * V[:, None, j, rest],
+            self.usual_heights,
         )
 
     def store(self, state: Bayes) -> None:
@@ -69,13 +78,12 @@ class Block:
 
         spare = iter(free)
         columns = np.array([before.get(term) or next(spare) for term in self.terms], np.int32)
-        is_new = core.columns["slot"][columns] < 0
         core.terms.factors[columns - 1] = as_factors(self.terms)
         core.terms.term_header["used"] = columns.max(initial=0)
         core.columns["prior"][columns] = self.prior[len(self.inputs) :]
-        if is_new.any() and (sample := Sample.of(state)):
-            shares = sample.heights(core.terms.factors[columns[is_new] - 1]).mean(axis=1)
-            core.columns["count"][columns[is_new]] = shares * core.totals["learned"][0]
+        for term, j in zip(self.terms, columns, strict=True):
+            if term not in before:
+                core.columns["count"][j] = self.usual_heights[term] * core.totals["learned"][0]
 
         members = np.append(self.inputs, columns)
         slots, size = core.columns["slot"][members], len(members)

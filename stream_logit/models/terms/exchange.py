@@ -56,11 +56,12 @@ def with_terms(state: Bayes, terms: list[Term]) -> Block:
     """The same evidence, as a posterior over these terms in place of the learner's own."""
     at = _linearise(state)
     block, new = at.block, [term for term in terms if term not in at.block.terms]
-    A, _ = at.regress(at.sample.heights(as_factors(new)))
+    F = at.sample.heights(as_factors(new))
+    A, _ = at.regress(F)
     precision, gradient, prior = bordered(block, A, np.ones(len(block.mean)))
     covariance = inverse(precision)
     mean = np.pad(block.mean, [(0, 0), (0, len(new))]) + times(covariance, gradient)
-    block = Block(block.inputs, block.terms + new, prior, mean, covariance)
+    block = block.extended(new, F, prior, mean, covariance)
     for term in at.block.terms:
         block = block if term in terms else block.without(term)
     return block

@@ -1,5 +1,7 @@
 """The block's posterior, and the window's log-likelihood as a quadratic around its mean."""
 
+from functools import cached_property
+
 import numpy as np
 
 from stream_logit.arrays import Floats, times
@@ -20,11 +22,20 @@ class Linearisation:
         )
         self.logits = block.mean @ self.Z
         self.r, self.h = self.sample.errors(self.logits)
-        self.H = grams(self.Z, self.Z, self.h)
-        self._inverse = inverse(self.H + np.diag(1 / block.prior))
-        step = times(self._inverse, self.r @ self.Z.T - block.mean / block.prior)
-        self.residuals = self.r - self.h * (step @ self.Z)
+
+    @cached_property
+    def H(self) -> Floats:
+        return grams(self.Z, self.Z, self.h)
+
+    @cached_property
+    def residuals(self) -> Floats:
         """What the block's own columns could not take out of r."""
+        step = times(self._inverse, self.r @ self.Z.T - self.block.mean / self.block.prior)
+        return self.r - self.h * (step @ self.Z)
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        return inverse(self.H + np.diag(1 / self.block.prior))
 
     def regress(self, F: Floats) -> tuple[Floats, Floats]:
         """For each output, A such that AᵀZ is nearest to F, and the Gram matrix Σ h·z fᵀ."""

@@ -28,18 +28,20 @@ def bordered(block: Block, A: Floats, kept: Floats) -> tuple[Floats, Floats, Flo
     return precision, gradient, prior
 
 
-def refit(at: Linearisation, terms: list[Term], F: Floats) -> Block:
+def refit(
+    at: Linearisation, terms: list[Term], F: Floats, A: Floats, cross: Floats, gram: Floats
+) -> Block:
+    """A and `cross` are from `at.regress(F)`, and `gram` is Σ h·f fᵀ."""
     block, X = at.block, np.concatenate([at.Z, F])
     # How many weights' worth all the evidence has settled, and the window's share of that.
     settled = (1 - diagonals(block.covariance) / block.prior).sum(axis=1)
     share = (block.covariance * at.H).sum(axis=(1, 2)) / np.maximum(settled, 1e-9)
-    A, cross = at.regress(F)
     precision, gradient, prior = bordered(block, A, 1 - share.clip(0, 1))
-    curvature = np.block([[at.H, cross], [cross.mT, grams(F, F, at.h)]])
+    curvature = np.block([[at.H, cross], [cross.mT, gram]])
     move, h = _maximise(at, X, precision, gradient, inverse(precision + curvature))
     mean = np.pad(block.mean, [(0, 0), (0, len(terms))]) + move
     covariance = inverse(precision + grams(X, X, h))
-    return Block(block.inputs, block.terms + terms, prior, mean, covariance)
+    return block.extended(terms, F, prior, mean, covariance)
 
 
 def _maximise(

@@ -8,7 +8,7 @@ import numpy as np
 from stream_logit.arrays import Floats, Indices, Integers, Records
 from stream_logit.features.rows import INTERCEPT
 from stream_logit.models.kernels import window
-from stream_logit.models.kernels.links import LARGEST_LOGIT
+from stream_logit.models.kernels.links import LARGEST_LOGIT, softmax_along
 from stream_logit.models.kernels.state import Bayes
 from stream_logit.models.terms import calls
 from stream_logit.models.terms.definitions import Term, as_factors
@@ -80,8 +80,7 @@ class Sample:
         """Each logit's gradient r and curvature h, given the block's part of it."""
         logits = logits + self.offsets
         if self.is_softmax:
-            odds = np.exp(np.maximum(logits - logits.max(axis=0), -LARGEST_LOGIT))
-            p = odds / odds.sum(axis=0)
+            p = softmax_along(logits, 0)
         else:
             p = 1 / (1 + np.exp(-logits.clip(-LARGEST_LOGIT, LARGEST_LOGIT)))
         return self.weights * (self.labels - p), self.weights * p * (1 - p)

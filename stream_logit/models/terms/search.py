@@ -57,6 +57,10 @@ def _add_best(at: Linearisation, proposed: list[Term]) -> tuple[Block, float]:
     A, cross = at.regress(F)
     left = F - np.average(A, axis=0, weights=at.h.sum(axis=1)).T @ at.Z
     dependence, noise = selection.noise(left, at.residuals, at.h)
-    information, factors = grams(F, F, at.h) - cross.mT @ A, np.array([*map(len, proposed)])
+    gram, factors = grams(F, F, at.h), np.array([*map(len, proposed)])
+    information = gram - cross.mT @ A
     picked = selection.pick(at.residuals @ F.T, information, noise, factors, len(at.block.terms))
-    return refit(at, [proposed[i] for i in picked], F[picked]) if picked else at.block, dependence
+    if not picked:
+        return at.block, dependence
+    sums = (matrix[..., picked] for matrix in (A, cross, gram[:, picked]))
+    return refit(at, [proposed[i] for i in picked], F[picked], *sums), dependence

@@ -15,6 +15,7 @@ import polars as pl
 from stream_logit.errors import StreamLogitError
 from stream_logit.features.events import about
 from stream_logit.features.field_types import ORDER_IN_DOUBT, Rows
+from stream_logit.features.frames import table_of
 from stream_logit.features.schema import Role
 from stream_logit.features.spelling import (
     MISSING,
@@ -75,7 +76,10 @@ class TableDecoder:
                 case _:
                     features += self._features(column)
         self._types.first_rows.clear()
-        return builder.finish(self._events(features), self._labels(labels), record_of)
+        batch = builder.finish(self._events(features), self._labels(labels), record_of)
+        if isinstance(batch.events, pl.DataFrame):
+            batch.table = table_of(batch.events)
+        return batch
 
     def _as_written(self, column: pl.Series) -> pl.Series:
         """The cells of a field of numbers are numbers in JSON, with the digits that they have."""
