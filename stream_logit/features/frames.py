@@ -163,7 +163,7 @@ def _read_frame(frame: "nw.DataFrame[Any]", is_number: Callable[[Name], bool]) -
     return Table(len(frame), number_names, numbers, others)
 
 
-def _read_cells(series: "nw.Series[Any]") -> Cells:
+def _read_cells(series: Any) -> Cells:
     import narwhals.stable.v2 as nw
 
     is_text = series.dtype == nw.String or _is_categorical(series)

@@ -229,3 +229,23 @@ def test_a_processor_with_narrower_registers_gets_the_same_posterior(tmp_path):
     subprocess.run(command, check=True, cwd=tmp_path)
     expected = vb_logit_fit_iter(X, 2 * y - 1)[1]
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("intercept", [0.0, -4.0])
+def test_a_wide_block_that_samples_its_steps_matches_a_batch_fit(intercept):
+    rng, size, width = np.random.default_rng(0), 150_000, 40
+    X = rng.normal(size=(size, width)) + rng.normal(size=(size, 1))
+    y = X @ rng.normal(0, 0.1, width) + intercept + rng.logistic(size=size) > 0
+    model = BayesianLogisticRegression(max_terms=0, forgetting=None)
+    model.learn_many(X, y)
+
+    Z, best = np.column_stack([np.ones(size), X]), model.posterior.mean
+    for _ in range(3):
+        p = 1 / (1 + np.exp(-Z @ best))
+        covariance = np.linalg.inv((Z.T * p * (1 - p)) @ Z)
+        best = best + covariance @ Z.T @ (y - p)
+    std = np.sqrt(np.diag(covariance))
+    assert np.sqrt(np.mean(((model.posterior.mean - best) / std) ** 2)) < 0.35
+    # Tempering widens all of them by a tenth, and the intercept's by more.
+    widths = np.sqrt(np.diag(model.posterior.covariance)) / std
+    assert widths[1:] == pytest.approx(1.1, abs=0.08)

@@ -12,6 +12,7 @@ from fractions import Fraction
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -80,6 +81,28 @@ def test_batches_key_order_and_saving_change_nothing(tmp_path_factory, stream):
     batched = load(path)
     batched.learn_many(stream, labels[len(stream) :])
     assert fingerprint(batched) == fingerprint(looped)
+
+
+@pytest.mark.parametrize("kind", [pl.String, pl.Categorical])
+def test_a_long_frame_of_few_distinct_strings_is_read_as_its_dicts(kind):
+    rng, size = np.random.default_rng(0), 3000
+    cells = np.array([None, "", "a", "é" * 300, *map(str, range(200))], object)
+    frame = pl.DataFrame(
+        {
+            "often": pl.Series(rng.choice(cells[:5], size).tolist(), dtype=kind),
+            "seldom": pl.Series(rng.choice(cells, size).tolist(), dtype=kind),
+            "once": [f"id{i}" for i in range(size)],
+            "often=a": rng.normal(size=size),
+            "bag": [["x", "y"][: i % 3] for i in range(size)],
+        }
+    )
+    labels = rng.choice([0, 1, np.nan], size)
+    models = BayesianLogisticRegression(), BayesianLogisticRegression()
+    scores = [
+        m.score_and_learn(X, labels) for m, X in zip(models, [frame, frame.to_dicts()], strict=True)
+    ]
+    assert np.array_equal(scores[0].probabilities, scores[1].probabilities)
+    assert fingerprint(models[0]) == fingerprint(models[1])
 
 
 class Plan(str, enum.Enum):  # noqa: UP042 (its `str` is "Plan.GOLD")
