@@ -25,14 +25,14 @@ class Contrasts(NamedTuple):
 
 def contrasts(state: Bayes | Sgd, vocabulary: Vocabulary, columns: Integers) -> Contrasts:
     """The mean is over the learned events, so common categories count for more."""
-    fields = vocabulary.field_numbers(slice(len(vocabulary)))
-    counts = state.core.columns["count"][: len(fields)]
+    fields = vocabulary.field_numbers(slice(len(vocabulary))).astype(np.intp)
+    counts = state.core.columns["count"][: len(fields)].astype(float)
     totals = np.bincount(fields, counts)
     is_centred = totals >= max(_NEARLY_ALL * state.core.totals["learned"][0], 1)
     is_centred &= np.bincount(fields) > 1
     is_centred[0] = False
     applies = is_centred[fields[columns]]
-    peers = np.flatnonzero(np.isin(fields, fields[columns[applies]])).astype(np.int32)
+    peers = np.flatnonzero(is_centred[fields]).astype(np.int32)
     fields, at = fields[peers], np.searchsorted(peers, columns[applies])
     shares = counts[peers] / totals[fields]
 

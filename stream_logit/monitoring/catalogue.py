@@ -105,7 +105,7 @@ class Catalogue:
         for offset, letter in enumerate(spelled):
             starts = starts[letters[starts + offset] == letter]
         owners = np.searchsorted(ends, starts, side="right")
-        found = np.unique(owners[starts + len(spelled) <= ends[owners]])
+        found = np.flatnonzero(np.bincount(owners[starts + len(spelled) <= ends[owners]]))
         found = found[found > self._term_places]
         terms = self.model.weight_table(columns=range(1, self._term_places + 1))
         pairs = zip(terms.columns.tolist(), terms.names, strict=True)

@@ -72,9 +72,10 @@ class HealthChecks:
     ) -> Health:
         self._note(progress, lifetime, now)
         rejects, odd_values = self._rejects.listed(now), self._odd_values.listed(now)
+        stops = list(self._stops(progress, now))
         found = [
             *self._faults_of_service(progress, rejects, now),
-            *(stops := list(self._stops(progress, now))),
+            *stops,
             *self._oddities(odd_values, now),
             *(() if stops else _shortfalls(recent, now)),  # An old loss says nothing of now.
         ]
@@ -120,11 +121,8 @@ class HealthChecks:
             return "starting", "Waiting for the first label.", None
         if not _beats_base_rate(recent):
             return "starting", f"Too few labels to judge the model: {_counted(recent)}.", None
-        return (
-            "healthy",
-            f"Events and labels arrive, and the model {_compared(recent, 'beats')}",
-            None,
-        )
+        reason = f"Events and labels arrive, and the model {_compared(recent, 'beats')}"
+        return "healthy", reason, None
 
     def _faults_of_service(
         self, progress: Progress, rejects: list[DataProblem], now: float
@@ -142,9 +140,8 @@ class HealthChecks:
         events, labels, rare = self._events, self._labels, self._rare_labels
         unlabelled = events.count - self._events_at_label
         common = labels.count - self._labels_at_rare_label
-        is_first_wait = progress.waiting and not (
-            labels.count or progress.label_outcomes.get("expired")
-        )
+        has_expired = progress.label_outcomes.get("expired")
+        is_first_wait = progress.waiting and not (labels.count or has_expired)
         if events.have_stopped(now):
             yield Failure("events", "No events are arriving.", events.last_at)
         elif labels.have_stopped(now):
@@ -158,8 +155,8 @@ class HealthChecks:
     def _oddities(self, odd_values: list[DataProblem], now: float) -> Iterator[Failure]:
         if share := _high_share(self._odd_values, odd_values):
             field, example = odd_values[0].field, odd_values[0].example
-            reason = f"Odd values are read as missing, {100 * share:.3g} in 100 recent events"
-            yield Failure("odd_values", f"{reason}, as in {field}: {example}", now)
+            reason = f"{min(share, 1):.1%} of recent events have an odd value, as in {field}"
+            yield Failure("odd_values", f"{reason}: {example}", now)
 
 
 def is_news(alarm: Alarm, events: int, now: float) -> bool:
@@ -192,8 +189,7 @@ def _shortfalls(recent: Quality, now: float) -> Iterator[Failure]:
 def _beats_base_rate(recent: Quality) -> bool:
     if recent.events < _ENOUGH_LABELS or not (gain := recent.gain):
         return False
-    nats = gain.value * (recent.baseline_log_loss or 0.0) * recent.events
-    return gain.low > 0 and nats >= _CLEAR_NATS
+    return gain.low > 0 and recent.saved_nats >= _CLEAR_NATS
 
 
 def _counted(recent: Quality) -> str:

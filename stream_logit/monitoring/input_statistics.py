@@ -1,4 +1,4 @@
-"""What the values of each number have lately been, in the events that had a label."""
+"""What the values of each number have lately been, in a sample of the labelled events."""
 
 import math
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
 from stream_logit.monitoring.capacity import grown, room_for
 from stream_logit.monitoring.kernels import moments
+from stream_logit.native.compiling import in_python
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.records import by_name
 
@@ -59,7 +60,7 @@ class InputStatistics:
         self._model = model
         self._events = 0
         self._moments = np.zeros((2, 1), moments.MOMENTS)
-        self._earlier_counts = np.zeros(1)
+        self._nonzero = np.zeros(1, np.int64)
         # These follow from the vocabulary, so they are not saved. Place 0 stands for none.
         self._places = np.zeros(1, np.int32)
         self._columns = self._numbers = 0
@@ -67,13 +68,14 @@ class InputStatistics:
     def add(self, scores: Scores) -> None:
         self._make_room()
         self._events = moments.add_values(
-            self._moments, self._earlier_counts, self._places, self._events,
+            self._moments, self._nonzero, self._places, self._events,
             scores.targets, *scores.rows,
         )  # fmt: skip
 
     def table(self) -> InputTable:
         periods = self._of_numbers(self._moments)
-        events = self._events - max((self._events - 1) // moments.PERIOD - 1, 0) * moments.PERIOD
+        events = in_python(moments.sampled)(self._events)
+        events -= max((events - 1) // moments.PERIOD - 1, 0) * moments.PERIOD
         missing = periods["missing"].sum(axis=0)
         zeros = np.zeros_like(periods[:1])
         zeros["count"] = events - missing - periods["count"].sum(axis=0)
@@ -97,19 +99,19 @@ class InputStatistics:
 
         They are known only if this has seen every event that the model has learned.
         """
-        counts = self._of_numbers(self._earlier_counts + self._moments["count"].sum(axis=0))
-        by_column = dict(zip(self._watched().tolist(), map(int, counts), strict=True))
+        counts = self._of_numbers(self._nonzero)
+        by_column = dict(zip(self._watched().tolist(), counts.tolist(), strict=True))
         return by_column if self._events == self._model.n_learned else {}
 
     def to_state(self) -> State:
         return {
             "events": self._events,
             "moments": self._moments.copy(),
-            "earlier_counts": self._earlier_counts.copy(),
+            "nonzero": self._nonzero.copy(),
         }
 
     def restore(self, state: State) -> None:
-        self._events, self._earlier_counts = state["events"], state["earlier_counts"].copy()
+        self._events, self._nonzero = state["events"], state["nonzero"].copy()
         self._moments = by_name(state["moments"], moments.MOMENTS)
         self._make_room()
 
@@ -128,4 +130,4 @@ class InputStatistics:
             self._places[new] = self._numbers + 1 + np.arange(len(new))
             self._columns, self._numbers = len(vocabulary), self._numbers + len(new)
             self._moments = grown(self._moments, 2, room_for(self._numbers))
-            self._earlier_counts = grown(self._earlier_counts, room_for(self._numbers))
+            self._nonzero = grown(self._nonzero, room_for(self._numbers))

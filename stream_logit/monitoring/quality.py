@@ -106,6 +106,12 @@ class Quality:
         return self._saving("baseline", _THEIR_LOSS)
 
     @property
+    def saved_nats(self) -> float:
+        """The whole log loss saved, with sample weights scaled so that a rare event's is 1."""
+        weight, saved, _ = self["baseline_sums"].tolist()
+        return share(saved * self.rare_events, weight - self["baseline_correct"]) or 0.0
+
+    @property
     def accuracy(self) -> float | None:
         return share(self["correct"], self["weight"])
 

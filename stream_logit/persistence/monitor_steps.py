@@ -75,5 +75,5 @@ def pack_history(state: State) -> State:
         "bands": np.array([band for some in bands for band in some], _BAND),
         "sizes": [*map(len, bands)],
     }
-    statistics = {"events": 0, "moments": np.zeros((2, 1), _MOMENTS), "earlier_counts": np.zeros(1)}
+    statistics = {"events": 0, "moments": np.zeros((2, 1), _MOMENTS), "nonzero": np.zeros(1, "i8")}
     return state | {"history": history, "input_statistics": statistics}

@@ -23,7 +23,7 @@ def run(
 
     A failure leaves the last commit as it is, and the next run goes on from there.
     """
-    reports = Pacer(REPORT_SECONDS, share=0.05)
+    reports = Pacer(REPORT_SECONDS, share=0.05 if published or display else 0.01)
     _tune_memory()
     while not (stop.is_set() or worker.finished):
         if reports.is_due:

@@ -33,12 +33,15 @@ def test_a_typical_change_is_the_real_deviation_or_one_for_a_flag(learner):
 
 
 def test_statistics_are_of_recent_values_and_counts_of_the_whole_life():
-    random, size = np.random.default_rng(0), 2 * PERIOD + 1000
+    random, size = np.random.default_rng(0), 2 * PERIOD + 7000
     x = random.lognormal(size=size) * (random.random(size) < 0.7) * np.linspace(1, 9, size)
     x[1:][random.random(size - 1) < 0.1] = np.nan
     monitor = watch(pl.DataFrame({"x": x}), random.random(size) < 0.5)
     (column,) = columns = monitor.model.vocabulary.find_numbers(["x"])
-    (values,), recent = monitor.input_statistics.table().of(columns), x[PERIOD:]
+    (values,), recent = (
+        monitor.input_statistics.table().of(columns),
+        np.append(x[PERIOD : 2 * PERIOD], x[2 * PERIOD + 6 :: 7]),
+    )
     known = recent[~np.isnan(recent)]
     shares = np.isnan(recent).mean(), (recent == 0).mean()
     assert values == pytest.approx(

@@ -6,6 +6,7 @@ from stream_logit.monitoring.monitor import Monitor
 from stream_logit.monitoring.progress import Progress
 from stream_logit.service.counts import Counts
 from stream_logit.streams.contract import Reject
+from tests.monitoring.streams import watch
 
 
 class Service:
@@ -115,6 +116,16 @@ def test_with_rare_positives_noise_is_never_healthy_and_a_signal_is(monkeypatch,
     service = Service(monkeypatch, seed)
     service.run(4, events=5000, intercept=-6.4)
     assert {service.step(5000, intercept=-6.4).status for _ in range(26)} == {"healthy"}
+
+
+def test_sampled_negatives_do_not_hide_a_gain_and_no_positives_prove_none():
+    random = np.random.default_rng(0)
+    y = random.random(4000) < 0.5
+    model = BayesianLogisticRegression(negative_rate=1e-4, max_terms=0)
+    sampled = watch(random.normal(size=(4000, 1)) + y[:, None], y, model=model)
+    negative = watch(random.normal(size=(4000, 1)), [False] * 4000)
+    verdicts = [monitor.snapshot(Progress("test", 1)).health for monitor in (sampled, negative)]
+    assert [health.status for health in verdicts] == ["healthy", "starting"]
 
 
 def test_scores_that_are_worse_than_the_base_rate_say_so(service):

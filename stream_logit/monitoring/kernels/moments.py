@@ -5,12 +5,13 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_logit.arrays import Floats, Integers
+from stream_logit.arrays import Floats, Integers, Record
 from stream_logit.monitoring.kernels import record
-from stream_logit.native.compiling import batch_kernel
+from stream_logit.native.compiling import batch_kernel, subroutine
 
-PERIOD = 16_384
-"""In labelled events."""
+PERIOD = 4096
+"""In sampled events. Every labelled event is sampled for two periods, and then one in `_STRIDE`."""
+_STRIDE = 7
 
 # Of the values other than zero, as an event need not hold its zeros.
 MOMENTS = record(floats="count missing mean squares low high")
@@ -19,7 +20,7 @@ MOMENTS = record(floats="count missing mean squares low high")
 @batch_kernel
 def add_values(
     moments: NDArray,
-    earlier_counts: Floats,
+    nonzero: NDArray[np.int64],
     places: Integers,
     events: int,
     targets: NDArray[np.int32],
@@ -31,25 +32,42 @@ def add_values(
     for event in range(len(targets)):
         if targets[event] < 0:
             continue
-        row = moments[events // PERIOD % 2]
-        if events % PERIOD == 0:
-            for place in range(len(row)):
-                old = row[place]
-                earlier_counts[place] += old.count
-                old.count = old.missing = old.mean = old.squares = 0.0
-        events += 1
         for entry in range(starts[event], starts[event + 1]):
-            place, value = places[max(inputs[entry], 0)], values[entry]
-            if place == 0 or value == 0:
-                continue
-            m = row[place]
-            if math.isnan(value):
-                m.missing += 1
-                continue
-            m.low = min(m.low, value) if m.count else value
-            m.high = max(m.high, value) if m.count else value
-            m.count += 1
-            step = value - m.mean
-            m.mean += step / m.count
-            m.squares += step * (value - m.mean)
+            nonzero[places[max(inputs[entry], 0)]] += abs(values[entry]) > 0
+        before, events = sampled(events), events + 1
+        if sampled(events) == before:
+            continue
+        row = moments[before // PERIOD % 2]
+        if before % PERIOD == 0:
+            _clear(row)
+        for entry in range(starts[event], starts[event + 1]):
+            place = places[max(inputs[entry], 0)]
+            if place and values[entry] != 0:
+                _add(row[place], values[entry])
     return events
+
+
+@subroutine
+def sampled(events: int) -> int:
+    return min(events, 2 * PERIOD) + max(events - 2 * PERIOD, 0) // _STRIDE
+
+
+@subroutine
+def _clear(row: NDArray) -> None:
+    for place in range(len(row)):
+        m = row[place]
+        m.count = m.missing = m.mean = m.squares = 0.0
+
+
+@subroutine
+def _add(m: Record, value: float) -> None:
+    """Welford's update."""
+    if math.isnan(value):
+        m.missing += 1
+        return
+    m.low = min(m.low, value) if m.count else value
+    m.high = max(m.high, value) if m.count else value
+    m.count += 1
+    step = value - m.mean
+    m.mean += step / m.count
+    m.squares += step * (value - m.mean)

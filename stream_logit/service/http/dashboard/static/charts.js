@@ -73,9 +73,19 @@ function showCalibration({ recent: { calibration: bins, positives, mean_score } 
       "%{customdata[1]:.2~p} of recent events<extra></extra>",
   };
   const scale = isLog
-    ? { type: "log", range: [floor, ceiling].map(Math.log10), dtick: ceiling > 30 * floor ? 1 : "D2" }
+    ? {
+        type: "log",
+        range: [floor, ceiling].map(Math.log10),
+        dtick: ceiling > 30 * floor ? 1 : "D2",
+      }
     : { type: "linear", range: [-0.03, 1.03], dtick: 0.25 };
-  const axis = (text) => ({ ...scale, title: title(text), tickformat: "~p", fixedrange: true, showgrid: true });
+  const axis = (text) => ({
+    ...scale,
+    title: title(text),
+    tickformat: "~p",
+    fixedrange: true,
+    showgrid: true,
+  });
   draw("calibration-chart", bins.length ? [diagonal, dots] : [], {
     xaxis: axis(positives === null ? "Predicted for the likeliest class" : "Predicted"),
     yaxis: axis("Observed"),

@@ -1,7 +1,16 @@
 // One feature in full: its weight, history, effect, terms and values.
 
 import { byId, element, fact, fill, fillByKey, setText } from "./dom.js";
-import { chartText, count, counted, percent, plusMinus, signed, significant, visible } from "./format.js";
+import {
+  chartText,
+  count,
+  counted,
+  percent,
+  plusMinus,
+  signed,
+  significant,
+  visible,
+} from "./format.js";
 import { band, colour, draw, line, title } from "./plot.js";
 import { colourOf, nameButton, ownName, showHistory } from "./weights.js";
 
@@ -24,7 +33,8 @@ function weightFacts({ kind, mean, margin, scale, is_contrast }) {
   const unit = kind === "number" ? "a unit" : is_contrast && "against its field's mean";
   return [
     fact("Weight", `${significant(mean)} ${plusMinus(margin)}`, unit),
-    kind === "number" && fact("Per typical change", signed(mean * scale), `of ${significant(scale)}`),
+    kind === "number" &&
+      fact("Per typical change", signed(mean * scale), `of ${significant(scale)}`),
   ];
 }
 
@@ -40,7 +50,11 @@ function inputFacts({ values, share, events, categories }) {
     fact("Deviation", number(values.std)),
     fact("Range", `${number(values.low)} to ${number(values.high)}`),
     fact("Zero", percent(values.zero)),
-    fact("Missing", percent(values.missing), `in the last ${counted(values.events, "labelled event")}`),
+    fact(
+      "Missing",
+      percent(values.missing),
+      `in a sample of ${counted(values.events, "recent event")}`,
+    ),
   ];
 }
 
@@ -49,7 +63,12 @@ const termRow = (term) =>
     "tr",
     { "data-key": term.name },
     element("td", {}, nameButton(term, term.name)),
-    element("td", { class: "mean" }, signed(term.mean), element("small", {}, plusMinus(term.margin))),
+    element(
+      "td",
+      { class: "mean" },
+      signed(term.mean),
+      element("small", {}, plusMinus(term.margin)),
+    ),
   );
 
 function showEffect(feature) {
@@ -75,11 +94,22 @@ function showPeers(feature) {
     x: peers.map(({ mean }) => mean),
     y: places,
     mode: "markers",
-    marker: { size: 7, color: peers.map((p) => (p.column === column ? colourOf(p) : colour("muted"))) },
-    error_x: { array: peers.map(({ margin }) => margin ?? 0), color: colour("muted"), thickness: 1, width: 0 },
+    marker: {
+      size: 7,
+      color: peers.map((p) => (p.column === column ? colourOf(p) : colour("muted"))),
+    },
+    error_x: {
+      array: peers.map(({ margin }) => margin ?? 0),
+      color: colour("muted"),
+      thickness: 1,
+      width: 0,
+    },
     hovertemplate: "%{x:+.2f} logits<extra></extra>",
   };
-  setText("effect-title", `Among ${peers.length < categories ? "the commonest of " : ""}its field's categories`);
+  setText(
+    "effect-title",
+    `Among ${peers.length < categories ? "the commonest of " : ""}its field's categories`,
+  );
   draw("effect-chart", [dots], {
     xaxis: { title: title("Logits"), zeroline: true },
     yaxis: { tickvals: places, ticktext: peers.map((peer) => chartText(ownName(peer), 20)) },

@@ -47,7 +47,8 @@ async function refresh() {
   }
   document.querySelector("main").hidden = Boolean(view.starting);
   latest = view.starting ? null : view;
-  if (!latest) return showHealth({ status: "starting", reason: "The service is loading its model." });
+  if (!latest)
+    return showHealth({ status: "starting", reason: "The service is loading its model." });
   dropReplacedTerms(latest.weights);
   showSummary(latest);
   redraw();
@@ -99,7 +100,8 @@ document.addEventListener("click", ({ target }) => {
   const control = target.closest("[data-open], [data-chart], [data-search]");
   if (!control) return;
   const { chart, search: text } = control.dataset;
-  if (chart) ask({ charted: toggled(query.charted ?? columnsOf(latest.weights.charted), Number(chart)) });
+  if (chart)
+    ask({ charted: toggled(query.charted ?? columnsOf(latest.weights.charted), Number(chart)) });
   else if (text) search(text);
   else open(control);
 });

@@ -82,7 +82,10 @@ export function alongEvents(id, { alarms, history: { events } }) {
     xaxis: { title: title("Events"), hoverformat: ",d" },
     margin: { l: 36, r: 8, t: alarms.length ? 36 : 12, b: 24 },
     shapes: marked.map(alarmLine),
-    annotations: [...marked.map(alarmMark), ...marked.slice(-1).map((a) => alarmName(a, roomAfter(a)))],
+    annotations: [
+      ...marked.map(alarmMark),
+      ...marked.slice(-1).map((a) => alarmName(a, roomAfter(a))),
+    ],
   };
 }
 

@@ -1,7 +1,17 @@
 // The parts of the page that are words and figures.
 
 import { byId, element, fact, fill, fillByKey, setText } from "./dom.js";
-import { age, count, counted, fixed, moment, pace, percent, significant, visible } from "./format.js";
+import {
+  age,
+  count,
+  counted,
+  fixed,
+  moment,
+  pace,
+  percent,
+  significant,
+  visible,
+} from "./format.js";
 
 const words = (name) => name.replaceAll("_", " ");
 const range = (ends, format) => ends && `${format(ends[0])} to ${format(ends[1])}`;
@@ -89,13 +99,16 @@ function showWindow({ recent: { evaluated, positives }, failures, labelled_at, n
 
 function showFlow(view) {
   const { lag, waiting, skipped, checkpointed_at, now } = view;
-  const outcomes = Object.entries(view.label_outcomes).map(([name, n]) => `${count(n)} ${words(name)}`);
+  const outcomes = Object.entries(view.label_outcomes).map(
+    ([name, n]) => `${count(n)} ${words(name)}`,
+  );
   fill(byId("flow"), [
     fact("Events", count(view.events), view.group && `of the group's ${count(view.group_events)}`),
     fact("Learned", count(view.learned)),
     fact("Throughput", pace(view.events_per_second), "a second"),
     lag !== null && fact("Lag", count(lag)),
-    waiting !== null && fact("Waiting", count(waiting), outcomes.length && `after ${outcomes.join(", ")}`),
+    waiting !== null &&
+      fact("Waiting", count(waiting), outcomes.length && `after ${outcomes.join(", ")}`),
     skipped > 0 && fact("Skipped", count(skipped), "left the topic unread"),
     checkpointed_at !== null && fact("Checkpoint", age(now - checkpointed_at), "ago"),
   ]);
@@ -122,9 +135,14 @@ function showProblems({ problems, now }) {
 
 function showThresholds({ thresholds, accuracy, baseline_accuracy }) {
   const cells = ({ threshold, flagged, precision, recall }) =>
-    [`${threshold}`, ...[flagged, precision, recall].map(percent)].map((text) => element("td", {}, text));
+    [`${threshold}`, ...[flagged, precision, recall].map(percent)].map((text) =>
+      element("td", {}, text),
+    );
   byId("thresholds-card").hidden = !thresholds.length;
-  fill(byId("thresholds"), thresholds.map((row) => element("tr", {}, ...cells(row))));
+  fill(
+    byId("thresholds"),
+    thresholds.map((row) => element("tr", {}, ...cells(row))),
+  );
   setText(
     "accuracy",
     `Accuracy ${percent(accuracy)}, against ${percent(baseline_accuracy)} for the commonest class.`,

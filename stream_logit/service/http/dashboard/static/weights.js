@@ -1,7 +1,16 @@
 // The chart of weights, and the table that is also its legend.
 
 import { byId, element, fill, fillByKey, setText } from "./dom.js";
-import { chartText, count, counted, plusMinus, shortened, signed, significant, visible } from "./format.js";
+import {
+  chartText,
+  count,
+  counted,
+  plusMinus,
+  shortened,
+  signed,
+  significant,
+  visible,
+} from "./format.js";
 import { alongEvents, band, colour, draw, line, paddedRange } from "./plot.js";
 
 const COLOURS = 8;
@@ -14,7 +23,9 @@ let pointedAt = -Infinity;
 byId("weights").addEventListener("pointermove", () => (pointedAt = performance.now()));
 
 export const toggled = (columns, column) =>
-  columns.includes(column) ? columns.filter((c) => c !== column) : [...columns, column].slice(-COLOURS);
+  columns.includes(column)
+    ? columns.filter((c) => c !== column)
+    : [...columns, column].slice(-COLOURS);
 
 /** A category's name without that of its field. */
 export const ownName = ({ name, field }) => (field === null ? name : name.slice(field.length + 1));
@@ -29,14 +40,19 @@ export function showWeights(view) {
   showTable(view);
   const menu = byId("label");
   menu.hidden = !labels.length;
-  fill(menu, labels.map((value) => element("option", { value }, `Class ${shortened(value, 24)}`)));
+  fill(
+    menu,
+    labels.map((value) => element("option", { value }, `Class ${shortened(value, 24)}`)),
+  );
   if (menu.value !== label) menu.value = label;
 }
 
 function assignColours(columns) {
   for (const column of colours.keys()) if (!columns.includes(column)) colours.delete(column);
   const taken = [...colours.values()];
-  const free = Array.from({ length: COLOURS }, (_, i) => `series-${i}`).filter((c) => !taken.includes(c));
+  const free = Array.from({ length: COLOURS }, (_, i) => `series-${i}`).filter(
+    (c) => !taken.includes(c),
+  );
   for (const column of columns) if (!colours.has(column)) colours.set(column, free.shift());
 }
 
@@ -73,11 +89,15 @@ const describe = ({ name, scale }, [event, mean, margin]) =>
 function showTable({ features, learned, weights: { groups, search, found } }) {
   const weights = groups.flatMap((group) => group.rows).filter(({ kind }) => kind !== "intercept");
   const listed = weights.filter(({ kind }) => kind !== "term").length;
-  const top = listed < features ? `The top ${listed} of ${counted(features, "feature")}` : "In logits";
+  const top =
+    listed < features ? `The top ${listed} of ${counted(features, "feature")}` : "In logits";
   const matches = `${counted(found, "match", "matches")}${found > weights.length + 1 ? ", the commonest shown" : ""}`;
   const note = found === null ? top : matches;
   const isEmpty = !(features || learned);
-  setText("table-note", isEmpty ? "None yet." : `${note}. Open a name for more, or mark it to chart it.`);
+  setText(
+    "table-note",
+    isEmpty ? "None yet." : `${note}. Open a name for more, or mark it to chart it.`,
+  );
 
   const largest = Math.max(1e-9, ...weights.map(({ mean, scale }) => Math.abs(mean * scale)));
   const rows = (isEmpty ? [] : groups).flatMap((group) => [
@@ -141,9 +161,24 @@ function weightRow(weight, percentPerLogit) {
       class: field !== null && "category",
       style: series ? `--series: var(--${series})` : false,
     },
-    element("td", {}, element("div", { class: "name" }, toggle, nameButton(weight, ownName(weight)), term, badge(weight.mark))),
+    element(
+      "td",
+      {},
+      element(
+        "div",
+        { class: "name" },
+        toggle,
+        nameButton(weight, ownName(weight)),
+        term,
+        badge(weight.mark),
+      ),
+    ),
     element("td", {}, kind !== "intercept" && interval),
-    element("td", { title: `A typical change is ${significant(scale)}` }, kind !== "intercept" && signed(mean * scale)),
+    element(
+      "td",
+      { title: `A typical change is ${significant(scale)}` },
+      kind !== "intercept" && signed(mean * scale),
+    ),
     element("td", { class: "mean" }, significant(mean), element("small", {}, plusMinus(margin))),
   );
 }
