@@ -144,7 +144,9 @@ def clipped_part(unit: Record, value: float) -> float:
 @subroutine
 def add_tail_gain(unit: Record, gain: float) -> None:
     """A sequential test of twice the limit against the present one."""
-    unit.tail_gain = max(unit.tail_gain + gain, _LEAST_GAIN)
+    # At a fixed floor, chance would in the end widen every limit of a long stream.
+    floor = min(_LEAST_GAIN, -math.sqrt(unit.earlier) / 8)
+    unit.tail_gain = max(unit.tail_gain + gain, floor)
     if unit.tail_gain > _WIDENING_GAIN:
         unit.limit, unit.tail_gain = _bounded(unit, 2 * unit.limit), 0.0
 
