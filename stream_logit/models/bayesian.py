@@ -30,12 +30,16 @@ from stream_logit.native import symmetric
 from stream_logit.persistence.archive import State
 
 MOST_TERMS = 256
+_EARLIER_TERMS = 256
 
 Forgetting = Literal["auto"] | float | None
 
 
 class BayesianLearner(Learner[Bayes]):
     """A Gaussian belief over the weights of each logit."""
+
+    _earlier_terms: tuple[tuple[int, list[list[Name]]], ...] = ()
+    """For the latest changes of terms, the count of events and the `term_fields` until then."""
 
     def __init__(
         self,
@@ -142,6 +146,9 @@ class BayesianLearner(Learner[Bayes]):
 
     def _search(self, *, in_place: bool = False) -> None:
         block, has_found = search(self._state, self.vocabulary)
+        if block:
+            ended = self.n_learned, self._term_fields()
+            self._earlier_terms = (*self._earlier_terms[1 - _EARLIER_TERMS :], ended)
         if block and in_place and len(block.terms) <= self._capacity.terms:
             block.store(self._state)
         elif block:
@@ -166,6 +173,15 @@ class BayesianLearner(Learner[Bayes]):
     @exclusive
     def term_fields(self) -> list[list[Name]]:
         """The fields that each of `terms` is made of."""
+        return self._term_fields()
+
+    @exclusive
+    def term_fields_at(self, version: int) -> list[list[Name]]:
+        """`term_fields` as it was after this many events, somewhere in the latest batch."""
+        earlier = (fields for until, fields in self._earlier_terms if version < until)
+        return next(earlier, self._term_fields())
+
+    def _term_fields(self) -> list[list[Name]]:
         core = self._state.core
         return weights.fields(core, self.vocabulary, weights.term_columns(core))
 

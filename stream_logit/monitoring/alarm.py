@@ -1,5 +1,6 @@
 """What a drift test reports."""
 
+import math
 import time
 from dataclasses import dataclass, field
 from typing import Literal, get_args
@@ -84,11 +85,22 @@ class Alarm:
             return f"The base rate{for_class} {size}."
         if self.kind == "weight":
             return f"The weight of {name}{for_class} {size} per typical change in it."
-        if self.kind == "input_mean":
-            return f"The mean of {name} {moved} from {self.before:.6g} to about {self.after:.6g}."
-        if self.kind == "input_spread":
-            return f"The spread of {name} {moved} from {self.before:.3g} to about {self.after:.3g}."
+        if self.kind in ("input_mean", "input_spread"):
+            before, after = _rounded(self.before or 0.0, self.after or 0.0)
+            what = self.kind.removeprefix("input_")
+            return f"The {what} of {name} {moved} from {before} to about {after}."
         if self.kind == "category_mix":
             shares = f"from {self.before:.0%} to about {self.after:.0%}"
             return f"The mix of {name} changed: {printable(self.category)} {moved} {shares}."
         return f"{name} {_RATES[self.kind]} {self.after:.0%} of events, up from {self.before:.0%}."
+
+
+def _rounded(before: float, after: float) -> list[str]:
+    """To three digits, or as many as tell them apart.
+
+    >>> _rounded(34.2375, 2569.04), _rounded(19008.53, 19014.61)
+    (['34.2', '2,570'], ['19,008.5', '19,014.6'])
+    """
+    ratio = max(abs(before), abs(after)) / abs(after - before) if after != before else 1.0
+    digits = 3 + max(int(math.log10(ratio)), 0)
+    return [f"{float(f'{value:.{digits}g}'):,.15g}" for value in (before, after)]

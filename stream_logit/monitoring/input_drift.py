@@ -1,24 +1,37 @@
-"""Changes in the events themselves: a mean, missing values, a lost field, new categories."""
+"""Changes in the events themselves: in a number's level, a field's categories or its presence."""
+
+import dataclasses
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_logit.features.dates import CALENDAR
+from stream_logit.features.names import Name
+from stream_logit.features.type_votes import Kind as FieldKind
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
 from stream_logit.monitoring.alarm import Alarm, Kind
 from stream_logit.monitoring.capacity import grown, room_for
-from stream_logit.monitoring.kernels import inputs
+from stream_logit.monitoring.habits import Habits
+from stream_logit.monitoring.kernels import inputs, mixes, profiles
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.records import by_name
 
 _KINDS: dict[int, Kind] = {
-    inputs.MISSING: "missing",
-    inputs.ABSENT: "missing",
-    inputs.NOVEL: "new_categories",
-    inputs.MEAN: "input_mean",
+    profiles.MISSING: "missing",
+    profiles.ABSENT: "missing",
+    profiles.NOVEL: "new_categories",
+    profiles.MEAN: "input_mean",
+    profiles.SPREAD: "input_spread",
+    profiles.MIX: "category_mix",
 }
-_MAX_WARM_UP = 2**20
-_ALWAYS_AWAY = 64.0  # The dispersion of blocks that lie a standard deviation from the centre.
+_OF_VALUES = ("input_mean", "input_spread", "category_mix")
+_ALWAYS_AWAY = 32.0
+"""The dispersion of blocks that each hold one or two values, as those of a clock do."""
+_SAME_TIME = 128
+"""A slower change that began up to this many events after an alarm is part of that one."""
+_LARGEST_SHIFT = 1000.0
+"""In standard deviations, of which a constant has next to none."""
 
 
 class InputDrift:
@@ -26,47 +39,78 @@ class InputDrift:
 
     def __init__(self, model: Learner) -> None:
         self._model = model
-        self._profiles = np.zeros(0, inputs.PROFILE)
+        self._profiles = np.zeros(0, profiles.PROFILE)
+        self._shares = np.zeros(0, mixes.SHARES)
         self._clock = np.zeros(1, inputs.CLOCK)
         self._clock["newest_column"] = len(model.vocabulary) - 1
-        # These follow from the vocabulary, so they are not saved.
+        self._habits = Habits()
+        self._folds_until = 0
+        # These follow from the vocabulary and the shares, so they are not saved.
         self._profile_of = np.zeros(1, np.int32)
+        self._bucket_of = np.zeros(1, np.uint8)
         self._columns, self._numbers = 1, 0
 
     def make_room(self) -> None:
         vocabulary = self._model.vocabulary
         new = np.arange(self._columns, len(vocabulary))
         self._profile_of = grown(self._profile_of, room_for(len(vocabulary)))
+        self._bucket_of = grown(self._bucket_of, len(self._profile_of))
         self._profile_of[new] = self._assign(new)
         self._columns, self._numbers = len(vocabulary), vocabulary.numbers
         needed = room_for(2 * max(self._numbers, vocabulary.field_count))
         self._profiles = grown(self._profiles, min(needed, inputs.PROFILES))
+        fields = room_for(vocabulary.field_count)
+        self._shares = grown(self._shares, min(fields, inputs.PROFILES // 2))
 
     def scan(self, scores: Scores, arrived: NDArray[np.bool_], start: int) -> int:
         """Test events from `start` on. Returns the place of a pause to `judge`, or -1."""
         return inputs.scan_inputs(
-            self._profiles, self._clock, self._profile_of, self._columns - 1,
-            arrived, scores.targets, *scores.rows, start,
+            self._profiles, self._shares, self._clock, self._profile_of, self._bucket_of,
+            self._columns - 1, arrived, scores.targets, *scores.rows, start,
         )  # fmt: skip
 
-    def judge(self, event: int) -> list[Alarm]:
-        """An alarm for each field that has changed. Its baseline then starts afresh."""
-        alarms = []
-        for place in np.flatnonzero(self._profiles["found"]).tolist():
-            profile = self._profiles[place]
-            # A clock or a counter is always away from its past. It has no mean to shift from.
-            has_mean = profile["mean_tests"] > 2 and profile["dispersion"] < _ALWAYS_AWAY
-            if has_mean or profile["found"] - 1 != inputs.MEAN:
-                alarms.append(self._alarm(event, place))
-            self._restart(place)
-        return alarms
+    def judge(self, event: int) -> tuple[list[Alarm], list[Name]]:
+        """At most one alarm, and the fields that have newly changed. Those start afresh."""
+        news, late = {}, []
+        found = np.flatnonzero(self._profiles["found"]).tolist()
+        for place in found:
+            change, profile = self._change(event, place), self._profiles[place]
+            is_of_values = change.kind in _OF_VALUES
+            is_normal = is_of_values and (self._is_clock(place) or self._is_turnover(place))
+            if not (is_normal or self._habits.note(place, change)):
+                if is_of_values and profile["calm_at"] < self._folds_until:
+                    late.append(self._field(place))
+                else:
+                    news[place] = change
+            self._restart(place, whole=not is_of_values)
+        if not news:
+            return [], late
+
+        self._folds_until = int(self._clock["events"][0]) + _SAME_TIME
+        # A field that is lost or broken comes before one that has only moved.
+        order = sorted(news, key=lambda p: (news[p].kind in _OF_VALUES, -abs(news[p].shift)))
+        fields = [*map(self._field, order + self._moving_too(event))]
+        return [dataclasses.replace(news[order[0]], others=tuple(fields[1:]))], fields + late
 
     def to_state(self) -> State:
-        return {"profiles": self._profiles.copy(), "clock": self._clock.copy()}
+        return {
+            "profiles": self._profiles.copy(),
+            "shares": self._shares.copy(),
+            "clock": self._clock.copy(),
+            "habits": self._habits.to_state(),
+            "folds_until": self._folds_until,
+        }
 
     def restore(self, state: State) -> None:
-        self._profiles = by_name(state["profiles"], inputs.PROFILE)
+        self._profiles = by_name(state["profiles"], profiles.PROFILE)
+        if state["shares"] is not None:
+            self._shares = by_name(state["shares"], mixes.SHARES)
         self._clock = by_name(state["clock"], inputs.CLOCK)
+        self._habits.restore(state["habits"])
+        self._folds_until = state["folds_until"]
+        owners = self._shares["columns"][:, : mixes.OWN].astype(int)
+        self._bucket_of = np.zeros(room_for(len(self._model.vocabulary)), np.uint8)
+        self._bucket_of[owners] = np.arange(1, mixes.OWN + 1)  # Column 0 takes the vacant ones.
 
     def _assign(self, columns: NDArray[np.int64]) -> NDArray[np.int64]:
         vocabulary = self._model.vocabulary
@@ -78,31 +122,84 @@ class InputDrift:
         places[(places >= inputs.PROFILES) | vocabulary.is_flag(columns)] = inputs.UNWATCHED
         return places
 
-    def _alarm(self, event: int, place: int) -> Alarm:
-        profile, column = self._profiles[place], self._first_column(place)
+    def _moving_too(self, event: int) -> list[int]:
+        """The fields that are well on their way to an alarm of their own, which this forestalls."""
+        moving = np.flatnonzero(self._profiles["peak"] > profiles.UNDER_WAY).tolist()
+        restless = self._habits.restless(event)
+        places = [place for place in moving if not (place in restless or self._is_clock(place))]
+        for place in places:
+            self._restart(place, whole=True)
+        return places
+
+    def _is_clock(self, place: int) -> bool:
+        """A clock, a counter or a calendar is always away from its past."""
+        profile = self._profiles[place]
+        if place % 2:
+            counts_up = profile["rises"] >= 4 + 2 * profile["falls"]
+            is_away = (
+                counts_up or profile["mean_tests"] <= 2 or profile["dispersion"] >= _ALWAYS_AWAY
+            )
+        else:
+            is_away = self._shares["dispersion"][place // 2] >= _ALWAYS_AWAY
+        return is_away or self._is_of_date(str(self._field(place)))
+
+    def _is_turnover(self, place: int) -> bool:
+        """A shared bucket has grown by many categories, as when users come and go."""
+        if self._profiles["found"][place] != 1 + profiles.MIX:
+            return False
+        shares = self._shares[place // 2]
+        bucket = shares["named"]
+        return bucket >= mixes.OWN and shares["votes"][bucket] < shares["new_counts"][bucket] / 4
+
+    def _is_of_date(self, field: str) -> bool:
+        schema, (parent, _, part) = self._model.schema, field.rpartition(".")
+        types = schema.types if schema else {}
+        votes = types.get(parent if part in CALENDAR and parent in types else field)
+        return votes is not None and votes.kind is FieldKind.DATE
+
+    def _change(self, event: int, place: int) -> Alarm:
+        profile, column, category = self._profiles[place], self._known_columns(place)[0], None
         test = profile["found"] - 1
         before, after = float(profile["before"]), float(profile["after"])
-        unit = float(profile["inverse_scale"]) if test == inputs.MEAN else 1.0
+        shift = after - before
+        if test in (profiles.MEAN, profiles.SPREAD):
+            shift = np.clip(shift * profile["old_inverse_scale"], -_LARGEST_SHIFT, _LARGEST_SHIFT)
+        elif test == profiles.MIX:
+            shares = self._shares[place // 2]
+            column = shares["columns"][shares["named"]]
+            category = str(self._model.vocabulary.names([int(column)])[0])
+            if shares["named"] >= mixes.OWN:  # It had only its part of the bucket's share.
+                before /= max((len(self._known_columns(place)) - mixes.OWN) / mixes.SHARED, 1)
+                after = before + shift
         return Alarm(
             event=event,
-            kind="vanished" if test == inputs.ABSENT and after == 1 else _KINDS[test],
-            feature=self._model.vocabulary.event_keys([column])[0],
-            shift=(after - before) * unit,
+            kind="vanished" if test == profiles.ABSENT and after == 1 else _KINDS[test],
+            feature=self._field(place),
+            shift=float(shift),
             before=before,
             after=after,
-            column=column,
+            category=category,
+            column=int(column),
         )
 
-    def _first_column(self, place: int) -> int:
-        vocabulary, columns = self._model.vocabulary, np.arange(self._columns)
-        if place % 2:
-            return int(columns[vocabulary.is_numeric(columns)][place // 2])
-        return int(columns[vocabulary.field_numbers(columns) == place // 2][0])
+    def _field(self, place: int) -> Name:
+        return self._model.vocabulary.event_keys(self._known_columns(place)[:1])[0]
 
-    def _restart(self, place: int) -> None:
-        """A field that keeps changing gets ever longer to show what is normal for it."""
+    def _known_columns(self, place: int) -> NDArray[np.int64]:
+        """Those of a field that the model had by now, or else the first that it will have."""
+        vocabulary, every = self._model.vocabulary, slice(self._columns)
+        if place % 2:
+            return np.flatnonzero(vocabulary.is_numeric(every))[place // 2 :][:1]
+        columns = np.flatnonzero(vocabulary.field_numbers(every) == place // 2)
+        return columns[: max(np.count_nonzero(columns <= self._clock["newest_column"]), 1)]
+
+    def _restart(self, place: int, *, whole: bool) -> None:
+        """Take a new baseline for the field's values, or for how often it has any too."""
         profile = self._profiles[place]
-        warm_up = max(int(profile["warm_up"]), inputs.WARM_UP)
-        restless = self._clock["events"][0] - profile["started_at"] < 8 * warm_up
-        self._profiles[place] = np.zeros((), inputs.PROFILE)
-        profile["warm_up"] = min(2 * warm_up, _MAX_WARM_UP) if restless else inputs.WARM_UP
+        names = [*profiles.LEVEL.split(), "level_evidence", "peak", "found"]
+        for name in profiles.PROFILE.names or () if whole else names:
+            profile[name] = 0
+        if not place % 2:
+            shares = self._shares[place // 2]
+            for name in set(mixes.SHARES.names or ()) - {"used", "columns"}:
+                shares[name] = 0

@@ -13,6 +13,7 @@ from stream_logit.models.scores import Scores
 from stream_logit.monitoring import health, history
 from stream_logit.monitoring.alarm import KINDS, Alarm
 from stream_logit.monitoring.catalogue import Catalogue
+from stream_logit.monitoring.copies import CopyFilter
 from stream_logit.monitoring.input_drift import InputDrift
 from stream_logit.monitoring.input_statistics import InputStatistics
 from stream_logit.monitoring.latency import Latency
@@ -44,6 +45,7 @@ class Monitor:
         self.posterior_drift = PosteriorDrift(model, reference)
         self.input_statistics = InputStatistics(model)
         self._scorecard = Scorecard(model)
+        self._copies = CopyFilter()
         self._inputs = InputDrift(model)
         self._weights = WeightDrift(model)
         self._shortlist = Shortlist(model)
@@ -156,6 +158,7 @@ class Monitor:
             "posterior_drift": self.posterior_drift.to_state(),
             "input_statistics": self.input_statistics.to_state(),
             "scorecard": self._scorecard.to_state(),
+            "copies": self._copies.to_state(),
             "inputs": self._inputs.to_state(),
             "weights": self._weights.to_state(),
         }
@@ -172,6 +175,7 @@ class Monitor:
         monitor.posterior_drift.restore(state["posterior_drift"])
         monitor.input_statistics.restore(state["input_statistics"])
         monitor._scorecard.restore(state["scorecard"])
+        monitor._copies.restore(state["copies"])
         monitor._inputs.restore(state["inputs"])
         monitor._weights.restore(state["weights"])
         return monitor
@@ -189,18 +193,19 @@ class Monitor:
         def event_at(place: int) -> int:
             return self.events + int(np.count_nonzero(arrived[:place]))
 
+        scores, originals = self._copies.originals(scores, arrived)
         probabilities = self._weights.probabilities(scores)
         alarms, start = [], 0
         while True:
-            input_pause = self._inputs.scan(scores, arrived, start)
+            input_pause = self._inputs.scan(scores, originals, start)
             stop = input_pause if input_pause >= 0 else len(arrived)
             while (start := self._weights.scan(scores, probabilities, start, stop)) >= 0:
-                alarms += self._weights.judge(event_at(start))
+                alarms += self._weights.judge(event_at(start), int(scores.versions[start - 1]))
             if input_pause < 0:
                 return alarms
-            for alarm in self._inputs.judge(event_at(stop)):
-                self._weights.expect_errors_from(alarm.column)
-                alarms.append(alarm)
+            raised, changed = self._inputs.judge(event_at(stop))
+            self._weights.expect_errors_from(changed, int(scores.versions[stop - 1]))
+            alarms += raised
             start = stop
 
     def _pace(self, now: float) -> float:

@@ -1,14 +1,18 @@
 """Which weight moved, which way and how far."""
 
+import math
+
 import numpy as np
 
 from stream_logit.arrays import Floats, Record
+from stream_logit.features.names import Name
+from stream_logit.models.bayesian import BayesianLearner
 from stream_logit.models.learner import Learner
 from stream_logit.models.reference import ReferenceLearner, needs_reference
 from stream_logit.models.scores import Scores
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.capacity import WATCHED_CLASSES, grown, room_for, watched_outputs
-from stream_logit.monitoring.kernels import residuals
+from stream_logit.monitoring.kernels import residuals, sizing
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.records import by_name
 
@@ -18,6 +22,8 @@ _AFTERMATH = 3000
 """Labelled events for which a change in an input may still explain the model's errors."""
 _MIN_WAIT, _MAX_WAIT = 128, 8192
 _CLEAR_LEAD = 4.0
+_RECOVERY = 600.0
+"""The sum of p(1 - p) in which a model catches up with a change."""
 _DECISIVE_INFORMATION = 60.0
 """The sum of p(1 - p) in which a weight that moved by 1 all but surely shows itself."""
 
@@ -37,6 +43,8 @@ class WeightDrift:
         self._clock["quiet_until"] = _QUIET
         self._reference = ReferenceLearner(model) if needs_reference(model) else None
         self._peak = 0.0
+        self._last_finding: list = []
+        self._repeats_until = 0
         self._disturbed: dict[str, int] = {}
 
     def make_room(self) -> None:
@@ -55,7 +63,7 @@ class WeightDrift:
             probabilities, scores.targets, scores.weights, *scores.rows, start, stop,
         )  # fmt: skip
 
-    def judge(self, event: int) -> list[Alarm]:
+    def judge(self, event: int, version: int) -> list[Alarm]:
         """The alarm for the change under suspicion, once its cause is clear."""
         clock = self._clock[0]
         evidence = self._tests["evidence"].max(axis=2)
@@ -67,21 +75,25 @@ class WeightDrift:
         base_rate_moved = evidence[:, 0].max() > clock["threshold"]
         if not self._is_settled(support.max(axis=0), self._tests[output, slot], base_rate_moved):
             return []
-        alarm = self._alarm(event, output, slot)
+        alarm = self._alarm(event, version, output, slot)
+        is_repeat = self._note_finding([alarm.column, output, alarm.direction])
         self._restart()
         self._forget_old_disturbances()
         field = self._field(alarm.column)
+        if is_repeat:
+            return []
         if self._disturbed and (base_rate_moved or not slot or field in self._disturbed):
             return []
         if slot and not self._model.vocabulary.is_numeric(alarm.column):
-            self.expect_errors_from(alarm.column)  # Its field's others move as the model adapts.
+            self.expect_errors_from([field], version)  # Its others move as the model adapts.
         return [alarm]
 
-    def expect_errors_from(self, column: int) -> None:
-        """A field has changed, so the model is about to err on it, and on its partners in terms."""
-        field = self._field(column)
-        terms = ([*map(str, fields)] for fields in getattr(self._model, "term_fields", []))
-        for name in [field, *(name for fields in terms if field in fields for name in fields)]:
+    def expect_errors_from(self, changed: list[Name], version: int) -> None:
+        """The model is about to err on these fields, and on their partners in terms."""
+        fields, model = {*map(str, changed)}, self._model
+        terms = model.term_fields_at(version) if isinstance(model, BayesianLearner) else []
+        partners = {str(name) for term in terms if fields & {*map(str, term)} for name in term}
+        for name in sorted(fields | partners):
             self._disturbed[name] = int(self._clock["events"][0]) + _AFTERMATH
 
     def to_state(self) -> State:
@@ -91,6 +103,8 @@ class WeightDrift:
             "clock": self._clock.copy(),
             "reference": self._reference and self._reference.to_state(),
             "peak": self._peak,
+            "last_finding": self._last_finding,
+            "repeats_until": self._repeats_until,
             "disturbed": list(self._disturbed.items()),
         }
 
@@ -101,6 +115,7 @@ class WeightDrift:
         if self._reference:
             self._reference.restore(state["reference"])
         self._peak = state["peak"]
+        self._last_finding, self._repeats_until = state["last_finding"], state["repeats_until"]
         self._disturbed = dict(state["disturbed"])
 
     def _is_settled(self, support: Floats, leader: Record, base_rate_moved: bool) -> bool:
@@ -108,6 +123,8 @@ class WeightDrift:
         runner_up, best = np.sort(support)[-2:]
         self._peak = max(self._peak, float(best))
         waited = clock["events"] - clock["suspected_at"]
+        if leader["heading"] and leader["followed"] < sizing.ENOUGH_EVENTS and waited < _MIN_WAIT:
+            return False
         if base_rate_moved and waited < _MIN_WAIT:
             return False  # Time for an input's test to explain it.
         if waited >= self._patience() or best < self._peak - _CLEAR_LEAD:
@@ -120,30 +137,38 @@ class WeightDrift:
 
     def _patience(self) -> float:
         """The most events to wait for a clear lead. Rare positives need more to tell as much."""
+        return min(self._events_for(2 * _DECISIVE_INFORMATION), _MAX_WAIT)
+
+    def _events_for(self, information: float) -> float:
         intercepts = self._tests[:, 0]
         per_event = intercepts["past_information"].max() / max(intercepts["past_count"].max(), 1)
-        return min(2 * _DECISIVE_INFORMATION / max(per_event, 1e-9), _MAX_WAIT)
+        return information / max(per_event, 1e-5)
 
-    def _alarm(self, event: int, output: int, slot: int) -> Alarm:
+    def _alarm(self, event: int, version: int, output: int, slot: int) -> Alarm:
         test = self._tests[output, slot]
-        best = test["evidence"].argmax()
-        tuned_to = residuals.SHIFTS[best]
-        # Evidence is tuned_to * (score - tuned_to * information / 2); the shift is their ratio.
-        information = max(_since_onset(test), 1.0)
-        shift = tuned_to / 2 + test["evidence"][best] / (tuned_to * information)
+        size = sizing.size(test, max(version, self._clock["events"][0]))
         column = int(test["column"])
         return Alarm(
             event=event,
             kind="weight" if slot else "base_rate",
             feature=self._model.vocabulary.names([column])[0] if slot else None,
-            shift=float(shift),
+            shift=math.copysign(size, residuals.SHIFTS[test["evidence"].argmax()]),
             label=self._model.classes[output] if self._model.multiclass else None,
             column=column,
         )
 
+    def _note_finding(self, finding: list) -> bool:
+        """Tell whether it is the last one again, from a model that is still catching up with it."""
+        now = int(self._clock["events"][0])
+        is_repeat = finding == self._last_finding and now < self._repeats_until
+        self._last_finding = finding
+        self._repeats_until = now + int(self._events_for(2 * _RECOVERY))
+        return is_repeat
+
     def _restart(self) -> None:
         """Take the model's errors from here on as the new normal, while it catches up."""
-        for name in ("evidence", *residuals.BASELINE.split()):
+        self._clock["recovered_at"] = self._clock["events"] + self._events_for(_RECOVERY)
+        for name in ("evidence", "heading", "is_sizing", *residuals.BASELINE.split()):
             self._tests[name] = 0
         self._clock["quiet_until"] = self._clock["events"] + _QUIET
         self._clock["suspected_at"] = 0

@@ -13,7 +13,7 @@ from typing import Literal
 import msgspec
 
 from stream_logit.errors import NewerFormatError
-from stream_logit.persistence import learner_steps, monitor_steps, waiting_steps
+from stream_logit.persistence import drift_steps, learner_steps, monitor_steps, waiting_steps
 from stream_logit.persistence.archive import State
 
 Part = Literal["model", "evidence", "monitor", "waiting", "checkpoint", "snapshot", "increment"]
@@ -115,7 +115,12 @@ def _rename_witness(state: State) -> State:
 MIGRATIONS: dict[Part, list[Callable[[State], State]]] = {
     "model": [learner_steps.separate_units],
     "evidence": [learner_steps.factor_curvature],
-    "monitor": [_rename_witness, monitor_steps.sum_quality_by_block, monitor_steps.pack_history],
+    "monitor": [
+        _rename_witness,
+        monitor_steps.sum_quality_by_block,
+        monitor_steps.pack_history,
+        drift_steps.add_spreads_and_mixes,
+    ],
     "waiting": [_name_waiting_fields, waiting_steps.pack_events],
     "checkpoint": [
         _rename_tally,

@@ -1,4 +1,4 @@
-"""CUSUM tests on each field's values, which need no labels."""
+"""The pass that feeds each field's tests, which need no labels, and its tests on rates."""
 
 import math
 
@@ -6,15 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logit.arrays import Floats, Record
-from stream_logit.monitoring.kernels import record
-from stream_logit.monitoring.kernels.statistics import (
-    BLOCK,
-    RULER,
-    evidence_of_shift,
-    fading,
-    measure,
-    refit,
+from stream_logit.monitoring.kernels import levels, mixes, record
+from stream_logit.monitoring.kernels.profiles import (
+    ABSENT,
+    MISSING,
+    NOVEL,
+    SUSPECT,
+    THRESHOLD,
+    UNDER_WAY,
+    WARM_UP,
+    accumulated,
+    report,
 )
+from stream_logit.monitoring.kernels.statistics import BLOCK, fading
 from stream_logit.native.compiling import batch_kernel, subroutine
 
 PROFILES = 8192
@@ -22,30 +26,9 @@ PROFILES = 8192
 UNWATCHED, SHARED = 0, -1
 """In place of a profile. A shared column stands for names of any field."""
 
-MISSING, ABSENT, NOVEL, MEAN = range(4)
-"""The tests. The first three are on the share of events in which the field is so."""
-
-PROFILE = record(
-    floats=RULER
-    + "shift squares values_seen mean_tests blocks dispersion past_events before after",
-    integers="opened_at started_at last_seen last_novel warm_up found",
-    counts=3,
-    past_counts=3,
-    evidence=5,
-)
 CLOCK = record(integers="events entries newest_column last_shared last_place next_place")
 
-WARM_UP = 256
-"""Events that a field's baseline gets before it is tested, unless `warm_up` asks for more."""
-
 _BLOCK = 2 * BLOCK
-_THRESHOLD = 20.0
-_MAX_STEP = 12.0
-"""One block cannot raise an alarm alone, so the last one shows what a change has led to."""
-_MEAN_SHIFT = 0.5
-_PLAIN_DISPERSION = 1.5
-_DISPERSION_BLOCKS = 64
-_MIN_VALUES = 16
 _MIN_PRESENCE = 0.05
 _RATE_SLACK = 0.02
 _ODDS_RATIO = 3.0
@@ -54,8 +37,10 @@ _ODDS_RATIO = 3.0
 @batch_kernel
 def scan_inputs(
     profiles: NDArray,
+    shares: NDArray,
     clocks: NDArray,
     profile_of: NDArray[np.int32],
+    bucket_of: NDArray[np.uint8],
     last_column: int,
     arrived: NDArray[np.bool_],
     targets: NDArray[np.int32],
@@ -77,23 +62,30 @@ def scan_inputs(
             clock.entries += last - first
             now = clock.events
             for entry in range(first, last):
-                column = columns[entry]
+                column, value = columns[entry], values[entry]
                 place = profile_of[np.uint64(column)] if column > 0 else 2 * (-2 - column)
                 if 0 < place < PROFILES:
                     profile = profiles[np.uint64(place)]
                     if profile.last_seen != now:
                         _attend(profile, clock, place, now)
-                    if place & 1:
-                        _add_number(profile, values[entry])
-                    elif (column < 0 or column > newest) and profile.last_novel != now:
-                        profile.last_novel = now
-                        profile.counts[NOVEL] += 1
+                    if not place & 1:
+                        field = shares[np.uint64(place >> 1)]
+                        field.values += 1
+                        if 0 < column <= newest:
+                            mixes.add_category(field, bucket_of, column)
+                        elif profile.last_novel != now:
+                            profile.last_novel = now
+                            profile.counts[NOVEL] += 1
+                    elif math.isnan(value):
+                        profile.counts[MISSING] += 1
+                    else:
+                        levels.add_number(profile, value)
                 elif place == SHARED:
                     clock.last_shared = now
         if targets[event] >= 0 and newest < last_column:
             for entry in range(first, last):
                 clock.newest_column = max(clock.newest_column, columns[entry])
-        if arrived[event] and clock.events % _BLOCK == 0 and _sweep(profiles, clock):
+        if arrived[event] and clock.events % _BLOCK == 0 and _sweep(profiles, shares, clock):
             return event + 1
     return -1
 
@@ -108,107 +100,75 @@ def _attend(profile: Record, clock: Record, place: int, now: int) -> None:
 
 
 @subroutine
-def _add_number(profile: Record, value: float) -> None:
-    if math.isnan(value):
-        profile.counts[MISSING] += 1
-    else:
-        z = measure(profile, value, 1.0)
-        profile.shift += z
-        profile.squares += z * z
-
-
-@subroutine
-def _sweep(profiles: NDArray, clock: Record) -> bool:
+def _sweep(profiles: NDArray, shares: NDArray, clock: Record) -> bool:
     """Test the fields in turn, absent ones too, at a cost in proportion to the block's size."""
     found = False
     for _ in range(min(clock.last_place, _BLOCK + clock.entries // 2)):
         clock.next_place = clock.next_place + 1 if clock.next_place < clock.last_place else 1
         profile = profiles[clock.next_place]
-        if profile.last_seen:
-            _test_rates(profile, clock.events, clock.last_shared > profile.opened_at)
-            if profile.mass >= _MIN_VALUES:
-                _test_mean(profile)
-            found |= profile.found > 0
+        if not profile.last_seen:
+            continue
+        if clock.next_place & 1:
+            peak = _test_rates(profile, clock.events, False)
+            if profile.mass >= levels.MIN_VALUES:
+                levels.test_level(profile)
+            profile.peak = max(peak, levels.level_peak(profile))
+        else:
+            field = shares[clock.next_place >> 1]
+            is_hidden = _is_hidden(profile, field, clock)
+            peak = _test_rates(profile, clock.events, is_hidden)
+            if field.values >= mixes.MIN_VALUES:
+                mixes.test_mix(profile, field, is_hidden)
+            profile.peak = max(peak, field.peak)
+        if profile.peak <= SUSPECT:
+            profile.calm_at = clock.events
+        found |= profile.found > 0
     clock.entries = 0
     return found
 
 
 @subroutine
-def _test_rates(profile: Record, now: int, overflowing: bool) -> None:
+def _is_hidden(profile: Record, field: Record, clock: Record) -> bool:
+    """Once the vocabulary is full, a field's new categories land in shared columns and look absent.
+
+    So a field with many is excused, unless one whose names were mostly known has gone altogether.
+    """
+    if clock.last_shared <= profile.opened_at:
+        return False
+    is_growing = profile.past_counts[NOVEL] > _RATE_SLACK * profile.past_events
+    was_present = profile.past_counts[ABSENT] < profile.past_events / 2
+    has_vanished = was_present and not profile.counts[ABSENT]
+    return is_growing or (field.used > mixes.OWN and not has_vanished)
+
+
+@subroutine
+def _test_rates(profile: Record, now: int, is_hidden: bool) -> float:
+    """Close a block of events, and return the highest evidence."""
     events = now - profile.opened_at
     age = profile.opened_at - profile.started_at
     profile.opened_at = now
     profile.counts[ABSENT] += events
-    # Once the vocabulary is full, a field's new categories land in shared columns and look absent.
-    hidden = overflowing and profile.past_counts[NOVEL] > _RATE_SLACK * profile.past_events
-    calm = True
-    if age >= max(profile.warm_up, WARM_UP):
+    peak = 0.0
+    if age >= WARM_UP:
         for test in (MISSING, ABSENT, NOVEL):
             count = profile.counts[test]
             if count == 0 and profile.evidence[test] == 0:
                 continue
             usual = profile.past_counts[test] / profile.past_events
-            if test == ABSENT and (hidden or usual > 1 - _MIN_PRESENCE):
+            if test == ABSENT and (is_hidden or usual > 1 - _MIN_PRESENCE):
                 continue
             # The log-likelihood ratio for the odds having grown by _ODDS_RATIO.
             rate = usual + _RATE_SLACK * (1 - usual)
             step = count * math.log(_ODDS_RATIO) - events * math.log1p((_ODDS_RATIO - 1) * rate)
-            if _accumulate(profile, test, step):
-                _report(profile, test, usual, min(count / events, 1.0))
-            calm &= profile.evidence[test] <= _THRESHOLD / 2
+            profile.evidence[test] = accumulated(profile.evidence[test], step, 1.0)
+            if profile.evidence[test] > THRESHOLD:
+                report(profile, test, usual, min(count / events, 1.0))
+            peak = max(peak, profile.evidence[test])
     keep = fading(events, age)
     for test in (MISSING, ABSENT, NOVEL):
-        if calm:
+        if peak <= UNDER_WAY:
             profile.past_counts[test] = keep * profile.past_counts[test] + profile.counts[test]
         profile.counts[test] = 0.0
-    if calm:
+    if peak <= UNDER_WAY:
         profile.past_events = keep * profile.past_events + events
-
-
-@subroutine
-def _test_mean(profile: Record) -> None:
-    count = profile.mass
-    calm = True
-    if profile.values_seen >= max(profile.warm_up, WARM_UP):
-        profile.mean_tests += 1
-        for side in range(2):
-            shift = _MEAN_SHIFT * (1 - 2 * side)
-            step = evidence_of_shift(shift, profile.shift, profile.squares, count)
-            step /= max(profile.dispersion / _PLAIN_DISPERSION, 1.0)
-            if _accumulate(profile, MEAN + side, step):
-                now = profile.centre + profile.sum / count / profile.inverse_scale
-                _report(profile, MEAN, profile.centre, now)
-            calm &= profile.evidence[MEAN + side] <= _THRESHOLD / 2
-    if calm:
-        _note_dispersion(profile, count)
-        refit(profile, fading(count, profile.values_seen), True)
-        profile.values_seen += count
-    profile.mass = profile.sum = profile.sum_of_squares = profile.shift = profile.squares = 0.0
-
-
-@subroutine
-def _note_dispersion(profile: Record, count: float) -> None:
-    """How much more a block's mean varies than it would if its values were independent.
-
-    Values that come in sessions, or wander, say less each, and the test weighs them so.
-    """
-    if profile.values_seen:  # The first block has no centre to vary from.
-        profile.blocks += 1
-        seen = profile.shift**2 / count
-        if profile.mean_tests:  # A change that is under way must not pass for usual.
-            seen = min(seen, 4 * max(profile.dispersion, 1.0))
-        profile.dispersion += (seen - profile.dispersion) / min(profile.blocks, _DISPERSION_BLOCKS)
-
-
-@subroutine
-def _accumulate(profile: Record, test: int, step: float) -> bool:
-    profile.evidence[test] = max(profile.evidence[test] + min(step, _MAX_STEP), 0.0)
-    return profile.evidence[test] > _THRESHOLD
-
-
-@subroutine
-def _report(profile: Record, test: int, before: float, after: float) -> None:
-    if not profile.found:
-        profile.found = 1 + test
-        profile.before = before
-        profile.after = after
+    return peak

@@ -1,0 +1,123 @@
+"""CUSUM tests on a number's mean, and on its spread: the mean distance from its centre."""
+
+import math
+
+from stream_logit.arrays import Record
+from stream_logit.monitoring.kernels.profiles import (
+    MEAN,
+    SPREAD,
+    SUSPECT,
+    THRESHOLD,
+    UNDER_WAY,
+    WARM_UP,
+    accumulated,
+    dispersion_with,
+    report,
+)
+from stream_logit.monitoring.kernels.statistics import (
+    clip,
+    evidence_of_shift,
+    fading,
+    measure,
+    refit,
+)
+from stream_logit.native.compiling import subroutine
+
+MIN_VALUES = 16
+_SHIFT = 0.5
+_NORMAL_DISTANCE_VARIANCE = 1 - 2 / math.pi
+
+
+@subroutine
+def add_number(profile: Record, value: float) -> None:
+    z = measure(profile, value, 1.0)
+    profile.shift += z
+    profile.squares += z * z
+    profile.distance += abs(z)
+    profile.latest = value
+    if profile.peak > SUSPECT:  # The ruler clips what is far off, so take the new level raw.
+        value = clip(value, 1e100)
+        step = value - profile.new_mean
+        profile.new_count += 1
+        profile.new_mean += step / profile.new_count
+        profile.new_squares += step * (value - profile.new_mean)
+
+
+@subroutine
+def test_level(profile: Record) -> None:
+    """Close a block of values."""
+    profile.rises += profile.sampled < profile.latest and profile.values_seen > 0
+    profile.falls += profile.sampled > profile.latest and profile.values_seen > 0
+    profile.sampled = profile.latest
+
+    count, usual = profile.mass, profile.usual_distance
+    # Each distance from the centre, less the usual one, in standard deviations of those.
+    variance = max(1 - usual * usual, _NORMAL_DISTANCE_VARIANCE)
+    excess = (profile.distance - count * usual) / math.sqrt(variance)
+    squares = (profile.squares - usual * (2 * profile.distance - count * usual)) / variance
+    if profile.values_seen >= WARM_UP:
+        profile.mean_tests += 1
+        _weigh(profile, 0, profile.shift, profile.squares, profile.dispersion)
+    if profile.distances_seen >= 2 * WARM_UP:
+        _weigh(profile, 2, excess, squares, max(profile.dispersion, profile.spread_dispersion))
+
+    evidence = level_peak(profile)
+    if evidence > THRESHOLD:
+        _report(profile)
+    if not evidence:  # This block may yet hold the start of a change.
+        profile.old_centre, profile.old_inverse_scale = profile.centre, profile.inverse_scale
+    if evidence <= SUSPECT:
+        profile.new_count = profile.new_mean = profile.new_squares = 0.0
+    if evidence <= UNDER_WAY:
+        _learn_baseline(profile, excess)
+    profile.mass = profile.sum = profile.sum_of_squares = 0.0
+    profile.shift = profile.squares = profile.distance = 0.0
+
+
+@subroutine
+def level_peak(profile: Record) -> float:
+    evidence = profile.level_evidence
+    return max(evidence[0], evidence[1], evidence[2], evidence[3])
+
+
+@subroutine
+def _weigh(profile: Record, first: int, total: float, squares: float, dispersion: float) -> None:
+    evidence = profile.level_evidence
+    for side in range(2):
+        step = evidence_of_shift(_SHIFT * (1 - 2 * side), total, squares, profile.mass)
+        evidence[first + side] = accumulated(evidence[first + side], step, dispersion)
+
+
+@subroutine
+def _report(profile: Record) -> None:
+    """A mean that moves also takes values away from the old centre, so it is named first."""
+    if max(profile.level_evidence[0], profile.level_evidence[1]) > SUSPECT:
+        report(profile, MEAN, profile.old_centre, profile.new_mean)
+    else:
+        deviation = math.sqrt(profile.new_squares / max(profile.new_count - 1, 1.0))
+        report(profile, SPREAD, 1 / profile.old_inverse_scale, deviation)
+
+
+@subroutine
+def _learn_baseline(profile: Record, excess: float) -> None:
+    count, old_inverse_scale = profile.mass, profile.inverse_scale
+    if profile.values_seen:  # The first block has no centre to vary from.
+        profile.blocks += 1
+        profile.dispersion = dispersion_with(
+            profile.dispersion, profile.shift**2 / count, profile.blocks, profile.mean_tests > 0
+        )
+        if profile.distances_seen:
+            profile.spread_dispersion = dispersion_with(
+                profile.spread_dispersion,
+                excess**2 / count,
+                profile.distances_seen / count,
+                profile.distances_seen >= 2 * WARM_UP,
+            )
+        keep = fading(count, profile.distances_seen)
+        profile.usual_distance += (1 - keep) * (profile.distance / count - profile.usual_distance)
+        profile.distances_seen += count
+    refit(profile, fading(count, profile.values_seen), True)
+    profile.values_seen += count
+    profile.usual_distance = min(
+        profile.usual_distance * profile.inverse_scale / old_inverse_scale, 1.0
+    )
