@@ -27,7 +27,7 @@ CHOICES = {
     "__from": "0",
 }
 PARTITIONS = 2
-STRETCH = 2000
+STRETCH = 3000
 UNLABELLED = 25
 
 

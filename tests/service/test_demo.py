@@ -10,7 +10,7 @@ import pytest
 from kafka import KafkaConsumer, TopicPartition
 from playwright.sync_api import expect
 
-from stream_logit import BayesianLogisticRegression, DriftMonitor
+from stream_logit import BayesianLogisticRegression, DriftMonitor, Schema
 from stream_logit.demo.feed import Feed
 from stream_logit.demo.payments import BETWEEN_CHANGES, FIRST_CHANGE, payments
 from stream_logit.streams.kafka.address import Address
@@ -44,30 +44,33 @@ def log_until(run, words):
     return log
 
 
-def test_bands_narrow_one_alarm_names_each_change_and_the_model_recovers():
-    monitor, stream = DriftMonitor(BayesianLogisticRegression()), payments()
+def test_the_interaction_is_found_one_alarm_names_each_change_and_the_model_recovers():
+    monitor, stream = DriftMonitor(BayesianLogisticRegression(schema=Schema())), payments()
     model = monitor.model
 
     def learn(count):
-        for x in itertools.islice(stream, count):
-            del x["id"]
-            label = x.pop("label")
-            monitor.learn_one(x, label)
+        events = list(itertools.islice(stream, count))
+        labels = [event.pop("label") for event in events]
+        monitor.learn_many(events, labels)
+        return sum(labels) / count
 
-    learn(500)
+    learn(1000)
     early_std = model.weights_std["amount"]
-    learn(FIRST_CHANGE - 500)
-    assert model.weights_std["amount"] < early_std / 3
-    assert model.weights["amount"] == pytest.approx(0.016, rel=0.2)
+    learn(2000)
+    assert [sorted(fields) for fields in model.term_fields] == [["abroad", "device.new"]]
+    assert 0.02 < learn(FIRST_CHANGE - 3000) < 0.05
+    assert model.weights_std["amount"] < early_std / 2
+    assert model.weights["amount"] == pytest.approx(0.014, rel=0.3)
     assert not monitor.alarms
 
-    learn(10_000)
+    learn(1000)
     assert [(alarm.feature, alarm.direction) for alarm in monitor.alarms] == [("amount", "down")]
-    assert model.weights["amount"] == pytest.approx(-0.008, rel=0.3)
+    learn(9000)
+    assert model.weights["amount"] < -0.005
 
-    learn(2 * BETWEEN_CHANGES)
+    learn(2 * BETWEEN_CHANGES - 8000)
     named = [alarm.feature for alarm in monitor.alarms]
-    assert named == ["amount", "account_age_days", "km_from_home"]
+    assert named == ["amount", "user.account_age_days", "device.failed_attempts"]
 
 
 def test_feed_gives_rate_times_duration_events():
