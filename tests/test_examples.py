@@ -8,8 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.service import read_lines
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+HELPER = "payment_days.py"
 EXPECTED = {
     "drift.py": r"^Event 6\d\d\d: The weight of price rose.*\n$",
     "history_then_stream.py": r"After 2000 events, amount adds 0\.01",
@@ -28,9 +31,27 @@ def output_of(*command, cwd):
     return result.stdout
 
 
-@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "example", sorted({path.name for path in ROOT.glob("examples/*.py")} - {HELPER})
+)
 def test_an_example_shows_what_it_says(example, tmp_path):
-    assert re.search(EXPECTED[example.name], output_of(sys.executable, example, cwd=tmp_path))
+    output = output_of(sys.executable, ROOT / "examples" / example, cwd=tmp_path)
+    assert re.search(EXPECTED[example], output)
+
+
+def test_the_way_from_shadow_mode_to_live_decisions(tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    commands = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/lifecycle.md").read_text(), re.S)
+    output = output_of("bash", "-e", "-c", "\n".join(commands), cwd=tmp_path)
+    assert "Incumbent" in output
+    assert "To undo this, roll back to" in output
+    scores, live = (read_lines(tmp_path / name) for name in ("scores.jsonl", "live.jsonl"))
+    assert len({score["id"] for score in scores}) == len(scores) == 40_000
+    assert len({score["model_version"] for score in live}) == 1
+    labels = [row["label"] for row in read_lines(tmp_path / "payments.jsonl") if "label" in row]
+    for start in (16_000, 32_000):  # Just after the amendment, and just after the rollback.
+        mean = sum(score["probability"] for score in scores[start : start + 500]) / 500
+        assert mean == pytest.approx(sum(labels[:24_000]) / 24_000, rel=0.3)
 
 
 def test_the_kafka_example_goes_end_to_end(broker, tmp_path):

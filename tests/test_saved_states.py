@@ -18,7 +18,10 @@ from stream_logit.models.bayesian import BayesianLearner
 from stream_logit.models.kernels.state import LOGITS
 from stream_logit.models.saving import LEARNERS, learner_from_state
 from stream_logit.persistence import archive, checkpoints, migrations
+from stream_logit.persistence.history import History
 from stream_logit.service.group.ledger import Increment, Ledger
+from stream_logit.service.rollback import roll_back
+from stream_logit.streams.options import ClientSettings
 from tests.saved import write as samples
 from tests.saved.write import LATER_EVENTS, SAVED_EVENTS, with_replaced
 from tests.support.service import consume, failure, produce, read_lines, run, until, write_lines
@@ -46,8 +49,9 @@ def released_scores(model, x):
 class Whole:
     """What `tests.saved.write` saved, unpacked."""
 
-    def __init__(self, folder):
-        with tarfile.open(SAVED / "whole.tar.xz") as tar:
+    def __init__(self, folder, version):
+        self.version = version
+        with tarfile.open(SAVED.with_name(str(version)) / "whole.tar.xz") as tar:
             tar.extractall(folder)
         self.folder = folder
         self.events = read_lines(folder / "events.jsonl")
@@ -60,7 +64,8 @@ class Whole:
             probes, samples.scores(model, self.events), expected, strict=True
         ):
             assert given == pytest.approx(saved, abs=SCORE_TOLERANCE)
-            assert released_scores(model, x) == pytest.approx(saved, abs=1e-9)
+            exact = released_scores(model, x) if self.version == 1 else given
+            assert exact == pytest.approx(saved, abs=1e-9)
 
     def assert_has_learned(self, name, model, before):
         """On events that it never saw, it beats the base rate and is no worse than it was."""
@@ -88,9 +93,12 @@ class Whole:
         self.assert_has_learned(name, model, saved["scores"])
 
 
-@pytest.fixture
-def whole(tmp_path):
-    return Whole(tmp_path)
+@pytest.fixture(params=[1, 2])
+def whole(tmp_path, request):
+    return Whole(tmp_path, request.param)
+
+
+first_version = pytest.mark.parametrize("whole", [1], indirect=True)
 
 
 @pytest.mark.parametrize(
@@ -125,6 +133,11 @@ def replay(broker, whole, name):
     own = {"model": kept, "waiting": {"cleanup.policy": "compact"}}
     topics = {name: {}} | {f"stream-logit.{name}.{role}": own[role] for role in own}
     topics = {topic: configs for topic, configs in topics.items() if topic in saved["logs"]}
+    with broker.admin() as admin:  # The other version has had the same names.
+        own_names = (name, *(f"stream-logit.{name}.{role}" for role in (*own, "history")))
+        if used := [topic for topic in admin.list_topics() if topic in own_names]:
+            admin.delete_topics(used)
+        until(lambda: set(used).isdisjoint(admin.list_topics()), "the topics to go")
     for topic, configs in topics.items():
         broker.create_topic(len(saved["logs"][topic]), configs, topic)
     with broker.admin() as admin:
@@ -153,16 +166,16 @@ def test_a_whole_group_and_a_lone_reader_resume_their_topic(broker, whole, name,
     options = [broker.url(name), "--exit-at-end", "--port", 0, "--kafka-client", client]
     if f"topic-{name}" in whole.runs:
         whole.assert_resumes(f"topic-{name}", *options)
-    line = failure("run", *options, *samples.RUNS[name], "--group", name, "--no-state")
-    assert f"Kafka has dropped the offsets of the group '{name}'" in line
+    if whole.version == 1:
+        line = failure("run", *options, *samples.RUNS[name], "--group", name, "--no-state")
+        assert f"Kafka has dropped the offsets of the group '{name}'" in line
+        with broker.admin() as admin:
 
-    with broker.admin() as admin:
+            def restore_offsets():
+                admin.alter_group_offsets(name, offsets)
+                return admin.list_group_offsets(name)[name]
 
-        def restore_offsets():
-            admin.alter_group_offsets(name, offsets)
-            return admin.list_group_offsets(name)[name]
-
-        until(restore_offsets, "the group to be empty")
+            until(restore_offsets, "the group to be empty")
     scores = broker.create_topic()
     whole.assert_resumes(f"group-{name}", *options, "--group", name, "--output", broker.url(scores))
     ids = sorted(int(score["id"][1:]) for score in consume(broker, scores))
@@ -222,6 +235,7 @@ def with_fields(node, choose):
     return node
 
 
+@first_version
 @pytest.mark.parametrize("name", ["monitor-bayes-softmax", "monitor-sgd"])
 def test_records_are_read_by_name(whole, name):
     monitor = pickle.loads((whole.folder / f"{name}.pickle").read_bytes())
@@ -251,6 +265,7 @@ def test_a_newer_pickle_is_refused(monkeypatch):
         pickle.loads(data)
 
 
+@first_version
 @pytest.mark.parametrize("part", ["archive", "checkpoint", "model", "monitor", "waiting"])
 def test_a_worker_stops_at_a_newer_format_and_does_not_fall_back(whole, monkeypatch, part):
     folder = whole.folder / "file-late"
@@ -267,6 +282,19 @@ def test_a_worker_stops_at_a_newer_format_and_does_not_fall_back(whole, monkeypa
     assert path.read_bytes() == written
 
 
+@pytest.mark.parametrize("name", ["bayes", "late"])
+def test_a_whole_state_folder_can_be_amended_and_rolled_back(whole, name):
+    state, options = whole.folder / f"file-{name}", [*samples.RUNS[name], "--ignore", "amount"]
+    before, probes = load(state), whole.events[-samples.PROBES :]
+    run(f"{name}.jsonl", "--state", state, *options, "--amend", cwd=whole.folder)
+    old, new = (model.predict_proba_many(probes)[:, 1].mean() for model in (before, load(state)))
+    assert "amount" not in load(state).weights
+    assert new == pytest.approx(old, rel=0.15)
+    roll_back(state, History(state).entries[0].milliseconds / 1000, ClientSettings())
+    assert load(state).weights == before.weights
+
+
+@first_version
 def test_a_released_state_brings_its_schema_and_gains_no_calendar(whole):
     model, event = load(whole.folder / "file-late"), whole.events[-1]
     raw = event | {"amount": str(event["amount"])}

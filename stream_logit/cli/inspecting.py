@@ -1,7 +1,6 @@
 """`stream-logit inspect`."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,15 +14,14 @@ from stream_logit.cli.logs import plain
 from stream_logit.cli.quality_text import quality_tables
 from stream_logit.models.intervals import deviations
 from stream_logit.models.learner import Learner
-from stream_logit.models.saving import learner_from_state, read_state
+from stream_logit.models.saving import learner_from_state
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.monitor import Monitor
 from stream_logit.persistence.archive import State
 from stream_logit.service.field_table import describe_fields, table_lines
 
 
-def inspect_state(path: Path, top: int, as_json: bool) -> None:
-    state = read_state(path)
+def inspect_state(state: State, top: int, as_json: bool) -> None:
     model = learner_from_state(state["model"])
     monitor = Monitor.from_state(model, state["monitor"]) if "monitor" in state else Monitor(model)
     report = {
@@ -32,6 +30,7 @@ def inspect_state(path: Path, top: int, as_json: bool) -> None:
         "source": state.get("source_name"),
         "learned": model.n_learned,
         **state.get("summary", {}),
+        "model_version": model.version,
         "positions": state.get("positions", {}),
         "recent_alarms": [_described(alarm) for alarm in monitor.alarms],
         "fields": state.get("fields") or (describe_fields(model.schema) if model.schema else []),

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from stream_logit.cli import logs, options
+from stream_logit.cli.value_types import Duration, Time
 from stream_logit.errors import StreamLogitError
 from stream_logit.service.stopping import stop_request
 
@@ -28,7 +29,7 @@ def commands() -> None:
 @click.option(
     "--duration",
     envvar="STREAM_LOGIT_DURATION",
-    type=options.Duration(),
+    type=Duration(),
     help="Stop after this long, such as 30s.",
 )
 @click.option(
@@ -118,13 +119,50 @@ def send(**given: Any) -> None:
     type=click.IntRange(0),
     help="How many weights the table shows.",
 )
+@click.option("--at", type=Time(), help="Show the latest snapshot up to this time.")
+@click.option("--since", type=Time(), help="Show what has changed since the snapshot of this time.")
 @click.option("--json", "as_json", is_flag=True, help="Print everything as one JSON object.")
-def inspect(state: Path, top: int, as_json: bool) -> None:
+def inspect(state: Path, top: int, at: float | None, since: float | None, as_json: bool) -> None:
     """Show the weights, totals, positions and alarms in a state folder or a saved model."""
     logs.configure("text")
+    from stream_logit.cli.comparing import show_changes
     from stream_logit.cli.inspecting import inspect_state
+    from stream_logit.models.saving import read_state
 
-    inspect_state(state, top, as_json)
+    if since is None:
+        inspect_state(read_state(state, at), top, as_json)
+    else:
+        show_changes(read_state(state, since), read_state(state, at), top, as_json)
+
+
+@commands.command()
+@click.argument("state", type=Path)
+@click.option("--json", "as_json", is_flag=True, help="Print the list in one JSON object.")
+def history(state: Path, as_json: bool) -> None:
+    """List the snapshots of the model that a state folder keeps."""
+    logs.configure("text")
+    from stream_logit.cli.history import show_history
+
+    show_history(state, as_json)
+
+
+@commands.command(cls=options.HeadedCommand)
+@click.argument("state", type=Path)
+@click.option(
+    "--to", required=True, type=Time(), help="A time, in UTC without a zone, or an age such as 2h."
+)
+@options.kafka
+@options.common
+def rollback(**given: Any) -> None:
+    """Restore the model of the latest snapshot up to a time.
+
+    Positions and waiting events stay as they are, so nothing is read or scored twice. Stop a lone
+    run first. For a group, STATE is any worker's folder, and all workers may keep running.
+    """
+    logs.configure(given["log_format"])
+    from stream_logit.cli.history import show_rollback
+
+    show_rollback(given["state"], given["to"], options.client_settings(given), given["json"])
 
 
 def main() -> None:

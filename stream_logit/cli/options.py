@@ -1,11 +1,8 @@
 """The options of the commands. Each can also come from the environment or a TOML file."""
 
-import contextlib
 import difflib
 import logging
 import os
-import re
-import time
 import tomllib
 from collections.abc import Callable
 from dataclasses import fields
@@ -15,6 +12,7 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
+from stream_logit.cli.value_types import Duration, Names, Size, Time
 from stream_logit.errors import StreamLogitError
 from stream_logit.streams.options import (
     COMPRESSIONS,
@@ -32,54 +30,6 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 _PREFIX = "STREAM_LOGIT_"
 
 log = logging.getLogger(__name__)
-
-
-class Duration(click.ParamType):
-    name = "duration"
-    _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}  # noqa: RUF012
-
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> float:
-        text = re.sub(r"^([\d.]+)$", r"\1s", str(value).lower().replace(" ", ""))
-        part = r"(\d+(?:\.\d+)?)(ms|min|s|m|h|d)"
-        if not re.fullmatch(f"(?:{part})+", text):
-            self.fail(f"{value!r} is not a duration such as 90s, 30m, 1h30m or 2d", param, ctx)
-        return sum(float(size) * self._UNITS[unit] for size, unit in re.findall(part, text))
-
-
-class Time(click.ParamType):
-    """A date, a Unix time, a duration that is counted back from now, or one of some words."""
-
-    name = "time"
-
-    def __init__(self, *words: str) -> None:
-        self._words = words
-
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> str | float:
-        if (word := str(value).strip().lower()) in self._words:
-            return word
-        if not word[-1:].isdigit():
-            with contextlib.suppress(click.BadParameter):
-                return time.time() - Duration().convert(word.removesuffix("ago"), param, ctx)
-        from stream_logit.features.moments import read_moment
-
-        try:
-            return read_moment(value)
-        except StreamLogitError as error:
-            self.fail(", ".join([str(error), *self._words, "or an age such as 2h"]), param, ctx)
-
-
-class Names(click.ParamType):
-    """Comma-separated, also in the environment, where a name may hold spaces."""
-
-    name = "fields"
-    envvar_list_splitter = ","
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        return str(value)
 
 
 class HeadedCommand(click.Command):
@@ -211,6 +161,8 @@ model = _together(
         "Start a new state from this saved model.",
         type=click.Path(path_type=Path),
     ),
+    _option("--no-learn", "Score and monitor, and never change the model.", is_flag=True),
+    _option("--amend", "Apply changed options to an existing state.", is_flag=True),
     _option(
         "--reference",
         "What posterior drift is measured from.",
@@ -258,6 +210,7 @@ results = _together(
     ),
     _option("--no-state", "Keep no checkpoints.", is_flag=True),
     _option("--checkpoint-every", "Time between checkpoints.", type=Duration(), default="5s"),
+    _option("--history-size", "The most disk for snapshots.", type=Size(), default="1GB"),
     _option("--output", "Where scores go.", metavar="DEST"),
     _fields_option("--keep", "Fields to copy to the scores. $key is a Kafka record's key."),
     _option(
@@ -304,9 +257,9 @@ consuming = _together(
     _option("--exit-at-end", "Stop when caught up with a topic.", is_flag=True),
     _option(
         "--start",
-        "Where a new state starts on a topic: earliest, latest, a time, or an age such as 2h.",
+        "Where a new state starts on a topic: earliest, latest, a time, or an age such as 2h."
+        "  [default: earliest]",
         type=Time(*STARTS),
-        default="earliest",
     ),
     _option("--skip-gaps", "Go on past records that left the topic unread.", is_flag=True),
 )
@@ -361,8 +314,10 @@ def given_fields(given: Given) -> Given:
     return chosen
 
 
+def client_settings(given: Given) -> ClientSettings:
+    return fill(ClientSettings, given, library=given["kafka_client"], extra=given["kafka_setting"])
+
+
 def source_options(given: Given) -> SourceOptions:
-    client = fill(
-        ClientSettings, given, library=given["kafka_client"], extra=given["kafka_setting"]
-    )
-    return fill(SourceOptions, given, client=client)
+    client = client_settings(given)
+    return fill(SourceOptions, given, client=client, start=given.get("start") or STARTS[0])

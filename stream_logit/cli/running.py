@@ -5,15 +5,18 @@ import logging
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 
 from stream_logit.cli import display, options
 from stream_logit.cli.default_state import default_folder
 from stream_logit.cli.options import Given
 from stream_logit.errors import StreamLogitError
+from stream_logit.models.saving import read_state
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.folder import FolderInUseError
 from stream_logit.service import loop
 from stream_logit.service.lone_worker import LoneWorker
+from stream_logit.service.predecessor import Predecessor
 from stream_logit.service.published import PublishedState, logging_problems
 from stream_logit.service.settings import Settings, starting_model
 from stream_logit.service.stopping import StopRequest
@@ -103,7 +106,12 @@ def _settings(given: Given) -> Settings:
     parameters = {
         name.replace("-", "_"): _value(text) for name, text in given["model_option"].items()
     }
-    model = starting_model(given["model"], parameters, given["initial_model"])
+    initial = given["initial_model"] and read_state(given["initial_model"])
+    model = starting_model(given["model"], parameters, initial)
+    predecessor = None
+    if initial and "positions" in initial and given["start"] in (None, "latest"):
+        predecessor = None if given["no_learn"] else Predecessor(given["initial_model"], initial)
+    bookmarks = predecessor.bookmarks() if predecessor else {}
     state = (
         None
         if given["no_state"]
@@ -113,7 +121,9 @@ def _settings(given: Given) -> Settings:
         Settings,
         given,
         model=model,
-        reading=options.source_options(given),
+        model_options=parameters,
+        predecessor=predecessor,
+        reading=replace(options.source_options(given), bookmarks=bookmarks),
         fields=options.given_fields(given),
         state=state,
         checkpoint_seconds=given["checkpoint_every"],

@@ -114,6 +114,9 @@ class Schema:
         for name, value in options.items():
             if isinstance(own := getattr(self, name), tuple):
                 options[name] = (*own, *value)
+        return self.replaced(**options)
+
+    def replaced(self, **options: Any) -> Self:
         return dataclasses.replace(self, **options)
 
     def since(self, base: Self) -> Self:

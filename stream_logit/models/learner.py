@@ -82,6 +82,7 @@ class Learner(base.Classifier, Generic[Family]):
     negative_rate: float = 1.0
 
     _max_terms: int = 0
+    _version_offset: int = 0
     _state: Family
     _encoder: Encoder
     _capacity: Capacity
@@ -234,7 +235,7 @@ class Learner(base.Classifier, Generic[Family]):
         """
         batch = self._encode(events, labels, weights, strict)
         is_learned = batch.targets != UNLABELLED
-        versions = np.cumsum(is_learned) - is_learned + self.n_learned
+        versions = np.cumsum(is_learned) - is_learned + self.version
         probabilities, logits = self._score(batch)
         counts = self.stream_weights(batch.targets, batch.weights)
         rows = concatenate(batch.chunks)
@@ -408,8 +409,16 @@ class Learner(base.Classifier, Generic[Family]):
 
     @property
     def n_learned(self) -> int:
-        """How many events the model has learned from, which also serves as its version."""
+        """How many events the model has learned from."""
         return int(self._state.core.totals["learned"][0])
+
+    @property
+    def version(self) -> int:
+        """It rises with each learned event, and also with an amendment or a rollback."""
+        return self.n_learned + self._version_offset
+
+    def set_version(self, version: int) -> None:
+        self._version_offset = version - self.n_learned
 
     @property
     def n_features(self) -> int:
@@ -522,6 +531,7 @@ class Learner(base.Classifier, Generic[Family]):
         arrays = storage.lasting_arrays(other._state)
         self._take_over(other.vocabulary.copy(), other.classes, arrays)
         self._read_by(other.schema)
+        self.set_version(other.version)
 
     @exclusive
     def name_classes_by_text(self) -> None:
@@ -540,6 +550,7 @@ class Learner(base.Classifier, Generic[Family]):
             "classes": self.classes,
             "schema": self.schema and self.schema.to_state(),
             "arrays": storage.lasting_arrays(used),
+            "version_offset": self._version_offset,
         }
         return versioned("model", state)
 
@@ -554,6 +565,7 @@ class Learner(base.Classifier, Generic[Family]):
         self._take_over(
             Vocabulary.from_state(state["vocabulary"]), state["classes"], state["arrays"]
         )
+        self._version_offset = state["version_offset"]
         if saved := state.get("schema"):
             schema = Schema.from_state(saved)
             is_fitted = saved["verbatim"] is not None

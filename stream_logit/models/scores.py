@@ -22,7 +22,7 @@ class Scores:
     logits: Floats | None
     """Mean and variance of each logit; only the binary Bayesian learner has them."""
     versions: NDArray[np.int64]
-    """How many events the learner had learned from."""
+    """The learner's `version`."""
     targets: NDArray[np.int32]
     """Each label's place in `classes`, or -1 if the event was not learned from."""
     weights: Floats

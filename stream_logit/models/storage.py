@@ -77,6 +77,7 @@ def new_sgd(capacity: Capacity, raw: bool) -> Sgd:
         pending=np.zeros((capacity.outputs, capacity.columns)),
         touched=np.zeros(capacity.columns, np.uint32),
         is_touched=np.zeros(capacity.columns, np.bool_),
+        class_weights=np.zeros(max(capacity.outputs, 2)),
     )
 
 

@@ -165,16 +165,18 @@ class Monitor:
         return versioned("monitor", state)
 
     @classmethod
-    def from_state(cls, model: Learner, state: State) -> "Monitor":
-        """Continue with the model that was saved along with this state."""
+    def from_state(cls, model: Learner, state: State, *, is_same_model: bool = True) -> "Monitor":
+        """For another model than the one that was saved with it, the drift tests start afresh."""
         monitor, state = cls(model), migrated("monitor", state)
         monitor.events = state["events"]
         monitor.alarms.extend(Alarm(**alarm) for alarm in state["alarms"])
         monitor.alarm_counts.update(state["alarm_counts"])
         monitor._history = history.from_state(state["history"])
+        monitor._scorecard.restore(state["scorecard"])
+        if not is_same_model:
+            return monitor
         monitor.posterior_drift.restore(state["posterior_drift"])
         monitor.input_statistics.restore(state["input_statistics"])
-        monitor._scorecard.restore(state["scorecard"])
         monitor._copies.restore(state["copies"])
         monitor._inputs.restore(state["inputs"])
         monitor._weights.restore(state["weights"])

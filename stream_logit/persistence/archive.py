@@ -88,7 +88,12 @@ def from_bytes(data: bytes, origin: object) -> State:
 
 def write(path: Path, state: State, *, keep_old_as: Path | None = None) -> None:
     """Replace the file in one step: a crash or a full disk leaves what was there before."""
-    pieces = _pieces(state)
+    write_bytes(path, _pieces(state), keep_old_as)
+
+
+def write_bytes(
+    path: Path, pieces: list[bytes | memoryview], keep_old_as: Path | None = None
+) -> None:
     if not path.parent.is_dir():
         raise FileNotFoundError(errno.ENOENT, "No such folder", str(path.parent))
     handle, partial = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".partial")

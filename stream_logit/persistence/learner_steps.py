@@ -26,22 +26,22 @@ def separate_units(state: State) -> State:
     rows = np.append(0, numbers)
     kept = ("mean", "squares", "pending", "touched", "is_touched", "members", "covariance")
     arrays = {name: old[name] for name in (*kept, "waypoints", "trend") if name in old} | {
-        "totals": _records(
+        "totals": records_with(
             totals, columns=len(vocabulary["names"]), log_negative_rate=0, next_search=0
         ),
         "term_header": np.zeros(1, [("used", "i8"), ("watched", "i8")]),
         "factors": np.zeros((0, 3), [(name, "f8") for name in ("input", "start", "end", "slope")]),
         "watched": np.zeros(0, np.uint32),
         "watched_places": np.zeros(0, np.uint32),
-        "header": _records(totals, numbers=len(numbers)),
+        "header": records_with(totals, numbers=len(numbers)),
         "places": places,
         "units": _units(columns[rows], old["windows"][columns["window"][rows]]),
         "centred": np.sort(old["centred"][: totals["centred"][0]]),
-        "columns": _records(columns, forgotten=0, own_score=0, own_information=0),
+        "columns": records_with(columns, forgotten=0, own_score=0, own_information=0),
     }
     if "descent" in old:
         is_default = state["options"]["learning_rate"] is None and not totals["raw"][0]
-        arrays["descent"] = _records(old["descent"], slows_when_wide=is_default)
+        arrays["descent"] = records_with(old["descent"], slows_when_wide=is_default)
     else:
         arrays |= _belief(old, arrays["columns"]) | _no_window()
         state = state | {"options": state["options"] | {"max_terms": 0}}
@@ -92,7 +92,7 @@ def _belief(old: State, columns: Records) -> State:
         mean /= np.sqrt(1 + np.pi / 8 * unsure[is_id].sum())
     return {
         "mean": mean,
-        "belief": _records(
+        "belief": records_with(
             belief,
             is_weighted=0,
             # From 1, the first review tempers the block for all of its growth.
@@ -104,7 +104,7 @@ def _belief(old: State, columns: Records) -> State:
             trend_squares=belief["pull_squares"],
             trend_variance=belief["pull_variance"],
         ),
-        "groups": _records(
+        "groups": records_with(
             groups, guess=0, dispersion=1, in_block=0, values=0, repeats=0, score=0, information=0
         ),
         "classes": _class_sums(0),
@@ -141,7 +141,7 @@ def _factored(quadratic: State) -> State:
 
 
 def _units(columns: Records, windows: Records) -> Records:
-    return _records(
+    return records_with(
         windows,
         **{name: columns[name] for name in ("origin", "per_unit", "limit")},
         n_off_origin=windows["moves"],
@@ -158,7 +158,7 @@ def _class_sums(classes: int) -> Records:
     )
 
 
-def _records(old: Records, /, **more: Any) -> Records:
+def records_with(old: Records, /, **more: Any) -> Records:
     """The old records' fields, and more. Readers take those that they know, by name."""
     fields = {name: old[name] for name in old.dtype.names or ()} | more
     table = np.column_stack([np.broadcast_to(values, old.shape) for values in fields.values()])

@@ -13,7 +13,13 @@ from typing import Literal
 import msgspec
 
 from stream_logit.errors import NewerFormatError
-from stream_logit.persistence import drift_steps, learner_steps, monitor_steps, waiting_steps
+from stream_logit.persistence import (
+    amendment_steps,
+    drift_steps,
+    learner_steps,
+    monitor_steps,
+    waiting_steps,
+)
 from stream_logit.persistence.archive import State
 
 Part = Literal["model", "evidence", "monitor", "waiting", "checkpoint", "snapshot", "increment"]
@@ -113,8 +119,8 @@ def _rename_witness(state: State) -> State:
 
 
 MIGRATIONS: dict[Part, list[Callable[[State], State]]] = {
-    "model": [learner_steps.separate_units],
-    "evidence": [learner_steps.factor_curvature],
+    "model": [learner_steps.separate_units, amendment_steps.add_inclusion],
+    "evidence": [learner_steps.factor_curvature, amendment_steps.add_inclusion_to_sample],
     "monitor": [
         _rename_witness,
         monitor_steps.sum_quality_by_block,
@@ -128,14 +134,21 @@ MIGRATIONS: dict[Part, list[Callable[[State], State]]] = {
         _keep_one_event_time,
         _add_claims,
         _move_types_to_model,
+        amendment_steps.add_history,
     ],
     "snapshot": [
         _rename_tally,
         _add_positions,
         _move_group_types_to_model,
         monitor_steps.name_group_quality,
+        amendment_steps.add_revisions,
     ],
-    "increment": [_rename_tally, _add_positions, monitor_steps.name_group_quality],
+    "increment": [
+        _rename_tally,
+        _add_positions,
+        monitor_steps.name_group_quality,
+        amendment_steps.add_revision_number,
+    ],
 }
 
 

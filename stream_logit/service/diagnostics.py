@@ -12,7 +12,6 @@ from stream_logit.features.spelling import NOT_A_NUMBER
 from stream_logit.persistence.archive import State
 from stream_logit.service.counts import Counts
 from stream_logit.service.field_table import (
-    amended_rows,
     describe_fields,
     envelope_root,
     table_lines,
@@ -40,7 +39,7 @@ class InputDiagnostics:
     def __init__(
         self, settings: Settings, source: Source, is_trained: bool, fields: list[State]
     ) -> None:
-        self.fields = amended_rows(fields, settings.schema)
+        self.fields = fields
         """How each field is read, as of the start of the latest run."""
         self.doubt: str | None = None
         """Why the stream so far cannot be what the user meant."""

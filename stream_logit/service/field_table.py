@@ -68,14 +68,6 @@ def describe_fields(
     return list(rows.values())
 
 
-def amended_rows(rows: list[State], schema: Schema) -> list[State]:
-    """An earlier run's rows, of which some may have been made categorical since."""
-    change = {"read_as": _ROLES[Role.CATEGORICAL], "hint": None}
-    return [
-        row | change if schema.roles.of(row["field"]) is Role.CATEGORICAL else row for row in rows
-    ]
-
-
 def table_lines(rows: list[State]) -> list[str]:
     """Fields with a hint are the last to be left out."""
     kept = sorted(range(len(rows)), key=lambda place: not rows[place]["hint"])[:_MOST_LINES]

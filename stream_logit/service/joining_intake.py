@@ -2,11 +2,12 @@
 
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from stream_logit.persistence.archive import State
+from stream_logit.service.earlier_schemas import EarlierSchemas
 from stream_logit.service.intake import Intake, Steps, describe_record
 from stream_logit.service.join.buffer import Join
 from stream_logit.service.join.clocks import EventClock, WallClock
@@ -36,6 +37,7 @@ class JoiningIntake(Intake):
         saved: Iterable[tuple[int, Entries]],
         clock: State | None,
         max_entry_bytes: int | None = None,
+        earlier_schemas: Sequence[State] = (),
     ) -> None:
         super().__init__(source)
         wait, is_negative = settings.label_wait or 0.0, settings.unlabelled == "negative"
@@ -49,6 +51,7 @@ class JoiningIntake(Intake):
         self.clock = EventClock(wait, clock) if settings.schema.time else WallClock(clock)
         self.waits_per_step = WAITS_PER_STEP
         self._labels, self._max_entry_bytes = labels, max_entry_bytes
+        self._earlier = EarlierSchemas(earlier_schemas, lambda: source.schema)
         self._is_multiclass = settings.model.multiclass
         self.sources += [labels] if labels else []
         self._reached_before = join.latest_match()
@@ -189,6 +192,7 @@ class JoiningIntake(Intake):
             self.join,
             plan,
             arrivals or Arrivals(self.join, EventBatch.empty()),
+            self._earlier,
             is_multiclass=self._is_multiclass,
             has_baselines=bool(self.source.schema.baseline),
         )

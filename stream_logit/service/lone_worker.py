@@ -1,10 +1,19 @@
 """One process that reads a whole source. Its checkpoint is the truth."""
 
+import logging
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
+from stream_logit.errors import StateError
+from stream_logit.models.learner import Learner
 from stream_logit.models.saving import learner_from_state
+from stream_logit.monitoring.quality import Quality
 from stream_logit.persistence.archive import State
+from stream_logit.service import revisions
+from stream_logit.service.counts import Counts
+from stream_logit.service.identity import Existing, amendment
 from stream_logit.service.input_check import InputCheck
 from stream_logit.service.intake import Intake
 from stream_logit.service.join.entries import Changes
@@ -19,13 +28,16 @@ from stream_logit.streams.files.source import FileSource
 from stream_logit.streams.opening import open_sink, open_source
 from stream_logit.streams.options import SourceOptions
 
+log = logging.getLogger(__name__)
+
 
 class LoneWorker(Worker):
     def __init__(self, settings: Settings, resources: ExitStack, source: Source | None = None):
         """`source` stands in for the one that the settings name."""
         super().__init__(settings, resources)
+        self.model, self.identity = self._resume() or (settings.first_model(), settings.identity())
         saved, reading = self.saved or {}, settings.reading
-        self.model = learner_from_state(saved["model"]) if saved else settings.model
+        self.counts = Counts.from_state(saved["counts"]) if saved else Counts()
         settings.resume(self.model)
         self.monitor = self._restore_monitor()
 
@@ -38,6 +50,8 @@ class LoneWorker(Worker):
         if isinstance(source := self._sources["source"], FileSource) and not self.counts.events:
             check = InputCheck(settings, source.decoder, self.model.n_learned > 0)
             check.look_ahead(source.look_ahead())
+        saved = saved or self._take_over()
+        self.earlier_schemas = saved.get("earlier_schemas", [])
         self._journal = self.folder and Journal(self.folder.path, saved.get("journal"))
         self.intake = self._open_intake(saved)
         self.diagnostics = self._diagnose()
@@ -48,16 +62,32 @@ class LoneWorker(Worker):
                 address, resume=saved.get(name), client=reading.client, source_partitions=partitions
             )
             self.sinks[name] = resources.enter_context(closing(sink))
-        self.saved = None
+        has_inherited, self.saved = bool(self.model.n_learned and not self.saved), None
+        self._events_before, self._last_output = self.counts.events, saved.get("output", {})
         # A crash before the first batch must find where the sinks and a late start began.
-        if self.sinks or reading.start != "earliest":
+        if self.sinks or reading.start != "earliest" or has_inherited:
             self.checkpoint()
 
     def work(self) -> None:
         self.step(self.model)
 
     def summary(self) -> State:
-        return self._summarize(self.counts, self.monitor.lifetime)
+        return self._summarize(self.counts)
+
+    def stop(self) -> None:
+        super().stop()
+        output = self.settings.output
+        is_new_output = output and self._last_output.get("path") != str(Path(output).resolve())
+        if is_new_output and self.finished and 0 < self._events_before == self.counts.events:
+            log.warning(
+                "%s got no score, as the state in %s had read all of the source already; to score "
+                "it again, pass that as --initial-model, with --no-learn and --no-state",
+                *(output, self.settings.state),
+            )
+
+    @property
+    def _lifetime(self) -> Quality:
+        return self.monitor.lifetime
 
     def _accept(self, result: Result) -> None:
         alarms = self.monitor.observe(
@@ -90,6 +120,40 @@ class LoneWorker(Worker):
         if self._journal:
             self._journal.sweep()
 
+    def _resume(self) -> tuple[Learner[Any], State] | None:
+        """The saved model and its identity, once any amendment has been made and saved."""
+        if not (self.saved and self.folder and self.history):
+            return None
+        saved, summary = self.saved, self.saved["summary"]
+        model, identity = learner_from_state(saved["model"]), saved["identity"]
+        name = f"the state in {self.folder.path}"
+        existing = Existing(name, identity, model, summary["odd_values"], bool(summary["waiting"]))
+        try:
+            change = amendment(self.settings, existing)
+        except StateError:
+            if summary["learned"] or summary["waiting"] or (model.n_learned and summary["events"]):
+                raise
+            log.info("%s learned nothing under other options; starting it afresh", name)
+            self.saved = None
+            return None
+        if not change:
+            return model, identity
+        model = change.applied(model)
+        undo = revisions.keep(self.folder, self.history, saved, "before an amendment")
+        self.saved = revisions.with_model(saved, model, change.identity)
+        revisions.keep(self.folder, self.history, self.saved, f"amended to {change.note}")
+        log.info("amended to %s; to undo that, roll back to %s", change.note, undo)
+        return model, change.identity
+
+    def _take_over(self) -> State:
+        """What a new state gets from the one whose positions it goes on from."""
+        settings, topics = self.settings, self._sources["source"].state().get("topics", {})
+        before = settings.predecessor
+        if not (before and before.has_read([topic["id"] for topic in topics.values()])):
+            return {}
+        can_wait = settings.label_wait is not None
+        return before.hand_over(settings.state if can_wait else None, self.model)
+
     def _open(
         self,
         name: str,
@@ -107,6 +171,5 @@ class LoneWorker(Worker):
         if settings.label_wait is None:
             return Intake(source, settings.unlabelled, **saved.get("intake", {}))
         entries = self._journal.read() if self._journal else []
-        return JoiningIntake(
-            settings, source, self._sources.get("labels"), entries, saved.get("clock")
-        )
+        labels, clock = self._sources.get("labels"), saved.get("clock")
+        return JoiningIntake(settings, source, labels, entries, clock, None, self.earlier_schemas)

@@ -1,5 +1,6 @@
 """Score, then learn: from steps to everything that comes of them."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from stream_logit.arrays import Floats
 from stream_logit.features.frames import Prepared
+from stream_logit.models.frozen import score_with_labels
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
 from stream_logit.monitoring.names import printable
@@ -51,11 +53,12 @@ class Result:
         return table.filter(is_scored)
 
 
-def process(model: Learner[Any], steps: Steps) -> Result:
+def process(model: Learner[Any], steps: Steps, *, learn: bool) -> Result:
     events = steps.events
     if isinstance(events, pl.DataFrame) and not events.width:
         events = [{}] * len(steps.labels)
-    scores = model.score_and_learn(Prepared(events), steps.labels, steps.weights)
+    score = model.score_and_learn if learn else functools.partial(score_with_labels, model)
+    scores = score(Prepared(events), steps.labels, steps.weights)
     served = steps.keep_scores(scores)
     rejects = [reject for reject in steps.batch.rejects if reject.reason != DELETE]
     deletes = len(steps.batch.rejects) - len(rejects)
@@ -63,7 +66,7 @@ def process(model: Learner[Any], steps: Steps) -> Result:
     refused = sum(steps.arrives is None or steps.arrives[i] for i in scores.rejected)
     counts = Counts(
         events=len(steps.batch.offsets) - int(refused),
-        learned=int(np.count_nonzero(scores.targets >= 0)),
+        learned=int(np.count_nonzero(scores.targets >= 0)) * learn,
         label_outcomes=steps.outcomes,
         deletes=deletes,
     )

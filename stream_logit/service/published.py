@@ -30,7 +30,7 @@ class PublishedState:
 
     def publish(self, snapshot: Snapshot, model: Learner[Any]) -> None:
         scorer = self.scorer
-        if not scorer or scorer.n_learned != model.n_learned or scorer.schema is not model.schema:
+        if not scorer or scorer.version != model.version or scorer.schema is not model.schema:
             self.scorer = model.copy()
         self._snapshot = snapshot
         self.heartbeat()

@@ -2,21 +2,25 @@
 
 import os
 import time
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from stream_logit.errors import StateError, StreamLogitError
+from stream_logit.errors import StreamLogitError
 from stream_logit.features.schema import Schema, folded
 from stream_logit.models.learner import Learner
-from stream_logit.models.saving import LEARNERS, load
+from stream_logit.models.saving import LEARNERS, learner_from_state
 from stream_logit.persistence.archive import State
+from stream_logit.persistence.history import DEFAULT_BYTES
+from stream_logit.service.predecessor import Predecessor
 from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.files.formats import STANDARD_STREAM
 from stream_logit.streams.kafka.address import is_kafka
 from stream_logit.streams.kept import KEY
 from stream_logit.streams.options import SourceOptions
+
+MODEL_OPTION = "--model-option"
 
 
 @dataclass(frozen=True)
@@ -38,8 +42,13 @@ class Settings:
     reference: Literal["rolling", "pinned"] = "rolling"
     group: str | None = None
     keep: Sequence[str] = ()
-    inherited: Schema | None = field(init=False)
-    """The schema that `model` came with."""
+    model_options: Mapping[str, Any] = field(default_factory=dict)
+    """Those that were given. They amend the options of `model`."""
+    predecessor: Predecessor | None = None
+    no_learn: bool = False
+    amend: bool = False
+    history_size: float = DEFAULT_BYTES
+    schema: Schema = field(init=False)
 
     def __post_init__(self) -> None:
         is_negative = self.unlabelled == "negative"
@@ -49,8 +58,6 @@ class Settings:
             raise StreamLogitError("--unlabelled negative needs a binary model")
         if self.fields.get("baseline") and self.model.multiclass:
             raise StreamLogitError("--baseline is one probability, so it needs a binary model")
-        if self.keep and not self.output:
-            raise StreamLogitError("--keep copies fields to the scores, so it needs --output")
         if KEY in self.keep and not is_kafka(self.source):
             raise StreamLogitError(f"--keep {KEY} needs a Kafka topic, as no other SOURCE has keys")
         if not isinstance(start := self.reading.start, str):
@@ -62,16 +69,53 @@ class Settings:
         places = [a if "://" in a else Path(a).resolve() for a in addresses if a and a != "-"]
         if len(set(places)) < len(places) or self.source == self.labels:
             raise StreamLogitError("SOURCE, --labels, --output and --dead-letter must all differ")
-        object.__setattr__(self, "inherited", self.model.schema)
         try:
-            self.model.use_schema((self.inherited or Schema()).amended(**self.fields))
+            object.__setattr__(self, "schema", (self.inherited or Schema()).amended(**self.fields))
         except ValueError as error:
             raise StreamLogitError(str(error)) from None
+        if folded(self.schema.label) in map(folded, self.fields.get("ignore", ())):
+            raise StreamLogitError(
+                f"--ignore names the label field {self.schema.label!r}; "
+                "to score without learning, pass --no-learn"
+            )
 
     @property
-    def schema(self) -> Schema:
-        assert self.model.schema
+    def inherited(self) -> Schema | None:
+        """The schema that `model` came with."""
         return self.model.schema
+
+    def first_model(self) -> Learner[Any]:
+        """For a new state."""
+        if self.no_learn and not self.model.n_learned:
+            raise StreamLogitError(
+                "--no-learn needs a model that has learned: an existing --state, or --initial-model"
+            )
+        options = self.model.options | dict(self.model_options)
+        if options == self.model.options and (
+            self.schema == self.inherited or not self.model.n_learned
+        ):
+            model = self.model.copy()
+            model.use_schema(self.schema)
+            return model
+        from stream_logit.models.amend.amended import amended  # SciPy is slow to import.
+
+        try:
+            return amended(self.model, options, self.schema)
+        except ValueError as error:
+            raise StreamLogitError(f"--initial-model cannot take these options: {error}") from None
+
+    def following(self, identity: State, model: Learner[Any]) -> "Settings":
+        """With the options that a group has changed to."""
+        fields = {name: self.fields[name] for name in ("decimal",) if name in self.fields}
+        unlabelled, no_learn = identity["--unlabelled"], identity["--no-learn"]
+        return replace(
+            self,
+            model=model.clone(),
+            fields=fields,
+            model_options={},
+            unlabelled=unlabelled,
+            no_learn=no_learn,
+        )
 
     @property
     def is_file(self) -> bool:
@@ -111,11 +155,10 @@ class Settings:
         return EventDecoder(schema, multiclass=self.model.multiclass, required=required)
 
     def resume(self, model: Learner[Any]) -> None:
-        """Give a saved model those options that may change during the life of its state."""
-        changed = {n: self.fields[n] for n in ("categorical", "decimal") if n in self.fields}
+        """Give a saved model the one option that only says how its source is spelled."""
         own = model.schema or self.schema
-        if (schema := own.amended(**changed)) != own or schema.decimal != own.decimal:
-            model.use_schema(schema)
+        if (decimal := self.fields.get("decimal", own.decimal)) != own.decimal:
+            model.use_schema(own.replaced(decimal=decimal))
 
     @property
     def destinations(self) -> dict[str, str]:
@@ -124,66 +167,34 @@ class Settings:
         return {name: address for name, address in addresses.items() if address}
 
     def identity(self) -> State:
-        """The options that give a state its meaning, and so cannot change during its life."""
-        options = self.model.options
+        """The options that give a state its meaning. Changing one is an amendment."""
+        options = self.model.options | dict(self.model_options)
         options.pop("seed", None)
         fields = Schema(**self.fields).options()
         return {
             "--model": self.model.name,
-            **{f"--model-option {name}": value for name, value in options.items()},
+            **{f"{MODEL_OPTION} {name}": value for name, value in options.items()},
             **{f"--{name}": value for name, value in fields.items()},
             "--unlabelled": self.unlabelled,
             "--label-wait": self.label_wait is not None,
             "--labels": self.labels is not None,
             "--group": self.group,
+            **({"--no-learn": self.no_learn} if self.group else {}),
         }
 
-    def check_identity(
-        self,
-        saved: State,
-        schema: Schema,
-        odd_fields: Collection[str],
-        owner: str,
-        fix: str,
-        more: State | None = None,
-    ) -> None:
-        """`schema` is the state's. A field that has had odd values may be made categorical."""
-        ours, theirs = self.schema.options(), schema.options()
-        added = set(map(folded, ours["categorical"])) - set(map(folded, theirs["categorical"]))
-        if added <= set(map(folded, odd_fields)):
-            theirs = schema.amended(categorical=self.schema.categorical).options()
-        agreed = {f"--{name}" for name in ours if ours[name] == theirs[name]}
-        for option, value in (self.identity() | (more or {})).items():
-            before = saved.get(option, value)
-            # A state may start to wait for labels, but one that stopped would lose events.
-            may_start = option in ("--label-wait", "--labels") and value and not self.group
-            if before != value and not (may_start or option in agreed):
-                raise StateError(
-                    f"{owner} has {_spelled(option, before)}, and this run has "
-                    f"{_spelled(option, value)}; {fix}"
-                )
 
-
-def starting_model(name: str | None, options: Mapping[str, Any], path: Path | None) -> Learner[Any]:
-    if path is None:
-        try:
+def starting_model(
+    name: str | None, options: Mapping[str, Any], saved: State | None
+) -> Learner[Any]:
+    """A blank one with these options, or the saved one, if it can take them."""
+    model = learner_from_state(saved["model"]) if saved else None
+    if model and name not in (None, model.name):
+        raise StreamLogitError(f"--initial-model is a {model.name} model, and not {name}")
+    try:
+        if not model:
             return LEARNERS[name or "bayes"](**options)
-        except (TypeError, ValueError) as error:
-            raise StreamLogitError(f"--model-option: {str(error).split('() ')[-1]}") from None
-    model = load(path)
-    if options or name not in (None, model.name):
-        raise StreamLogitError(f"--initial-model is a {model.name} model with options of its own")
+        type(model)(**model.options | dict(options))
+    except (TypeError, ValueError) as error:
+        raise StreamLogitError(f"{MODEL_OPTION}: {str(error).split('() ')[-1]}") from None
     model.name_classes_by_text()  # A stream's classes are text.
     return model
-
-
-def _spelled(option: str, value: object) -> str:
-    if option.startswith("--model-option"):
-        return f"{option}={value}"
-    if not value:
-        return f"no {option}"
-    return (
-        option
-        if value is True
-        else f"{option} {','.join(value) if isinstance(value, list) else value}"
-    )

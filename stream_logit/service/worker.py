@@ -3,12 +3,11 @@
 import abc
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from stream_logit.errors import StateError, StreamLogitError
-from stream_logit.features.schema import Schema
+from stream_logit.errors import StreamLogitError
 from stream_logit.models.learner import Learner
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.monitor import Monitor
@@ -17,6 +16,7 @@ from stream_logit.monitoring.quality import Quality
 from stream_logit.monitoring.summary import summarize_quality
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.folder import StateFolder
+from stream_logit.persistence.history import History, HistoryEntry
 from stream_logit.service.counts import Counts
 from stream_logit.service.diagnostics import InputDiagnostics
 from stream_logit.service.intake import Intake
@@ -40,6 +40,9 @@ class Worker(abc.ABC):
     intake: Intake
     sinks: Mapping[str, Sink]
     diagnostics: InputDiagnostics
+    counts: Counts
+    identity: State
+    earlier_schemas: Sequence[State] = ()
 
     def __init__(self, settings: Settings, resources: ExitStack) -> None:
         self.settings = settings
@@ -48,13 +51,8 @@ class Worker(abc.ABC):
             self.folder = StateFolder(settings.state)
             resources.callback(self.folder.close)
             self.saved = self.folder.read()
-        if self.saved and self._has_other_options(self.saved):
-            log.info(
-                "the state in %s learned nothing under other options; starting it afresh",
-                settings.state,
-            )
-            self.saved = None
-        self.counts = Counts.from_state(self.saved["counts"]) if self.saved else Counts()
+        self.history = settings.state and History(settings.state, settings.history_size)
+        self._is_stopping = False
         self._has_news = False
         self._checkpointed_at = time.time()
         self._checkpoints = Pacer(settings.checkpoint_seconds, share=0.1)
@@ -65,8 +63,9 @@ class Worker(abc.ABC):
             return
         start = time.perf_counter()
         self.diagnostics.look_at(steps)
-        result = process(model, steps)
-        model.use_schema(self.intake.source.schema)
+        result = process(model, steps, learn=not self.settings.no_learn)
+        if not self.settings.no_learn:
+            model.use_schema(self.intake.source.schema)
         if (sink := self.sinks.get("output")) and result.counts.events:
             table, detail = result.table(), "the event's score is too large for --output"
             result.add_rejects(
@@ -100,6 +99,11 @@ class Worker(abc.ABC):
     @abc.abstractmethod
     def summary(self) -> State: ...
 
+    @property
+    @abc.abstractmethod
+    def _lifetime(self) -> Quality:
+        """Of all scores that the state or its group has given."""
+
     @abc.abstractmethod
     def _accept(self, result: Result) -> None:
         """Count and monitor a step, now or once it is committed."""
@@ -130,6 +134,7 @@ class Worker(abc.ABC):
 
     def stop(self) -> None:
         self.diagnostics.review(at_end=True)
+        self._is_stopping = True
         if self.folder:
             self.folder.double_next()
         self.checkpoint()
@@ -181,53 +186,47 @@ class Worker(abc.ABC):
         if rejects and (sink := self.sinks.get("dead_letter")):
             sink.write(dead_letters(rejects, sink.max_row_bytes))
 
-    def _has_other_options(self, saved: State) -> bool:
-        """Raises, unless there is nothing to lose, as after a run with the wrong --label."""
-        owner = f"the state in {self.settings.state}"
-        fix = "use the same options, or another --state"
-        try:
-            schema = Schema.from_state(saved["model"]["schema"])
-            odd_fields = saved["summary"]["odd_values"]
-            self.settings.check_identity(saved["identity"], schema, odd_fields, owner, fix)
-        except StateError:
-            if saved["summary"]["learned"] or saved["summary"]["waiting"]:
-                raise
-            return True
-        return False
-
     def _diagnose(self) -> InputDiagnostics:
         fields = self.saved["fields"] if self.saved else []
         return InputDiagnostics(self.settings, self.intake.source, self.model.n_learned > 0, fields)
 
-    def _save(self, rest: State) -> None:
-        if self.folder:
-            state = {
-                "identity": self.settings.identity(),
-                "model": self.model.to_state(),
-                "monitor": self.monitor.to_state(),
-                "counts": self.counts.to_state(),
-                "summary": self.summary(),
-                "fields": self.diagnostics.fields,
-                "source_name": self.settings.source,
-                "positions": {
-                    name: at for s in self.intake.sources for name, at in s.positions().items()
-                },
-            }
-            self.folder.write(state | rest, is_blank=not self.model.n_learned)
+    def _save(self, rest: State, note: str = "") -> HistoryEntry | None:
+        """Returns its entry if it has joined the history, as one with a note always does."""
+        if not (self.folder and self.history):
+            return None
+        lifetime, model = self._lifetime, self.model
+        state = {
+            "identity": self.identity,
+            "model": model.to_state(),
+            "monitor": self.monitor.to_state(),
+            "counts": self.counts.to_state(),
+            "summary": self.summary(),
+            "loss_sums": [float(lifetime["weight"]), float(lifetime["loss"])],
+            "fields": self.diagnostics.fields,
+            "source_name": self.settings.source,
+            "positions": {n: at for s in self.intake.sources for n, at in s.positions().items()},
+            "earlier_schemas": self.earlier_schemas,
+            "history_bytes": self.settings.history_size,
+        } | rest
+        self.folder.write(state, is_blank=not model.n_learned)
+        is_due = self.history.is_due(model.version, at_stop=self._is_stopping)
+        is_kept = note or (is_due and model.n_learned)
+        return self.history.add(state, model.version, note) if is_kept else None
 
-    def _restore_monitor(self) -> Monitor:
+    def _restore_monitor(self, *, is_same_model: bool = True) -> Monitor:
         if not self.saved:
             return Monitor(self.model, self.settings.reference)
-        monitor = Monitor.from_state(self.model, self.saved["monitor"])
+        monitor = Monitor.from_state(self.model, self.saved["monitor"], is_same_model=is_same_model)
         monitor.posterior_drift.switch(self.settings.reference)
         return monitor
 
-    def _summarize(self, counts: Counts, quality: Quality) -> State:
+    def _summarize(self, counts: Counts) -> State:
         return {
             "events": counts.events,
             "learned": counts.learned,
+            "model_version": self.model.version,
             "rejected": counts.rejected.total(),
-            **summarize_quality(quality, self.monitor.recent),
+            **summarize_quality(self._lifetime, self.monitor.recent),
             "alarms": sum(self.monitor.alarm_counts.values()),
             "rejected_by_reason": dict(counts.rejected),
             "rejected_fields": dict(counts.rejected_fields),

@@ -5,6 +5,7 @@ import string
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from stream_logit.errors import StreamLogitError
 
@@ -66,11 +67,18 @@ class ClientSettings:
         return f"SASL_{transport}" if self.mechanism else transport
 
 
+class Bookmark(NamedTuple):
+    topic_id: str
+    offset: int
+
+
 @dataclass(frozen=True)
 class SourceOptions:
     exit_at_end: bool = False
     start: str | float = "earliest"
     """Where a new state starts on a topic: one of `STARTS`, or a Unix time."""
+    bookmarks: Mapping[str, Bookmark] = field(default_factory=dict)
+    """By partition, where another state has got to. A new one starts there instead."""
     skip_gaps: bool = False
     separator: str | None = None
     """One character, or `tab`."""

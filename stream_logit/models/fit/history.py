@@ -12,6 +12,7 @@ from stream_logit.models.fit import calls
 from stream_logit.models.fit.first_pass import FirstPass
 from stream_logit.models.fit.objective import Objective, minimize
 from stream_logit.models.fit.units import fit_units
+from stream_logit.models.kernels import window
 from stream_logit.models.kernels.sampling import HEAVIEST
 from stream_logit.models.kernels.state import Bayes, Core, Sgd
 from stream_logit.models.labelling import LabelledRows
@@ -114,7 +115,7 @@ def fit_bayesian(
     _set_own_terms(state, history, curvatures)
     state.belief["reviewed"] = len(history.targets)
     if found and len(core.terms.factors):
-        _watch(core, block_inputs(state))
+        window.watch_only(core, block_inputs(state))
         add_events(state, found.events, found.event_inputs, found.event_outputs)
         schedule.start(state)
         state.window.search["information"] = found.information
@@ -130,13 +131,7 @@ def _set_priors(state: Bayes, columns: Integers, found: FirstPass) -> None:
 
 def _set_terms(core: Core, terms: list[Term]) -> None:
     core.terms.factors[: len(terms)], core.terms.term_header["used"] = as_factors(terms), len(terms)
-    _watch(core, np.unique(core.terms.factors["input"]))
-
-
-def _watch(core: Core, columns: Integers) -> None:
-    inputs = columns[columns != INTERCEPT]
-    core.terms.watched[1 : 1 + len(inputs)], core.terms.term_header["watched"] = inputs, len(inputs)
-    core.terms.watched_places[inputs] = 1 + np.arange(len(inputs))
+    window.watch_only(core, np.unique(core.terms.factors["input"]))
 
 
 def _fill_block(state: Bayes, columns: Integers, names: list[Name]) -> list[int]:

@@ -24,7 +24,7 @@ class Objective:
     def __init__(
         self,
         z: sparse.csr_array,
-        targets: Targets,
+        targets: Targets | Floats,
         weights: Floats,
         outputs: int | None,
         penalty: Floats,
@@ -32,12 +32,13 @@ class Objective:
     ) -> None:
         """`outputs` is the number of classes of a softmax, or None for one logit.
 
-        `offsets` are added to the logits.
+        `targets` are classes, or probabilities by output. `offsets` are added to the logits.
         """
         self._offsets = offsets
         self.softmax, self.penalty = outputs is not None, penalty[:, None]
         self.share = (weights / weights.sum())[:, None]
-        self.labels = 1.0 * (targets[:, None] == (np.arange(outputs) if outputs else [1]))
+        classes = np.arange(outputs) if outputs else [1]
+        self.labels = targets if targets.ndim == 2 else 1.0 * (targets[:, None] == classes)
         self.shape = (z.shape[1], self.labels.shape[1])
         self.z = z.toarray() if 4 * z.nnz > np.prod(z.shape, dtype=float) else z
 
@@ -71,7 +72,7 @@ class Objective:
         if self.softmax:
             losses = -self.labels * special.log_softmax(logits, axis=1)
         else:
-            losses = np.logaddexp(0.0, (1 - 2 * self.labels) * logits)
+            losses = np.logaddexp(0.0, -abs(logits)) + ((logits > 0) - self.labels) * logits
         penalties = self.penalty * theta**2 + self._guard * phi**2
         return float((self.share * losses).sum() + penalties.sum() / 2)
 

@@ -46,6 +46,7 @@ def step(
         _descend_in_batches(state, count)
 
     totals.learned += 1
+    state.class_weights[target] += weight
     if core.scaler.header[0].raw:
         for i in range(count):
             core.columns[row.columns[i]].count += row.z[i] != 0

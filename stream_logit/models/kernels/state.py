@@ -96,7 +96,15 @@ SEARCH = np.dtype(
         ("changed", "i8"),  # events at the last change of terms
     ]
 )
-WINDOW_ROW = np.dtype([("target", "i4"), ("weight", "f8")])
+WINDOW_ROW = np.dtype(
+    [
+        ("target", "i4"),
+        ("expected", "i4"),  # the class that was thinned
+        ("log_kept", "f8"),  # of the share of it that was kept, which the offsets make up for
+        ("weight", "f8"),
+        ("stands_for", "f8"),  # the weight over the chance of being kept, or 0 if that is unknown
+    ]
+)
 
 DESCENT = np.dtype(
     [
@@ -184,3 +192,4 @@ class Sgd(NamedTuple):
     pending: Floats  # (outputs, columns) the mini-batch's gradient so far
     touched: Indices
     is_touched: Mask
+    class_weights: Floats  # of the events so far

@@ -10,10 +10,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_logit.arrays import Integers
 from stream_logit.features import terms
+from stream_logit.features.rows import INTERCEPT
 from stream_logit.features.units import standardize, unit_of
 from stream_logit.models.kernels.sampling import uniform
-from stream_logit.models.kernels.state import Bayes
+from stream_logit.models.kernels.state import Bayes, Core
 from stream_logit.native.compiling import shared_subroutine, subroutine
 
 ROWS = 4096
@@ -30,6 +32,13 @@ def latest(state: Bayes, count: int) -> NDArray[np.int64]:
     return np.arange(kept - min(count, kept, ROWS), kept) % ROWS
 
 
+def watch_only(core: Core, columns: Integers) -> None:
+    """Give places to these inputs, in a learner that watches none yet."""
+    inputs = columns[columns != INTERCEPT]
+    core.terms.watched[1 : 1 + len(inputs)], core.terms.term_header["watched"] = inputs, len(inputs)
+    core.terms.watched_places[inputs] = 1 + np.arange(len(inputs))
+
+
 @subroutine
 def consider(state: Bayes, count: int, target: int, weight: float) -> None:
     """Keep the event in hand, or not. Its logits must be those that it is learned at."""
@@ -42,6 +51,9 @@ def consider(state: Bayes, count: int, target: int, weight: float) -> None:
         expected = int(np.argmax(logits.means[: totals.outputs]))
         margin = logits.means[expected] - logits.rest_means[expected] if totals.outputs > 1 else 0.0
     least = max(_UNTHINNED / (totals.learned + 1), _LEAST_KEPT)
+    # A rare class gets its share of the window even if a field gives it away, and is then dropped.
+    even_share = totals.learned / max(totals.outputs, 2)
+    least *= max(even_share / (state.classes[expected].events + 1), 1.0)
     kept = min(max(_EXPECTED_PER_SURPRISE * math.exp(-margin), least), 1.0)
     if target != expected or chance < search.rate * kept:
         _keep(state, count, target, weight, expected, math.log(kept))
@@ -54,7 +66,9 @@ def _keep(
     core, window, (row, logits, _) = state.core, state.window, state.scratch
     at = window.search[0].kept % ROWS
     window.search[0].kept += 1
-    window.window_rows[at].target, window.window_rows[at].weight = target, weight
+    kept = window.window_rows[at]
+    kept.target, kept.expected, kept.log_kept, kept.weight = target, expected, log_kept, weight
+    kept.stands_for = weight / window.search[0].rate / math.exp(log_kept * (target == expected))
     terms.gather(core.terms, row.columns[:count], row.values, window.window_values[at])
     offsets = window.window_offsets[at]
     for k in range(core.totals[0].outputs):

@@ -13,7 +13,7 @@ from stream_logit.arrays import Floats, Integers, Records, times
 from stream_logit.features.units import UNIT
 from stream_logit.models import weights
 from stream_logit.models.bayesian import BayesianLearner
-from stream_logit.models.kernels.state import CLASS, Bayes
+from stream_logit.models.kernels.state import CLASS, WINDOW_ROW, Bayes
 from stream_logit.models.merge import alignment
 from stream_logit.models.merge.alignment import EvidenceSchema
 from stream_logit.models.terms.definitions import Ramp
@@ -60,9 +60,10 @@ class Evidence:
         state = migrated("evidence", state)
         units = by_name(state["schema"]["units"], UNIT)
         terms = [tuple(Ramp(*ramp) for ramp in term) for term in state["schema"]["terms"]]
+        rows = by_name(state["sample"]["rows"], WINDOW_ROW)
         parts: State = {
             "schema": EvidenceSchema(**state["schema"] | {"units": units, "terms": terms}),
-            "sample": Events(**state["sample"]),
+            "sample": Events(**state["sample"] | {"rows": rows}),
             "block": Quadratic(**state["block"]),
             "outside": Quadratic(**state["outside"]),
             "class_sums": by_name(state["class_sums"], CLASS),

@@ -19,8 +19,7 @@ _ENOUGH_EVENTS = 200
 class Events(NamedTuple):
     """Part of a window, oldest first, with a column of values for each of some inputs."""
 
-    targets: Integers
-    weights: Floats
+    rows: Records
     values: Floats
     offsets: Floats
 
@@ -32,8 +31,7 @@ def latest_events(state: Bayes, inputs: Integers, count: int) -> Events:
     ring, at = state.window, window.latest(state, count)
     places = state.core.terms.watched_places[inputs] if len(at) else inputs[:0]
     return Events(
-        ring.window_rows["target"][at],
-        ring.window_rows["weight"][at],
+        ring.window_rows[at],
         ring.window_values[at[:, None], places] * (places > 0),
         ring.window_offsets[at, : state.core.totals["outputs"][0]],
     )
@@ -42,11 +40,12 @@ def latest_events(state: Bayes, inputs: Integers, count: int) -> Events:
 def add_events(state: Bayes, events: Events, inputs: Integers, outputs: Integers) -> None:
     """`inputs` and `outputs` are what the events' own are in this learner."""
     ring, core = state.window, state.core
-    if len(events.targets) and len(ring.window_rows):
-        ring.search["kept"] += len(events.targets)
-        at = window.latest(state, len(events.targets))
-        targets = outputs[events.targets] if core.totals["softmax"][0] else events.targets
-        ring.window_rows["target"][at], ring.window_rows["weight"][at] = targets, events.weights
+    if len(events.rows) and len(ring.window_rows):
+        ring.search["kept"] += len(events.rows)
+        at = window.latest(state, len(events.rows))
+        ring.window_rows[at] = events.rows
+        for name in ("target", "expected") if core.totals["softmax"][0] else ():
+            ring.window_rows[name][at] = outputs[events.rows[name]]
         ring.window_values[at], ring.window_offsets[at] = 0.0, window.UNKNOWN_CLASS
         ring.window_values[at[:, None], core.terms.watched_places[inputs]] = events.values
         ring.window_offsets[at[:, None], outputs] = events.offsets

@@ -52,8 +52,9 @@ class Assignment:
         self._waiting.check_counts(self._partition_counts())
         self._unreadable = []
         entries = self._waiting.read({part.number for part in committed}, self._unreadable)
+        room, earlier = self._waiting.room, self._group.ledger.earlier_schemas
         return JoiningIntake(
-            self._settings, self._events, self._labels, entries, None, self._waiting.room
+            self._settings, self._events, self._labels, entries, None, room, earlier
         )
 
     @property

@@ -7,11 +7,13 @@ import uuid
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
-from stream_logit.errors import StreamLogitError
+from stream_logit.errors import StateError, StreamLogitError
 from stream_logit.models.bayesian import BayesianLearner
-from stream_logit.service.group.ledger import Ledger
-from stream_logit.service.group.model_log import ModelLog, StaleLedgerError
+from stream_logit.persistence.archive import State
+from stream_logit.service.group.ledger import Increment, Ledger, Proposal
+from stream_logit.service.group.model_log import ModelLog, StaleLedgerError, own_topic
 from stream_logit.service.group.transaction import Transaction, TransactionSink
+from stream_logit.service.identity import Amendment, Existing, amendment, changed_options
 from stream_logit.service.settings import Settings
 from stream_logit.streams.contract import POLL_SECONDS
 from stream_logit.streams.kafka.address import Address, is_kafka
@@ -68,6 +70,7 @@ class GroupConnection:
         """The least that any topic of a transaction allows."""
         found = patiently(lambda: survey(self.admin, self.topics))
         self.ledger = patiently(lambda: self._join(found))
+        self._partitions = sorted(map(str, found.ends))
         self._source_partitions = sum(found.topics[name].partitions for name in source.topics)
 
     @property
@@ -76,7 +79,7 @@ class GroupConnection:
         return self.ledger.last_numbers.get(self.worker, 0)
 
     def own_topic(self, role: str) -> str:
-        return f"stream-logit.{self._settings.group}.{role}"
+        return own_topic(self._settings.group or "", role)
 
     def open_sink(self, address: str, transaction: Transaction) -> TransactionSink:
         parsed = Address.parse(address)
@@ -108,6 +111,22 @@ class GroupConnection:
         self._read_until(
             lambda: self.last_number >= number, "a commit did not show up in the group's topic"
         )
+
+    def propose_amendment(self) -> None:
+        """If this worker's options are not the group's."""
+        if self._amendment:
+            proposal = Proposal(self._amendment, self._partitions)
+            increment = Increment(
+                uuid.uuid4().hex, 1, revision=self.ledger.revision, proposal=proposal
+            )
+            try:
+                self.prepare().commit(self.log.increment_messages(increment), {}, None)
+            finally:
+                self.drop_transactor()
+            self._read_until(
+                lambda: increment.worker in self.ledger.last_numbers,
+                "an amendment did not show up in the group's topic",
+            )
 
     def snapshot_if_due(self) -> None:
         if self.log.is_snapshot_due:
@@ -154,19 +173,21 @@ class GroupConnection:
         sources = {"SOURCE": sorted(self.topics)}
         ids = {name: topic.id for name, topic in found.topics.items()}
         while (ledger := self.log.recover()) is None:
-            starts = first_offsets(self.admin, found, settings.reading.start)
+            starts = first_offsets(self.admin, found, settings.reading)
+            model, before = settings.first_model(), settings.predecessor
+            if before and before.has_read(ids.values()):
+                before.hand_over(None, model)
             first = Ledger(
                 settings.identity() | sources | {"topic_ids": ids},
-                settings.model,
+                model,
                 positions={str(partition): Position(at) for partition, at in starts.items()},
             )
             try:
                 self._write_snapshot(self.log.snapshot_messages(first, is_first=True))
             finally:
                 self.drop_transactor()  # The next must fit the other topics too.
-        owner, fix = f"the group {settings.group!r}", "use its options, or another --group"
-        schema, odd_fields = ledger.model.schema, ledger.counts.odd_values
-        settings.check_identity(ledger.identity, schema, odd_fields, owner, fix, sources)
+        owner = f"the group {settings.group!r}"
+        self._amendment = self._wanted_amendment(ledger, owner, sources)
         for name, id in ids.items():
             if ledger.identity["topic_ids"][name] != id:
                 raise StreamLogitError(
@@ -175,10 +196,25 @@ class GroupConnection:
                 )
         return ledger
 
+    def _wanted_amendment(self, ledger: Ledger, owner: str, sources: State) -> Amendment | None:
+        """None also if another worker has proposed the same."""
+        waits = self._settings.label_wait is not None
+        existing = Existing(owner, ledger.identity, ledger.model, ledger.counts.odd_values, waits)
+        pending = ledger.proposal and ledger.proposal.amendment
+        if pending and not changed_options(pending.identity, self._settings.identity()):
+            return None
+        if change := amendment(self._settings, existing, sources):
+            if pending:
+                raise StateError(f"{owner} is being amended to {pending.note}; let that finish")
+            change.applied(ledger.model)  # So that a refusal stops this worker alone.
+        return change
+
     def _recover(self) -> None:
-        """The monitor holds on to the model, so that object stays."""
+        """The monitor holds on to the model, so that object stays while its revision does."""
         ledger = self.log.recover()
         if ledger is None or ledger.lineage != self.ledger.lineage:
             raise StreamLogitError(f"the topic {self.own_topic('model')!r} was deleted or replaced")
-        self.ledger.model.assign(ledger.model)
-        ledger.model, self.ledger = self.ledger.model, ledger
+        if ledger.revision == self.ledger.revision:
+            self.ledger.model.assign(ledger.model)
+            ledger.model = self.ledger.model
+        self.ledger = ledger

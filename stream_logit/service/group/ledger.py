@@ -6,7 +6,7 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from stream_logit.errors import NewerFormatError
+from stream_logit.errors import NewerFormatError, StateError
 from stream_logit.features.schema import Schema
 from stream_logit.models.merge.absorbing import absorb
 from stream_logit.models.merge.evidence import Evidence, evidence_since
@@ -17,6 +17,8 @@ from stream_logit.monitoring.quality import Quality
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.migrations import migrated, versioned
 from stream_logit.service.counts import Counts
+from stream_logit.service.earlier_schemas import with_earlier_schema
+from stream_logit.service.identity import Amendment
 from stream_logit.streams.kafka.reader import Position
 
 # Within these, the same alarm from another worker is a duplicate.
@@ -26,6 +28,8 @@ _DUPLICATE_SECONDS_FOR_ANY_WEIGHT = 5.0
 _LABEL_KINDS = {"weight", "base_rate"}
 _WORKERS_KEPT = 1000
 _FAILURE = "failure"
+_VERSIONS_UNDER_WAY = 100_000
+"""More than a worker learns between two commits."""
 
 UNUSABLE_STATE = "unusable_state"
 """The reason for rejecting a record of a group's own topics."""
@@ -42,6 +46,27 @@ class UnusableEvidenceError(Exception):
 
 
 @dataclass
+class Proposal:
+    """An amendment takes effect once each partition's owner has stopped learning and said so.
+
+    No evidence about the old model can come after that, so none is lost.
+    """
+
+    amendment: Amendment
+    partitions: list[str]
+    """Those that have not been paused yet."""
+
+
+@dataclass
+class Rollback:
+    """It takes effect at once. Evidence that was under way is part of what is unlearned."""
+
+    identity: State
+    model: State
+    note: str
+
+
+@dataclass
 class Increment:
     """What one transaction adds."""
 
@@ -55,6 +80,11 @@ class Increment:
     positions: Positions | None = field(default_factory=dict)
     schema: State | None = None
     """What the worker has learned of the fields since its last copy of the model."""
+    revision: int = 0
+    """That of the ledger which the worker had."""
+    proposal: Proposal | None = None
+    paused: list[str] = field(default_factory=list)
+    rollback: Rollback | None = None
 
     def to_state(self) -> State:
         return versioned("increment", vars(self)) | {
@@ -62,12 +92,16 @@ class Increment:
             "quality": self.quality.to_state(),
             "positions": _positions_to_state(self.positions),
             "alarms": [dataclasses.asdict(alarm) for alarm in self.alarms],
+            "proposal": self.proposal and dataclasses.asdict(self.proposal),
+            "rollback": self.rollback and vars(self.rollback),
         }
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         state = migrated("increment", state)
         parts: State = {
+            "proposal": _proposal_from_state(state.get("proposal")),
+            "rollback": state.get("rollback") and Rollback(**state["rollback"]),
             "counts": Counts.from_state(state["counts"]),
             "quality": Quality.from_state(state["quality"]),
             "alarms": [Alarm(**alarm) for alarm in state["alarms"]],
@@ -98,11 +132,18 @@ class Ledger:
     """That of the latest increment of each recent worker."""
     unusable: list[tuple[int, str]] = field(default_factory=list)
     """The offset and the fault of each record of the log that has no dead letter yet."""
+    revision: int = 0
+    """How many amendments and rollbacks there have been. Each may give a new `model` object."""
+    note: str = ""
+    """On the last of those."""
+    proposal: Proposal | None = None
+    earlier_schemas: list[State] = field(default_factory=list)
 
     def apply(self, increment: Increment) -> None:
-        if increment.evidence:
+        is_current = increment.revision == self.revision
+        if increment.evidence and is_current:
             self._absorb(increment.evidence)
-        if increment.schema:
+        if increment.schema and is_current:
             self.model.use_schema(self.model.schema.merged(Schema.from_state(increment.schema)))
         self._advance(increment.positions)
         self.last_numbers.pop(increment.worker, None)
@@ -113,9 +154,15 @@ class Ledger:
         self.quality += increment.quality
         for alarm in increment.alarms:
             self._add_alarm(alarm, increment.worker)
+        if increment.rollback:
+            self._roll_back(increment.rollback)
+        elif is_current:
+            self.proposal = self.proposal or increment.proposal
+            self._amend_once_paused(increment.paused)
 
     def to_state(self) -> State:
         return versioned("snapshot", vars(self)) | {
+            "proposal": self.proposal and dataclasses.asdict(self.proposal),
             "model": self.model.to_state(),
             "positions": _positions_to_state(self.positions),
             "counts": self.counts.to_state(),
@@ -128,12 +175,39 @@ class Ledger:
         state = migrated("snapshot", state)
         parts: State = {
             "model": learner_from_state(state["model"]),
+            "proposal": _proposal_from_state(state.get("proposal")),
             "positions": _positions_from_state(state["positions"]),
             "counts": Counts.from_state(state["counts"]),
             "quality": Quality.from_state(state["quality"]),
             "alarms": [GroupAlarm(**a | {"alarm": Alarm(**a["alarm"])}) for a in state["alarms"]],
         }
         return cls(**state | parts)
+
+    def _amend_once_paused(self, paused: list[str]) -> None:
+        if not (proposal := self.proposal):
+            return
+        proposal.partitions = [name for name in proposal.partitions if name not in paused]
+        if not proposal.partitions:
+            change = proposal.amendment
+            try:
+                self._revise(
+                    change.applied(self.model), change.identity, f"amended to {change.note}"
+                )
+            except StateError as error:  # It would fail again for every worker, at every start.
+                self._revise(self.model, self.identity, f"not amended, as {error}")
+
+    def _roll_back(self, rollback: Rollback) -> None:
+        model = learner_from_state(rollback.model)
+        model.set_version(self.model.version + _VERSIONS_UNDER_WAY)
+        self._revise(model, rollback.identity, rollback.note)
+
+    def _revise(self, model: Any, identity: State, note: str) -> None:
+        offsets = {name: at.offset for name, at in (self.positions or {}).items()}
+        self.earlier_schemas = with_earlier_schema(
+            self.earlier_schemas, self.model.schema, model.schema, offsets
+        )
+        self.model, self.identity, self.note, self.proposal = model, identity, note, None
+        self.revision += 1
 
     def _absorb(self, evidence: State) -> None:
         if _FAILURE in evidence:
@@ -183,6 +257,10 @@ def evidence_state(base: Any, part: Any) -> State:
         return evidence_since(base, part).to_state()
     except (ArithmeticError, ValueError) as error:
         return {_FAILURE: f"{type(error).__name__}: {error}"}
+
+
+def _proposal_from_state(state: State | None) -> Proposal | None:
+    return Proposal(Amendment(**state["amendment"]), state["partitions"]) if state else None
 
 
 def _positions_to_state(positions: Positions | None) -> State | None:

@@ -61,6 +61,10 @@ class StaleLedgerError(Exception):
     """The ledger cannot be brought up to date, and must be recovered from the log."""
 
 
+def own_topic(group: str, role: str) -> str:
+    return f"stream-logit.{group}.{role}"
+
+
 class ModelLog:
     def __init__(self, client: Client, admin: Admin, topic: str) -> None:
         self.partition = Partition(topic, 0)

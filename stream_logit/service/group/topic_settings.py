@@ -9,7 +9,7 @@ from stream_logit.streams.kafka.topics import OutputTopic, ensure_topic
 
 _FOR_EVER = {"retention.ms": "-1", "retention.bytes": "-1"}
 _MODEL = {"cleanup.policy": "delete", **_FOR_EVER}
-_WAITING = {"cleanup.policy": "compact"}
+_COMPACTED = {"cleanup.policy": "compact"}
 _PREFERRED = {"segment.bytes": str(64 << 20), "max.message.bytes": str(LARGEST_MESSAGE_BYTES)}
 _FEWEST_MESSAGE_BYTES = 64 << 10
 
@@ -20,8 +20,8 @@ def ensure_model_topic(admin: Admin, name: str) -> OutputTopic:
     return _ensure(admin, name, 1, [_MODEL])
 
 
-def ensure_waiting_topic(admin: Admin, name: str, partitions: int) -> OutputTopic:
-    return _ensure(admin, name, partitions, [_WAITING, _FOR_EVER])
+def ensure_compacted_topic(admin: Admin, name: str, partitions: int) -> OutputTopic:
+    return _ensure(admin, name, partitions, [_COMPACTED, _FOR_EVER])
 
 
 def _ensure(admin: Admin, name: str, partitions: int, safe: list[dict[str, str]]) -> OutputTopic:

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from stream_logit.errors import NewerFormatError, StreamLogitError
 from stream_logit.service.group.ledger import UNUSABLE_STATE
-from stream_logit.service.group.topic_settings import ensure_waiting_topic
+from stream_logit.service.group.topic_settings import ensure_compacted_topic
 from stream_logit.service.join.buffer import Join, partition_number
 from stream_logit.service.join.entries import (
     Changes,
@@ -41,7 +41,7 @@ class WaitingLog:
         self._client, self._admin, self._topic = client, admin, topic
         self._partitions = max(counts.values())
         self.check_counts(counts)
-        found = ensure_waiting_topic(admin, topic, self._partitions)
+        found = ensure_compacted_topic(admin, topic, self._partitions)
         self._partitions, self.room = found.partitions, found.room(LARGEST_MESSAGE_BYTES)
         self.check_counts(counts)
 

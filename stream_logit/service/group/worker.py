@@ -16,13 +16,16 @@ from stream_logit.models.bayesian import BayesianLearner
 from stream_logit.models.merge.evidence import follower
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.progress import Progress
+from stream_logit.monitoring.quality import Quality
 from stream_logit.persistence.archive import State
 from stream_logit.service.counts import Counts
 from stream_logit.service.group.assignment import Assignment
 from stream_logit.service.group.connection import GroupConnection, check_group
-from stream_logit.service.group.ledger import Increment, evidence_state
+from stream_logit.service.group.history_log import HistoryLog
+from stream_logit.service.group.ledger import IN_OFFSETS, Increment, Proposal, evidence_state
 from stream_logit.service.group.renumbering import renumbered
 from stream_logit.service.group.transaction import Transaction
+from stream_logit.service.identity import Difference, changed_options
 from stream_logit.service.join.entries import Changes
 from stream_logit.service.pacer import Pacer
 from stream_logit.service.pipeline import Result
@@ -62,22 +65,30 @@ class GroupWorker(Worker):
     def __init__(self, settings: Settings, resources: ExitStack, stop: threading.Event) -> None:
         check_group(settings)
         super().__init__(settings, resources)
+        if self.saved and self.saved["identity"]["--group"] != settings.group:
+            self._refuse_folder(self.saved)
         self._group = group = GroupConnection(settings, resources, stop)
-        self.model = group.ledger.model
         if self.saved and self.saved["lineage"] != group.ledger.lineage:
             raise StateError(
                 f"Kafka no longer has the group that the state in {settings.state} belongs to; to "
                 "go on from its model, pass that folder as --initial-model to a new group"
             )
-        self.monitor = self._restore_monitor()
+        self.counts = Counts.from_state(self.saved["counts"]) if self.saved else Counts()
         self._transaction = Transaction()
         self.sinks = sinks = {
             name: group.open_sink(address, self._transaction)
             for name, address in settings.destinations.items()
         }
-        self._assignment = Assignment(settings, group, resources)
-        self.intake = self._assignment.take({})
-        self.diagnostics, self.saved = self._diagnose(), None
+        self._history_log, self._is_first = None, False
+        if self.history and self.history.most_bytes:
+            topic, lineage = group.own_topic("history"), group.ledger.lineage
+            self._history_log = HistoryLog(group.client, topic, lineage, self.history)
+            resources.callback(self._history_log.close)
+        self._reading = resources.enter_context(ExitStack())
+        self._revision = self.saved["revision"] if self.saved else group.ledger.revision
+        self._adopt_ledger()
+        self.saved = None
+        group.propose_amendment()
         written = [group.log.partition.topic, *(sink.topic.name for sink in sinks.values())]
         written += [group.own_topic("waiting")] if settings.label_wait is not None else []
         hanging = HangingTransactions(group.client.admin(), written)
@@ -102,7 +113,7 @@ class GroupWorker(Worker):
     def finished(self) -> bool:
         """With --exit-at-end, workers wait for each other, as a dead one's share may move."""
         is_done = self._lease and self.intake.finished and not self._has_uncommitted_work()
-        return bool(is_done) and self._assignment.is_group_at_end()
+        return bool(is_done) and not self._is_revising and self._assignment.is_group_at_end()
 
     def work(self) -> None:
         try:
@@ -132,7 +143,7 @@ class GroupWorker(Worker):
         """The group's totals."""
         ledger = self._group.ledger
         own = {"events": self.counts.events, "learned": self.counts.learned}
-        return self._summarize(ledger.counts, ledger.quality) | {
+        return self._summarize(ledger.counts) | {
             "alarms": ledger.alarm_count,
             "this_worker": own,
         }
@@ -147,19 +158,75 @@ class GroupWorker(Worker):
         except KafkaError as error:
             log.warning("any uncommitted events are left for another worker: %s", error)
         self._settle()
+        self._follow_revision()
         super().stop()
+
+    @property
+    def _lifetime(self) -> Quality:
+        return self._group.ledger.quality
+
+    @property
+    def _is_revising(self) -> bool:
+        return bool(self._group.ledger.proposal) or self._group.ledger.revision != self._revision
+
+    def _refuse_folder(self, saved: State) -> None:
+        """Unless there is nothing in it to lose."""
+        if saved["summary"]["learned"] or saved["summary"]["waiting"]:
+            change = Difference("--group", saved["identity"]["--group"], self.settings.group)
+            raise StateError(
+                f"the state in {self.settings.state} cannot take {change}; use another --state"
+            )
+        self.saved = None
+
+    def _adopt_ledger(self) -> None:
+        """Take its model and options, and read by those."""
+        ledger, is_same_model = self._group.ledger, self._revision == self._group.ledger.revision
+        self.model, self.identity, self._revision = ledger.model, ledger.identity, ledger.revision
+        self.monitor = self._restore_monitor(is_same_model=is_same_model)
+        self._reading.close()
+        self._assignment = Assignment(self.settings, self._group, self._reading)
+        self.intake = self._assignment.take({})
+        self.diagnostics = self._diagnose()
+
+    def _follow_revision(self) -> None:
+        """The history gets the model before an amendment or a rollback, and the one after it."""
+        ledger = self._group.ledger
+        if ledger.revision == self._revision:
+            return
+        self._start_over(None)
+        self._checkpoint(
+            "before a rollback" if "rolled back" in ledger.note else "before an amendment"
+        )
+        log.info("the group was %s", ledger.note)
+        if changed_options(ledger.identity, self.settings.identity()):
+            self.settings = self.settings.following(ledger.identity, ledger.model)
+        self.saved = {"monitor": self.monitor.to_state(), "fields": []}
+        self._adopt_ledger()
+        self.saved, self._round = None, self._new_round()
+        self._checkpoint(ledger.note)
+
+    def _pause(self, proposal: Proposal) -> None:
+        if set(proposal.partitions).isdisjoint(map(str, self._assignment.positions())):
+            self._read_log(POLL_SECONDS)
+        else:
+            self.commit()
 
     def _work(self) -> None:
         if not self._group.is_prepared:
             # Positions can be trusted only once our last transaction has ended, either way.
             self._group.prepare()
             self._membership.renew()
+        self._follow_revision()
         self._membership.join()
         lease = self._membership.lease
         if lease is not self._lease:
             self._start_over(lease)
         if lease is None:
             self._read_log(POLL_SECONDS)
+            return
+        if self._is_revising:
+            if self._group.ledger.revision == self._revision and self._group.ledger.proposal:
+                self._pause(self._group.ledger.proposal)
             return
 
         self._assignment.limit_steps(self.intake, self._transaction.step_size)
@@ -193,10 +260,17 @@ class GroupWorker(Worker):
         self._round.counts.add(result.counts)
         self._round.records += len(result.scores.targets) + len(result.rejects)
 
-    def _checkpoint(self) -> None:
+    def _checkpoint(self, note: str = "") -> None:
         """The folder holds only a copy of the model, so no commit waits for it."""
-        if not self._group.is_stale:
-            self._save({"lineage": self._group.ledger.lineage})
+        ledger = self._group.ledger
+        own: State = {"lineage": ledger.lineage, "revision": self._revision}
+        if ledger.positions:
+            known = {name: at.offset for name, at in ledger.positions.items() if at != IN_OFFSETS}
+            topics = self._group.topics
+            own["positions"] = {n: at for n, at in known.items() if n.rpartition("/")[0] in topics}
+        entry = None if self._group.is_stale else self._save(own, note)
+        if entry and self._history_log and self._is_first:
+            self._history_log.publish(entry)
 
     def _write_waiting(self, changes: Changes) -> State:
         self._transaction.add(self._assignment.waiting_messages(self.intake, changes))
@@ -221,7 +295,7 @@ class GroupWorker(Worker):
         self._settle()
 
     def _clean_up(self) -> None:
-        if self._assignment.is_first:
+        if self._is_first:
             self._group.snapshot_if_due()
 
     def _new_increment(self) -> Increment:
@@ -231,10 +305,13 @@ class GroupWorker(Worker):
         evidence = evidence_state(self.model, work.model) if work.counts.learned else None
         worker, alarms = self._group.worker, list(self._alarms)
         ours, shared = self.intake.source.schema, self.model.schema
-        schema = ours.since(shared).to_state() if shared and ours is not shared else None
-        return Increment(
+        is_news = shared and ours is not shared and not self.settings.no_learn
+        schema = ours.since(shared).to_state() if shared and is_news else None
+        increment = Increment(
             worker, self._sent, work.counts, evidence, quality, alarms, positions, schema
         )
+        paused = map(str, self._assignment.positions()) if self._group.ledger.proposal else ()
+        return dataclasses.replace(increment, revision=self._revision, paused=[*paused])
 
     def _read_log(self, seconds: float) -> None:
         if self._group.read(seconds):
@@ -289,6 +366,7 @@ class GroupWorker(Worker):
             self._group.read_to_the_end()
             self._settle()
             self.intake, self._lease = self._assignment.take(lease.offsets), lease
+            self._is_first = self._assignment.is_first
             log.info("reading %s", ", ".join(sorted(map(str, lease.offsets))) or "no partition")
 
     def _give_up(self, error: KafkaError) -> None:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from stream_logit.arrays import Floats, Records
 from stream_logit.features.packed import PackedEvents
 from stream_logit.models.scores import Scores
+from stream_logit.service.earlier_schemas import EarlierSchemas
 from stream_logit.service.intake import Steps, as_record, describe_record, is_featureless
 from stream_logit.service.join import packing
 from stream_logit.service.join.blobs import Blobs, joined
@@ -96,7 +97,13 @@ class JoinedSteps(Steps):
 
 
 def steps_of(
-    join: Join, plan: Plan, arrivals: Arrivals, *, is_multiclass: bool, has_baselines: bool
+    join: Join,
+    plan: Plan,
+    arrivals: Arrivals,
+    earlier: EarlierSchemas,
+    *,
+    is_multiclass: bool,
+    has_baselines: bool,
 ) -> JoinedSteps:
     planned, origins = plan.steps, ~plan.steps["row"]
     is_stored = origins < 0
@@ -104,7 +111,13 @@ def steps_of(
     recalled = Events.from_rows(join.rows.read(stored["row"], stored["size"]), stored["id_size"])
     origins[is_stored] = len(arrivals.records) + np.arange(len(stored))
 
-    events = PackedEvents.concatenate([arrivals.events, packing.as_events(recalled.features)])
+    waited = earlier.reread(
+        packing.as_events(recalled.features),
+        join.partitions.texts,
+        stored["partition"],
+        recalled.details["offset"],
+    )
+    events = PackedEvents.concatenate([arrivals.events, waited])
     details = np.concatenate([arrivals.details, recalled.details])
     codes, arrives = planned["label"], planned["arrives"].copy()
     return JoinedSteps(

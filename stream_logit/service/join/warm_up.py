@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from stream_logit.service.earlier_schemas import EarlierSchemas
 from stream_logit.service.join.buffer import Join
 from stream_logit.service.join.clocks import EventClock
 from stream_logit.service.join.entries import Entry, by_columns
@@ -23,5 +24,5 @@ def warm_up_join(folder: Path | None = None) -> None:
     EventClock(1.0).stamp(arrivals.records)
     join.read_labels(arrivals.records[:0])
     plan = join.read_events(arrivals.records, 0.0, 0.0, is_lenient=False, has_labels=True)
-    steps_of(join, plan, arrivals, is_multiclass=False, has_baselines=False)
+    steps_of(join, plan, arrivals, EarlierSchemas(), is_multiclass=False, has_baselines=False)
     join.withdraw(plan.steps[0])

@@ -141,7 +141,9 @@ class Consumer(Protocol):
 class Producer(Protocol):
     """Keeps records in order, and retries each for DELIVERY_SECONDS without duplicating it."""
 
-    def send(self, topic: str, key: bytes | None, value: bytes | None) -> None: ...
+    def send(
+        self, topic: str, key: bytes | None, value: bytes | None, partition: int | None = None
+    ) -> None: ...
 
     def flush(self, seconds: float) -> bool:
         """Whether every record has been delivered. Raises if one has failed."""

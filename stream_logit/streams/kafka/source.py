@@ -66,7 +66,7 @@ class TopicSource:
             configs = patiently(lambda: {name: admin.configs(name) for name in address.topics})
             self._gapless = {name for name, own in configs.items() if own and not is_compacted(own)}
             self._at_start = patiently(lambda: survey(admin, address.topics))
-            first = first_offsets(admin, self._at_start, options.start)
+            first = first_offsets(admin, self._at_start, options)
             for partition, offset in self._ours(first).items():
                 if partition.topic not in self._ids:
                     self._positions[partition] = Position(offset)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from stream_logit.streams.kafka.protocols import Admin, KafkaError, Partition, Topic
+from stream_logit.streams.options import SourceOptions
 
 REFRESH_SECONDS = 1.0
 OUTAGE_SECONDS = 4.0
@@ -44,11 +45,16 @@ def survey(admin: Admin, names: Sequence[str]) -> Survey:
     return Survey(topics, starts, ends, high_watermarks, asked_at)
 
 
-def first_offsets(admin: Admin, found: Survey, start: str | float) -> dict[Partition, int]:
-    """Where a new reader begins. `start` is as in `SourceOptions`."""
-    if isinstance(start, str):
-        return found.ends if start == "latest" else found.starts
-    return found.ends | patiently(lambda: admin.offsets_at(found.ends, start))
+def first_offsets(admin: Admin, found: Survey, options: SourceOptions) -> dict[Partition, int]:
+    """Where a new state begins."""
+    if not isinstance(start := options.start, str):
+        return found.ends | patiently(lambda: admin.offsets_at(found.ends, start))
+    offsets = dict(found.ends if start == "latest" else found.starts)
+    for partition, end in found.ends.items():
+        bookmark = options.bookmarks.get(str(partition))
+        if bookmark and bookmark.topic_id == found.topics[partition.topic].id:
+            offsets[partition] = min(max(bookmark.offset, found.starts[partition]), end)
+    return offsets
 
 
 def patiently(request: Callable[[], Result]) -> Result:

@@ -1,0 +1,1 @@
+"""A learner under other options, with all the evidence that still holds."""
