@@ -49,12 +49,16 @@ def quality_tables(summary: State) -> Iterator[list[str]]:
 def _incumbent_rows(incumbent: State) -> Iterator[tuple[str, str]]:
     losses = f"log loss {incumbent['log_loss']:.4f}, against our {incumbent['our_log_loss']:.4f}"
     yield "Incumbent", f"{losses}, on the {incumbent['evaluated']:,} labels that both scored"
-    low, high = incumbent["difference_interval"]
-    verdict = "ours is better" if low > 0 else "ours is worse" if high < 0 else "no clear winner"
-    yield "", f"difference {_ranged(incumbent, 'difference', '+.4f')}: {verdict}"
+    yield "", _difference(incumbent, "difference", "+.4f")
     if incumbent["auc"] is not None:
-        areas = (_ranged(incumbent, name, ".3f") for name in ("auc", "our_auc"))
-        yield "", "AUC {}, against our {}".format(*areas)
+        yield "", f"AUC {incumbent['auc']:.3f}, against our {incumbent['our_auc']:.3f}"
+        yield "", _difference(incumbent, "auc_difference", "+.3f")
+
+
+def _difference(incumbent: State, name: str, style: str) -> str:
+    low, high = incumbent[f"{name}_interval"]
+    verdict = "ours is better" if low > 0 else "ours is worse" if high < 0 else "no clear winner"
+    return f"{verdict}: our lead is {_ranged(incumbent, name, style)}"
 
 
 def _gain(figures: State) -> str:

@@ -74,6 +74,25 @@ def auc(histograms: Floats, typical_weights: Floats) -> Estimate | None:
     return Estimate(value, min(float(low), value), max(float(high), value))
 
 
+def auc_difference(ours: Estimate, theirs: Estimate, correlation: float) -> Estimate:
+    """On the same events, whose two ranks have this correlation (Hanley and McNeil, 1983)."""
+    a, b = (ours.high - ours.low) / 2, (theirs.high - theirs.low) / 2
+    # An AUC sees only the order, whose correlation is Spearman's.
+    spearman = 6 / math.pi * math.asin(correlation / 2)
+    value = ours.value - theirs.value
+    margin = math.sqrt(max(a * a + b * b - 2 * spearman * a * b, 0.0))
+    return Estimate(value, value - margin, value + margin)
+
+
+def correlation(products: Floats) -> float:
+    """Of x and y, from Σvvᵀ with v = (1, x, y). It is 0 if either is constant."""
+    matrix = products.reshape(3, 3)
+    centred = matrix[0, 0] * matrix[1:, 1:] - np.outer(matrix[0, 1:], matrix[0, 1:])
+    (xx, xy), (_, yy) = centred.tolist()
+    is_varied = min(xx, yy) > 1e-6 * matrix[0, 0] ** 2
+    return min(max(xy / math.sqrt(xx * yy), -1.0), 1.0) if is_varied else 0.0
+
+
 def average_precision(histograms: Floats) -> float | None:
     """The precision at each positive's rank, averaged over the positives."""
     negatives, positives = histograms[:, ::-1]

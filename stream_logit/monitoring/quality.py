@@ -53,6 +53,8 @@ class Incumbent(NamedTuple):
     """That as a share of its log loss."""
     auc: Estimate | None
     our_auc: Estimate | None
+    auc_difference: Estimate | None
+    """Our AUC less its."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,14 +153,19 @@ class Quality:
         if not (difference := self._saving("incumbent", _WEIGHT)):
             return None
         weight, _, their_loss = self["incumbent_sums"].tolist()
+        ours, theirs = self._auc(scoring.OURS_BESIDE_INCUMBENT), self._auc(scoring.INCUMBENT)
+        # The class with the fewer events makes most of an AUC's error.
+        scarcer = "positive" if 2 * self["positives"] < self.events else "negative"
+        correlation = estimates.correlation(self[f"{scarcer}_rank_products"])
         return Incumbent(
             events=int(self["incumbent_events"]),
             log_loss=their_loss / weight,
             our_log_loss=float(self["loss_beside_incumbent"]) / weight,
             difference=difference,
             gain=self._saving("incumbent", _THEIR_LOSS),
-            auc=self._auc(scoring.INCUMBENT),
-            our_auc=self._auc(scoring.OURS_BESIDE_INCUMBENT),
+            auc=theirs,
+            our_auc=ours,
+            auc_difference=ours and theirs and estimates.auc_difference(ours, theirs, correlation),
         )
 
     @property

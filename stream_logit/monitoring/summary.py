@@ -39,6 +39,7 @@ def _incumbent(incumbent: Incumbent | None) -> State | None:
         **_with_interval("gain", incumbent.gain),
         **_with_interval("auc", incumbent.auc),
         **_with_interval("our_auc", incumbent.our_auc),
+        **_with_interval("auc_difference", incumbent.auc_difference),
     }
 
 

@@ -93,12 +93,17 @@ def test_intervals_hold_the_long_run_figure_about_95_times_in_100(kept_negatives
 
     def estimates(*columns):
         quality = scored(*columns).lifetime()
-        return [quality.gain, quality.auc, quality.incumbent.difference]
+        return [
+            quality.gain,
+            quality.auc,
+            quality.incumbent.difference,
+            quality.incumbent.auc_difference,
+        ]
 
     truth = np.array(estimates(*columns))[:, 0]
     parts = zip(*(np.array_split(column, 200) for column in columns), strict=True)
     _, low, high = np.transpose([estimates(*part) for part in parts], (2, 0, 1))
-    assert ((low < truth) & (truth < high)).mean(axis=0) == pytest.approx([0.95] * 3, abs=0.045)
+    assert ((low < truth) & (truth < high)).mean(axis=0) == pytest.approx([0.95] * 4, abs=0.045)
 
 
 def test_an_incumbent_is_compared_on_the_events_that_both_scored():

@@ -9,12 +9,14 @@ from tests.support.browser import figure
 from tests.support.service import SHORT_SESSION, Service, click_stream, produce, until, without
 
 EVENTS = [without(event, "t") | {"old": 0.3} for event in click_stream(3000)]
-IMPATIENT = [
-    sys.executable,
-    "-c",
-    "from stream_logit.monitoring import arrivals; arrivals.SHORTEST_STOP_SECONDS = 3;"
-    "from stream_logit.cli.main import main; main()",
-]
+
+
+def stopped_after(seconds):
+    """The command line, with another patience for a pause."""
+    change = (
+        f"from stream_logit.monitoring import arrivals as a; a.SHORTEST_STOP_SECONDS = {seconds}"
+    )
+    return [sys.executable, "-c", f"{change}; from stream_logit.cli.main import main; main()"]
 
 
 def keep_sending(broker, topic, records, until_shown):
@@ -35,16 +37,18 @@ def test_late_labels_are_awaited_judged_and_missed(broker, page):
     topic = broker.create_topic()
     arrivals = [without(event, "label") for event in EVENTS]
     options = ["--label-wait", "1h", "--baseline", "old", "--port", 0]
-    with Service("run", broker.url(topic), *options, program=IMPATIENT) as service:
+    with Service("run", broker.url(topic), *options, program=stopped_after(3)) as service:
         page.goto(service.url)
-        service.wait_for("ready", 1)
-        keep_sending(broker, topic, arrivals[:1000], saying(page, "starting", "first label"))
+        produce(broker, topic, arrivals[:1])
+        service.wait_for("events_total", 1)
+        keep_sending(broker, topic, arrivals[1:1000], saying(page, "starting", "first label"))
         expect(page.locator("#window")).to_have_text("No labels yet.")
 
-        produce(broker, topic, EVENTS[1000:])  # They bring their labels.
-        produce(broker, topic, [{"id": "e0", "label": EVENTS[0]["label"]}])
-        expect(saying(page, "healthy", "beats the base rate")).to_be_visible()
-        expect(page.locator("#window")).to_contain_text("last 2,001 labels")
+        produce(broker, topic, arrivals[1000:2000])
+        produce(broker, topic, [{"id": e["id"], "label": e["label"]} for e in EVENTS[1000:2000]])
+        expect(page.locator("#window")).to_contain_text("last 1,000 labels")
+        produce(broker, topic, [event | {"id": f"own-{event['id']}"} for event in EVENTS])
+        keep_sending(broker, topic, EVENTS[2000:], saying(page, "healthy", "beats the base rate"))
         expect(figure(page, "Gain over the incumbent")).to_have_text(re.compile(r"^\d\d\.\d%"))
 
         more = [event | {"id": f"later-{event['id']}"} for event in arrivals]
@@ -58,7 +62,7 @@ def test_late_labels_are_awaited_judged_and_missed(broker, page):
 def test_a_broker_outage_is_shown_from_its_start_to_its_end(broker, page):
     topic = broker.create_topic()
     produce(broker, topic, EVENTS[:1000])
-    with Service("run", broker.url(topic), "--port", 0) as service:
+    with Service("run", broker.url(topic), "--port", 0, program=stopped_after(600)) as service:
         page.goto(service.url)
         expect(saying(page, "healthy")).to_be_visible()
         broker.kill()
@@ -76,7 +80,8 @@ def test_a_broker_outage_is_shown_from_its_start_to_its_end(broker, page):
 def test_each_worker_of_a_group_shows_its_share_and_sums_up_the_whole(broker, page, group):
     topic = broker.create_topic(2)
     command = ["run", broker.url(topic), *group, *SHORT_SESSION, "--baseline", "old", "--no-state"]
-    with Service(*command) as first, Service(*command) as second:
+    program = stopped_after(600)
+    with Service(*command, program=program) as first, Service(*command, program=program) as second:
         for worker in first, second:
             until(lambda: re.search(r"reading [^,\s]+/\d\n$", worker.log), "a share")  # noqa: B023
         produce(broker, topic, EVENTS)

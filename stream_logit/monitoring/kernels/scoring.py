@@ -40,6 +40,9 @@ SUMS = record(
     baseline_products=MOMENTS**2,
     incumbent_sums=MOMENTS,
     incumbent_products=MOMENTS**2,
+    # Of v = (1, our rank, the incumbent's), for each class.
+    negative_rank_products=MOMENTS**2,
+    positive_rank_products=MOMENTS**2,
     tenth_weight=TENTHS,
     tenth_predicted=TENTHS,
     tenth_observed=TENTHS,
@@ -123,6 +126,12 @@ def _compare(sums: Floats, products: Floats, weight: float, ours: float, theirs:
     v = (weight, weight * (theirs - ours), weight * theirs)
     for i in range(MOMENTS):
         sums[i] += v[i]
+    _add_products(products, v)
+
+
+@subroutine
+def _add_products(products: Floats, v: tuple[float, float, float]) -> None:
+    for i in range(MOMENTS):
         for j in range(MOMENTS):
             products[MOMENTS * i + j] += v[i] * v[j]
 
@@ -142,7 +151,10 @@ def _add_binary(
         sums.loss_beside_incumbent += weight * loss
         _compare(sums.incumbent_sums, sums.incumbent_products, weight, loss, their_loss)
         ranks[OURS_BESIDE_INCUMBENT, y, rank] += weight
-        ranks[INCUMBENT, y, _rank(incumbent)] += weight
+        their_rank = _rank(incumbent)
+        ranks[INCUMBENT, y, their_rank] += weight
+        products = sums.positive_rank_products if y else sums.negative_rank_products
+        _add_products(products, (weight, weight * rank, weight * their_rank))
 
 
 @subroutine

@@ -133,6 +133,7 @@ def _incumbent(snapshot: Snapshot) -> Iterator[Metric]:
         yield from _estimate("incumbent_difference", "Its loss less ours.", recent.difference)
         yield from _estimate("incumbent_auc", "The incumbent's AUC on those.", recent.auc)
         yield from _estimate("incumbent_our_auc", "Ours on those.", recent.our_auc)
+        yield from _estimate("incumbent_auc_difference", "Ours less its.", recent.auc_difference)
     sums = snapshot.lifetime
     weight, _, loss = sums["incumbent_sums"]
     if weight:

@@ -17,7 +17,7 @@ from stream_logit.monitoring.snapshot import Snapshot
 
 Json = dict[str, Any]
 
-_ROWS, _ROWS_PER_FIELD = 50, 4
+_ROWS, _ROWS_PER_FIELD = 50, 5
 _CHARTED_AT_FIRST, _MOST_CHARTED = 5, 8
 _CATEGORIES_IN_DETAIL = 12
 

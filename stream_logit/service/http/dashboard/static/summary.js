@@ -61,7 +61,9 @@ function showQuality(recent) {
         percent(incumbent.gain),
         range(incumbent.gain_interval, percent),
         beside("log loss", incumbent.our_log_loss, incumbent.log_loss, significant),
-        beside("AUC", incumbent.our_auc, incumbent.auc, fixed),
+        incumbent.auc !== null &&
+          `${beside("AUC", incumbent.our_auc, incumbent.auc, fixed)}, ` +
+            `a lead of ${range(incumbent.auc_difference_interval, fixed)}`,
         incumbent.evaluated < evaluated && `on the ${count(incumbent.evaluated)} that both scored`,
       ),
     fact("AUC", fixed(recent.auc), range(recent.auc_interval, fixed)),
@@ -107,8 +109,8 @@ function showFlow(view) {
     fact("Learned", count(view.learned)),
     fact("Throughput", pace(view.events_per_second), "a second"),
     lag !== null && fact("Lag", count(lag)),
-    waiting !== null &&
-      fact("Waiting", count(waiting), outcomes.length && `after ${outcomes.join(", ")}`),
+    waiting !== null && fact("Waiting", count(waiting)),
+    outcomes.length > 0 && fact("Labels", "", outcomes.join(", ")),
     skipped > 0 && fact("Skipped", count(skipped), "left the topic unread"),
     checkpointed_at !== null && fact("Checkpoint", age(now - checkpointed_at), "ago"),
   ]);
