@@ -166,7 +166,7 @@ class Monitor:
 
     @classmethod
     def from_state(cls, model: Learner, state: State, *, is_same_model: bool = True) -> "Monitor":
-        """For another model than the one that was saved with it, the drift tests start afresh."""
+        """For another model than the one that was saved with it, all but the totals starts afresh."""
         monitor, state = cls(model), migrated("monitor", state)
         monitor.events = state["events"]
         monitor.alarms.extend(Alarm(**alarm) for alarm in state["alarms"])
@@ -174,6 +174,7 @@ class Monitor:
         monitor._history = history.from_state(state["history"])
         monitor._scorecard.restore(state["scorecard"])
         if not is_same_model:
+            monitor._scorecard.start_window()
             return monitor
         monitor.posterior_drift.restore(state["posterior_drift"])
         monitor.input_statistics.restore(state["input_statistics"])

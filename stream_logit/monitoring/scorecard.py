@@ -14,6 +14,7 @@ from stream_logit.persistence.archive import State
 from stream_logit.persistence.records import by_name
 
 _ROWS = scoring.CLOSED + 1
+_GUESS_RARE_EVENTS = 20
 _NO_INCUMBENT = np.empty(0)
 
 
@@ -45,6 +46,16 @@ class Scorecard:
             served, _NO_INCUMBENT if incumbents is None else incumbents,
             scores.targets, scores.weights,
         )  # fmt: skip
+
+    def start_window(self) -> None:
+        """The base rates stay only as a first guess, as labels may have been bad."""
+        for table in (self._flat_blocks, self._ranks):
+            table[scoring.CLOSED] += table[self._clock["open_block"][0]]
+            table[: scoring.CLOSED] = 0.0
+        weights, lifetime = self._base_rates["weight"], self.lifetime()
+        guess = _GUESS_RARE_EVENTS * lifetime["weight"] / max(lifetime.events, 1)
+        if (rare := weights.sum() - weights.max(initial=0)) > guess:
+            weights *= guess / rare
 
     def lifetime(self) -> Quality:
         return self._sum([scoring.CLOSED, self._clock["open_block"][0]])

@@ -39,7 +39,7 @@ class LoneWorker(Worker):
         saved, reading = self.saved or {}, settings.reading
         self.counts = Counts.from_state(saved["counts"]) if saved else Counts()
         settings.resume(self.model)
-        self.monitor = self._restore_monitor()
+        self.monitor = self._restore_monitor(self.saved)
 
         self._sources = {"source": source} if source else {}
         if not source:
@@ -54,7 +54,7 @@ class LoneWorker(Worker):
         self.earlier_schemas = saved.get("earlier_schemas", [])
         self._journal = self.folder and Journal(self.folder.path, saved.get("journal"))
         self.intake = self._open_intake(saved)
-        self.diagnostics = self._diagnose()
+        self.diagnostics = self._diagnose(self.saved)
 
         self.sinks, partitions = {}, list(self.intake.source.positions())
         for name, address in settings.destinations.items():
@@ -139,7 +139,7 @@ class LoneWorker(Worker):
         if not change:
             return model, identity
         model = change.applied(model)
-        undo = revisions.keep(self.folder, self.history, saved, "before an amendment")
+        undo = revisions.keep(self.folder, self.history, saved, revisions.BEFORE_AMENDMENT)
         self.saved = revisions.with_model(saved, model, change.identity)
         revisions.keep(self.folder, self.history, self.saved, f"amended to {change.note}")
         log.info("amended to %s; to undo that, roll back to %s", change.note, undo)

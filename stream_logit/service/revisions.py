@@ -10,6 +10,9 @@ from stream_logit.persistence.folder import StateFolder
 from stream_logit.persistence.history import History
 from stream_logit.service.earlier_schemas import with_earlier_schema
 
+BEFORE_AMENDMENT, BEFORE_ROLLBACK = "before an amendment", "before a rollback"
+ROLLED_BACK = "rolled back"
+
 
 def with_model(saved: State, model: Learner[Any], identity: State) -> State:
     """Its positions, waiting events and totals stay."""

@@ -15,8 +15,6 @@ from stream_logit.service import revisions
 from stream_logit.service.identity import changed_options, join_obstacle, with_model_of
 from stream_logit.streams.options import ClientSettings
 
-BEFORE = "before a rollback"
-
 
 def roll_back(path: Path, seconds: float, client: ClientSettings) -> State:
     """`undo` in the result is the time that restores what was, if that is known yet."""
@@ -37,7 +35,7 @@ def roll_back(path: Path, seconds: float, client: ClientSettings) -> State:
         assert folder
         model, identity = _restored(history, entry, saved["identity"], saved["summary"]["waiting"])
         model.set_version(learner_from_state(saved["model"]).version + 1)
-        undo = revisions.keep(folder, history, saved, BEFORE)
+        undo = revisions.keep(folder, history, saved, revisions.BEFORE_ROLLBACK)
         revisions.keep(folder, history, revisions.with_model(saved, model, identity), _note(entry))
         return _report(entry, model, saved["identity"], identity, undo)
 
@@ -69,7 +67,7 @@ def _roll_back_group(
     model, identity = _restored(history, entry, before, before["--label-wait"])
     if folder:
         saved = revisions.with_model(saved, ledger.model, before) | {"revision": ledger.revision}
-        undo = revisions.keep(folder, history, saved, BEFORE)
+        undo = revisions.keep(folder, history, saved, revisions.BEFORE_ROLLBACK)
     rollback = Rollback(identity, model.to_state(), _note(entry))
     transactor = resources.enter_context(closing(client.transactor(own_topic(group, id), log.room)))
     transactor.commit(log.increment_messages(Increment(id, 1, rollback=rollback)), {}, None)
@@ -95,7 +93,7 @@ def _restored(
 
 
 def _note(entry: HistoryEntry) -> str:
-    return f"rolled back to {entry.time}, which was version {entry.model_version}"
+    return f"{revisions.ROLLED_BACK} to {entry.time}, which was version {entry.model_version}"
 
 
 def _report(

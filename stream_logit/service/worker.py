@@ -186,8 +186,8 @@ class Worker(abc.ABC):
         if rejects and (sink := self.sinks.get("dead_letter")):
             sink.write(dead_letters(rejects, sink.max_row_bytes))
 
-    def _diagnose(self) -> InputDiagnostics:
-        fields = self.saved["fields"] if self.saved else []
+    def _diagnose(self, saved: State | None) -> InputDiagnostics:
+        fields = saved["fields"] if saved else []
         return InputDiagnostics(self.settings, self.intake.source, self.model.n_learned > 0, fields)
 
     def _save(self, rest: State, note: str = "") -> HistoryEntry | None:
@@ -213,10 +213,10 @@ class Worker(abc.ABC):
         is_kept = note or (is_due and model.n_learned)
         return self.history.add(state, model.version, note) if is_kept else None
 
-    def _restore_monitor(self, *, is_same_model: bool = True) -> Monitor:
-        if not self.saved:
+    def _restore_monitor(self, saved: State | None, *, is_same_model: bool = True) -> Monitor:
+        if not saved:
             return Monitor(self.model, self.settings.reference)
-        monitor = Monitor.from_state(self.model, self.saved["monitor"], is_same_model=is_same_model)
+        monitor = Monitor.from_state(self.model, saved["monitor"], is_same_model=is_same_model)
         monitor.posterior_drift.switch(self.settings.reference)
         return monitor
 

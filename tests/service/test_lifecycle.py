@@ -155,7 +155,11 @@ def test_bad_labels_are_unlearned_and_the_rollback_can_be_undone(cli, run):
 
     report = cli("rollback", "state", "--to", good_time, "--json")
     assert load("state").weights == good.weights == load("state", at=report["restored"]).weights
-    assert run(events[6000:])["events"] == 9000
+    summary = run(events[6000:])
+    assert (summary["events"], summary["recent"]["evaluated"]) == (9000, 3000)
+    rate = summary["recent"]["positive_rate"]
+    entropy = -rate * np.log(rate) - (1 - rate) * np.log(1 - rate)
+    assert summary["recent"]["baseline_log_loss"] == pytest.approx(entropy, rel=0.01)
     assert load("state").n_learned == 6000
     scores = read_lines("out.jsonl")
     assert [score["id"] for score in scores] == [event["id"] for event in events]

@@ -1,6 +1,5 @@
 """A worker's connections to its group."""
 
-import re
 import threading
 import time
 import uuid
@@ -8,7 +7,6 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 from stream_logit.errors import StateError, StreamLogitError
-from stream_logit.models.bayesian import BayesianLearner
 from stream_logit.persistence.archive import State
 from stream_logit.service.group.ledger import Increment, Ledger, Proposal
 from stream_logit.service.group.model_log import ModelLog, StaleLedgerError, own_topic
@@ -16,7 +14,7 @@ from stream_logit.service.group.transaction import Transaction, TransactionSink
 from stream_logit.service.identity import Amendment, Existing, amendment, changed_options
 from stream_logit.service.settings import Settings
 from stream_logit.streams.contract import POLL_SECONDS
-from stream_logit.streams.kafka.address import Address, is_kafka
+from stream_logit.streams.kafka.address import Address
 from stream_logit.streams.kafka.connecting import connect
 from stream_logit.streams.kafka.protocols import KafkaError, Message, Transactor
 from stream_logit.streams.kafka.reader import ABORT_SECONDS, Position
@@ -26,24 +24,6 @@ from stream_logit.streams.kafka.topics import ensure_topic, require_topics
 
 SNAPSHOT_CHUNKS_PER_TRANSACTION = 8
 _PATIENCE_SECONDS_WHEN_STOPPING = 4.0
-
-
-def check_group(settings: Settings) -> None:
-    if not isinstance(settings.model, BayesianLearner):
-        raise StreamLogitError(
-            f"--group needs a Bayesian model: posteriors add, and the point estimates of "
-            f"--model {settings.model.name} do not"
-        )
-    if not re.fullmatch(r"[\w.-]{1,200}", settings.group or "", re.ASCII):
-        raise StreamLogitError("a group's name has letters, digits, '.', '_' or '-'")
-    others = filter(None, [settings.labels, settings.output, settings.dead_letter])
-    if not all(map(is_kafka, [settings.source, *others])):
-        raise StreamLogitError(
-            "with --group, SOURCE, --labels, --output and --dead-letter must be Kafka topics, "
-            "as they commit in one transaction"
-        )
-    if settings.reading.client.dotted.get("isolation.level") not in (None, "read_committed"):
-        raise StreamLogitError("a group reads only committed records; do not set isolation.level")
 
 
 class GroupConnection:

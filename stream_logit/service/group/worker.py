@@ -11,7 +11,6 @@ import threading
 import time
 from contextlib import ExitStack, closing
 
-from stream_logit.errors import StateError
 from stream_logit.models.bayesian import BayesianLearner
 from stream_logit.models.merge.evidence import follower
 from stream_logit.monitoring.alarm import Alarm
@@ -20,15 +19,17 @@ from stream_logit.monitoring.quality import Quality
 from stream_logit.persistence.archive import State
 from stream_logit.service.counts import Counts
 from stream_logit.service.group.assignment import Assignment
-from stream_logit.service.group.connection import GroupConnection, check_group
+from stream_logit.service.group.checks import check_group, check_lineage, own_state
+from stream_logit.service.group.connection import GroupConnection
 from stream_logit.service.group.history_log import HistoryLog
 from stream_logit.service.group.ledger import IN_OFFSETS, Increment, Proposal, evidence_state
 from stream_logit.service.group.renumbering import renumbered
 from stream_logit.service.group.transaction import Transaction
-from stream_logit.service.identity import Difference, changed_options
+from stream_logit.service.identity import changed_options
 from stream_logit.service.join.entries import Changes
 from stream_logit.service.pacer import Pacer
 from stream_logit.service.pipeline import Result
+from stream_logit.service.revisions import BEFORE_AMENDMENT, BEFORE_ROLLBACK, ROLLED_BACK
 from stream_logit.service.settings import Settings
 from stream_logit.service.worker import Worker, announce
 from stream_logit.streams.contract import POLL_SECONDS, EventBatch
@@ -65,14 +66,9 @@ class GroupWorker(Worker):
     def __init__(self, settings: Settings, resources: ExitStack, stop: threading.Event) -> None:
         check_group(settings)
         super().__init__(settings, resources)
-        if self.saved and self.saved["identity"]["--group"] != settings.group:
-            self._refuse_folder(self.saved)
+        self.saved = own_state(settings, self.saved)
         self._group = group = GroupConnection(settings, resources, stop)
-        if self.saved and self.saved["lineage"] != group.ledger.lineage:
-            raise StateError(
-                f"Kafka no longer has the group that the state in {settings.state} belongs to; to "
-                "go on from its model, pass that folder as --initial-model to a new group"
-            )
+        check_lineage(settings, self.saved, group.ledger.lineage)
         self.counts = Counts.from_state(self.saved["counts"]) if self.saved else Counts()
         self._transaction = Transaction()
         self.sinks = sinks = {
@@ -86,7 +82,7 @@ class GroupWorker(Worker):
             resources.callback(self._history_log.close)
         self._reading = resources.enter_context(ExitStack())
         self._revision = self.saved["revision"] if self.saved else group.ledger.revision
-        self._adopt_ledger()
+        self._adopt_ledger(settings, self.saved)
         self.saved = None
         group.propose_amendment()
         written = [group.log.partition.topic, *(sink.topic.name for sink in sinks.values())]
@@ -169,24 +165,17 @@ class GroupWorker(Worker):
     def _is_revising(self) -> bool:
         return bool(self._group.ledger.proposal) or self._group.ledger.revision != self._revision
 
-    def _refuse_folder(self, saved: State) -> None:
-        """Unless there is nothing in it to lose."""
-        if saved["summary"]["learned"] or saved["summary"]["waiting"]:
-            change = Difference("--group", saved["identity"]["--group"], self.settings.group)
-            raise StateError(
-                f"the state in {self.settings.state} cannot take {change}; use another --state"
-            )
-        self.saved = None
-
-    def _adopt_ledger(self) -> None:
-        """Take its model and options, and read by those."""
-        ledger, is_same_model = self._group.ledger, self._revision == self._group.ledger.revision
-        self.model, self.identity, self._revision = ledger.model, ledger.identity, ledger.revision
-        self.monitor = self._restore_monitor(is_same_model=is_same_model)
-        self._reading.close()
-        self._assignment = Assignment(self.settings, self._group, self._reading)
-        self.intake = self._assignment.take({})
-        self.diagnostics = self._diagnose()
+    def _adopt_ledger(self, settings: Settings, saved: State | None) -> None:
+        """Take its model, and read by these options. If Kafka fails, nothing has changed."""
+        ledger = self._group.ledger
+        with ExitStack() as reading:
+            assignment = Assignment(settings, self._group, reading)
+            self._assignment, self.intake = assignment, assignment.take({})
+            self._reading.close()
+            self._reading.push(reading.pop_all())
+        self.settings, self.model, self.identity = settings, ledger.model, ledger.identity
+        self.monitor = self._restore_monitor(saved, is_same_model=self._revision == ledger.revision)
+        self.diagnostics, self._revision = self._diagnose(saved), ledger.revision
 
     def _follow_revision(self) -> None:
         """The history gets the model before an amendment or a rollback, and the one after it."""
@@ -195,15 +184,15 @@ class GroupWorker(Worker):
             return
         self._start_over(None)
         self._checkpoint(
-            "before a rollback" if "rolled back" in ledger.note else "before an amendment"
+            BEFORE_ROLLBACK if ledger.note.startswith(ROLLED_BACK) else BEFORE_AMENDMENT
         )
-        log.info("the group was %s", ledger.note)
-        if changed_options(ledger.identity, self.settings.identity()):
-            self.settings = self.settings.following(ledger.identity, ledger.model)
-        self.saved = {"monitor": self.monitor.to_state(), "fields": []}
-        self._adopt_ledger()
-        self.saved, self._round = None, self._new_round()
+        settings = self.settings
+        if changed_options(ledger.identity, settings.identity()):
+            settings = settings.following(ledger.identity, ledger.model)
+        self._adopt_ledger(settings, {"monitor": self.monitor.to_state(), "fields": []})
+        self._round = self._new_round()
         self._checkpoint(ledger.note)
+        log.info("the group was %s", ledger.note)
 
     def _pause(self, proposal: Proposal) -> None:
         if set(proposal.partitions).isdisjoint(map(str, self._assignment.positions())):
