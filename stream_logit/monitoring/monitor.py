@@ -166,7 +166,7 @@ class Monitor:
 
     @classmethod
     def from_state(cls, model: Learner, state: State, *, is_same_model: bool = True) -> "Monitor":
-        """For another model than the one that was saved with it, all but the totals starts afresh."""
+        """For another model than the one that was saved with it, only the totals go on."""
         monitor, state = cls(model), migrated("monitor", state)
         monitor.events = state["events"]
         monitor.alarms.extend(Alarm(**alarm) for alarm in state["alarms"])

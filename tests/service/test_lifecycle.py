@@ -154,9 +154,10 @@ def test_bad_labels_are_unlearned_and_the_rollback_can_be_undone(cli, run):
     assert losses[-1] > losses[-2] + 0.1
 
     report = cli("rollback", "state", "--to", good_time, "--json")
+    assert run([])["recent"]["evaluated"] == 0
     assert load("state").weights == good.weights == load("state", at=report["restored"]).weights
     summary = run(events[6000:])
-    assert (summary["events"], summary["recent"]["evaluated"]) == (9000, 3000)
+    assert summary["events"] == 9000
     rate = summary["recent"]["positive_rate"]
     entropy = -rate * np.log(rate) - (1 - rate) * np.log(1 - rate)
     assert summary["recent"]["baseline_log_loss"] == pytest.approx(entropy, rel=0.01)
