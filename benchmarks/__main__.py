@@ -5,9 +5,12 @@ import importlib
 
 NAMES = (
     "library",
+    "events",
     "files",
     "late_labels",
     "topics",
+    "latency",
+    "groups",
     "workers",
     "endurance",
     "kills",

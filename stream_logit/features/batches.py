@@ -56,7 +56,7 @@ class BatchEncoder:
                 read_packed, encoder.reader, encoder.vocabulary.lexicon, *arrays, rows, first
             )
 
-        room = events.n_bytes // 8
+        room = events.n_bytes // 4
         return self._fill(Rows.blank(len(events), room), 0, read, events.__getitem__)
 
     def _chunk(self, table: Table, found: Integers, known: Integers, start: int, stop: int) -> Rows:

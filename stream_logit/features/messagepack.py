@@ -49,7 +49,7 @@ def _heads() -> np.ndarray:
 _HEADS = _heads()
 
 
-@shared_subroutine
+@subroutine
 def token(data: Text, at: int) -> tuple[int, int, int]:
     """Its kind, where it ends, and its value.
 
@@ -59,23 +59,27 @@ def token(data: Text, at: int) -> tuple[int, int, int]:
     if not 0 <= at < len(data):
         return INVALID, at, 0
     first = data[np.uint64(at)]
-    kind, width, value = _HEADS[first, 0], _HEADS[first, 1], _HEADS[first, 2]
-    end = at + 1 + width
-    if width:
-        if end > len(data):
-            return INVALID, at, 0
-        value = _read(data, at + 1, width)
-        if 0xD0 <= first <= _INT_64:
-            value = value << 64 - 8 * width >> 64 - 8 * width
-        elif kind == INTEGER and value < 0:
-            return INVALID, at, 0
-    if kind == TIMESTAMP:
-        if value != _TIMESTAMP_96 & 0xFFFF or end + 12 > len(data):
-            return INVALID, at, 0
-        return kind, end + 12, _read(data, end, 4) // 1000 + _read(data, end + 4, 8) * 1_000_000
+    kind, end, value = _HEADS[first, 0], at + 1, _HEADS[first, 2]
+    if _HEADS[first, 1]:
+        kind, end, value = _long_head(data, at)
     if kind == STRING or kind == BINARY:  # noqa: SIM109 (a tuple is slower to compile)
         end += value
     return kind if end <= len(data) else INVALID, end, value
+
+
+@shared_subroutine
+def _long_head(data: Text, at: int) -> tuple[int, int, int]:
+    first = data[np.uint64(at)]
+    kind, width = _HEADS[first, 0], _HEADS[first, 1]
+    end = at + 1 + width
+    if end + 12 * (kind == TIMESTAMP) > len(data):
+        return INVALID, at, 0
+    value = _read(data, at + 1, 8) if width == 8 else _read(data, at + 1, width)  # One is unrolled.
+    if 0xD0 <= first <= _INT_64:
+        return kind, end, value << 64 - 8 * width >> 64 - 8 * width
+    if kind == TIMESTAMP and value == _TIMESTAMP_96 & 0xFFFF:
+        return kind, end + 12, _read(data, end, 4) // 1000 + _read(data, end + 4, 8) * 1_000_000
+    return INVALID if kind == TIMESTAMP or (kind == INTEGER and value < 0) else kind, end, value
 
 
 @shared_subroutine

@@ -1,6 +1,5 @@
 """Reads raw events that are packed: a kernel takes their plain values, and Python the rest."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -23,7 +22,6 @@ EventsOf = Callable[[list[int]], list[Event]]
 
 _MOST_KNOWN = 2 * MAX_FIELDS
 _FIELDS_FOR_FREE = 200
-_ONE_UNTYPED = np.zeros(1, np.bool_)
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder().decode
 
 
@@ -69,7 +67,7 @@ class PackedReader(EventReader):
         """The features of each record. One without bytes is left to `events_of`."""
         is_typed = np.zeros(len(records), np.bool_) if is_typed is None else is_typed
         if plain := self._plain_fields():
-            before, taken = self.schema, plain.take(records, is_typed, records.n_bytes)
+            before, taken = self.schema, plain.take(records, is_typed)
             rows = np.flatnonzero(taken.outcomes != TAKEN)
             rest, part = self._read_rest(taken, rows, reading, events_of, is_typed, learn)
             if self._has_held():
@@ -83,13 +81,11 @@ class PackedReader(EventReader):
         self.read(events, reading, learn=learn)
         return PackedEvents.of(events)
 
-    def read_plain(self, record: Any) -> Event | None:
-        """The features of one event, if all its values are plain. That is the quickest way."""
-        if not ((plain := self._plain_fields()) and (packed := packed_exactly(record))):
-            return None
-        data, bounds = np.frombuffer(bytearray(packed), np.uint8), np.array([0, len(packed)])
-        taken = plain.take(PackedEvents(data, bounds[:1], bounds[1:]), _ONE_UNTYPED, len(packed))
-        return None if taken.n_left else _decode(taken.out.data[: taken.spans[0, FEATURES, 1]])
+    def read_plain(self, event: Any) -> Event | None:
+        """The features of one event, if all its values are plain."""
+        plain = self._plain_fields()
+        features = plain and plain.take_one(packed_exactly(event))
+        return _decode(features) if features else None
 
     def read(self, events: list[Event], reading: Reading, *, learn: bool = True) -> None:
         self._met.clear()
@@ -134,7 +130,7 @@ class PackedReader(EventReader):
     ) -> tuple[list[Event], Reading]:
         is_whole = taken.outcomes[rows] == NOT_TAKEN
         part = Reading(len(rows), reading.has_fixed_fields, has_more=(~is_whole).tolist())
-        if not taken.n_left:
+        if not len(rows):
             return [], part
         events = taken.part(REST)[rows].to_dicts()
         for place in np.flatnonzero(is_typed[rows]).tolist():
@@ -148,10 +144,10 @@ class PackedReader(EventReader):
 
 def packed_exactly(record: Any) -> bytes:
     """No bytes for an object that would come back as another, such as a date without a zone."""
-    with contextlib.suppress(TypeError, ValueError, OverflowError, RecursionError):
-        if _decode(packed := _encode(record)) == record:
-            return packed
-    return b""
+    try:
+        return packed if _decode(packed := _encode(record)) == record else b""
+    except (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError):
+        return b""
 
 
 def _set_aside(records: PackedEvents, taken: Taken, reading: Reading) -> None:

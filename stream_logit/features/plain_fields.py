@@ -1,6 +1,7 @@
 """What the kernel for plain values is told of fields, and for how long that holds."""
 
-from collections.abc import Collection, Iterable
+import functools
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -16,11 +17,12 @@ from stream_logit.features.plain_text import MOST_WORDS
 from stream_logit.features.plain_values import FIRST_ROLE, LEFT, Fields
 from stream_logit.features.schema import FEATURE_ROLES, LIST_ROLES, Role
 from stream_logit.features.type_votes import Kind, Votes
-from stream_logit.native.pins import Pin, call
+from stream_logit.native.pins import Pin, call, entry_point
 from stream_logit.native.strings import Text
 
 ROLES_SET_ASIDE = (Role.LABEL, Role.ID, Role.WEIGHT, Role.BASELINE)
 
+_LARGEST_SINGLE = 1 << 16
 _BY_ROLE = {
     Role.CATEGORICAL: plain_values.CATEGORY,
     Role.TEXT: plain_values.WORDS,
@@ -40,11 +42,16 @@ def _encode(value: str | None) -> bytes:
 
 
 class Taken(NamedTuple):
-    n_left: int
     out: Text
     spans: Places
     times: Floats
     outcomes: Text
+
+    @classmethod
+    def blank(cls, size: int, n_bytes: int) -> "Taken":
+        room = 3 * n_bytes + messagepack.HEAD_BYTES * size + 2 * plain_values.RESERVE
+        spans = np.empty((size, FIRST_ROLE + len(ROLES_SET_ASIDE), 2), np.int64)
+        return cls(np.empty(2 * room, np.uint8), spans, np.empty(size), np.empty(size, np.uint8))
 
     def part(self, span: int) -> PackedEvents:
         """Each event's `FEATURES`, or its `REST`."""
@@ -77,14 +84,28 @@ class PlainFields:
             )
         )
 
-    def take(self, records: PackedEvents, is_typed: Mask, n_bytes: int) -> Taken:
-        size = len(is_typed)
-        room = 4 * n_bytes + messagepack.HEAD_BYTES * size + 2 * plain_values.RESERVE
-        out, times = np.empty(2 * room, np.uint8), np.empty(size)
-        spans = np.empty((size, FIRST_ROLE + len(ROLES_SET_ASIDE), 2), np.int64)
-        results = out, spans, times, np.empty(size, np.uint8)
+    def take(self, records: PackedEvents, is_typed: Mask) -> Taken:
+        taken = Taken.blank(len(records), records.n_bytes)
         arrays = records.data, records.starts, records.stops, is_typed
-        return Taken(call(plain_values.take_plain, self._fields, *arrays, *results), *results)
+        call(plain_values.take_plain, self._fields, *arrays, *taken)
+        return taken
+
+    def take_one(self, record: bytes) -> memoryview | None:
+        """Its features, unless any value is left. The next call overwrites them."""
+        if not 0 < len(record) <= _LARGEST_SINGLE:
+            return None
+        text, stops, taken, run = self._single
+        text[: len(record)], stops[0] = record, len(record)
+        return None if run() else taken.out.data[: taken.spans.item(1)]
+
+    @functools.cached_property
+    def _single(self) -> tuple[bytearray, Places, Taken, Callable[[], int]]:
+        """Making these for each event would take longer than reading it."""
+        text, taken = bytearray(_LARGEST_SINGLE), Taken.blank(1, _LARGEST_SINGLE)
+        starts, stops = np.zeros((2, 1), np.int64)
+        arrays = np.frombuffer(text, np.uint8), starts, stops, np.zeros(1, np.bool_), *taken
+        kernel = entry_point(plain_values.take_plain, self._fields, *arrays)
+        return text, stops, taken, functools.partial(kernel, self._fields, *arrays)
 
     def holds_after(self, new: Iterable[str], changed: Iterable[str]) -> bool:
         """Whether values would be taken alike, given some new names and some changed types."""

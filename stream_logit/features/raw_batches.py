@@ -27,9 +27,12 @@ def prepare(reader: PackedReader, batch: Events, *, learn: bool) -> Prepared:
     return _prepare_dicts(reader, *found, learn=learn)
 
 
+def plain_features(reader: PackedReader, record: Any) -> Event | None:
+    """The quickest way for one event, if all its values are plain."""
+    return reader.read_plain(reader.unwrap(record)) if type(record) is dict else None
+
+
 def prepare_one(reader: PackedReader, record: Any, *, learn: bool) -> Event:
-    if (features := reader.read_plain(_event(reader, record))) is not None:
-        return features
     (features,), errors, _ = _prepare_dicts(reader, [record], learn=learn)
     if errors:
         raise errors[0]

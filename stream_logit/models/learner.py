@@ -60,6 +60,15 @@ def _not_ready(*_: Any) -> float:
     return calls.NOT_READY
 
 
+def _step_if_plain(
+    kind: "type[Learner[Any]]", reader: PackedReader, lock: Any, parts: Any, x: Any, *more: Any
+) -> float:
+    """`_step` for raw events. One whose values are all plain changes no type."""
+    with lock:
+        features = raw_batches.plain_features(reader, x)
+        return calls.NOT_READY if features is None else kind._step(parts, features, *more)
+
+
 def exclusive(method: Method) -> Method:
     """Keep other threads off the learner that is the first argument, single events included."""
 
@@ -91,8 +100,7 @@ class Learner(base.Classifier, Generic[Family]):
     """The target of each label that needs no check. It may lack the latest classes."""
     _parts: Pin[calls.Parts]
     _step: Callable[..., float] = staticmethod(_not_ready)
-    """`calls.step_one`, once a single event has had it compiled. A schema's events never skip the
-    checks."""
+    """`calls.step_one`, once a single event has had it compiled."""
     _schema: Schema | None
     _reader: PackedReader | None
     """Made when it is first needed. From then on it has the latest schema."""
@@ -384,6 +392,7 @@ class Learner(base.Classifier, Generic[Family]):
     def _schema_reader(self) -> PackedReader | None:
         if self._schema and not self._reader:
             self._reader = PackedReader.expecting_fields(self._schema)
+            self._step = functools.partial(_step_if_plain, type(self), self._reader, self._lock)
         return self._reader
 
     def _features(self, x: Features, *, learn: bool = False) -> Features:
@@ -451,6 +460,13 @@ class Learner(base.Classifier, Generic[Family]):
     ) -> WeightTable:
         """The intercept with every weight, the `limit` that matter most, or those of `columns`."""
         return weights.weight_table(self._state, self.vocabulary, limit, columns)
+
+    @exclusive
+    def column_means(self) -> Floats:
+        """The means of `weight_table` for all columns, without the cost of their names."""
+        means = weights.raw_means(self._state, np.arange(len(self.vocabulary), dtype=np.int32))
+        means[weights.free_columns(self._state.core)] = 0.0
+        return means
 
     @exclusive
     def contrasts(self, columns: Integers) -> Contrasts:

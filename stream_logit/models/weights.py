@@ -96,15 +96,20 @@ def weight_table(
         top = np.argpartition(-importance(means(state, chosen), counts[chosen])[1:], limit)[:limit]
         chosen = np.append(chosen[:1], np.sort(chosen[1:][top]))
 
-    scale, std = per_unit(state.core, chosen), None
-    mean = means(state, chosen) * scale[:, None]
-    mean[0] = intercept(state)
+    scale, mean, std = per_unit(state.core, chosen), raw_means(state, chosen), None
     if isinstance(state, Bayes):
         std = np.sqrt(variances(state, chosen)) * scale[:, None]
         std[0] = np.sqrt(_intercept_variance(state))
     return WeightTable(
         names(state.core, vocabulary, chosen), chosen, mean, std, 1 / scale, counts[chosen]
     )
+
+
+def raw_means(state: Bayes | Sgd, columns: Integers) -> Floats:
+    """Per unit of each raw value. The first column is the intercept."""
+    mean = means(state, columns) * per_unit(state.core, columns)[:, None]
+    mean[0] = intercept(state)
+    return mean
 
 
 def intercept(state: Bayes | Sgd) -> Floats:

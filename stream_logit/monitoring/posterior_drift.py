@@ -50,9 +50,7 @@ class PosteriorDrift:
             self._references, self._due = [], 0  # Under other terms, the weights mean other things.
         if self._due is None or (learned := self._model.n_learned) < self._due:
             return
-        table = self._model.weight_table()
-        weights = np.zeros((table.columns[-1] + 1, table.mean.shape[1]))
-        weights[table.columns] = table.mean
+        weights = self._model.column_means()
         self._references = [*self._references[-1:], _Reference(learned, weights, self._now())]
         # Waiting an event for each weight keeps the cost of these copies flat per event.
         period = max(min(learned // 10, _LONGEST_PERIOD), _SHORTEST_PERIOD, len(weights))

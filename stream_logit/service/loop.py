@@ -1,6 +1,7 @@
 """The one loop behind files, pipes, topics and groups."""
 
 import gc
+import sys
 import threading
 from collections.abc import Callable
 
@@ -24,7 +25,7 @@ def run(
     A failure leaves the last commit as it is, and the next run goes on from there.
     """
     reports = Pacer(REPORT_SECONDS, share=0.05 if published or display else 0.01)
-    _tune_memory()
+    _tune_interpreter()
     while not (stop.is_set() or worker.finished):
         if reports.is_due:
             with reports.doing():
@@ -38,7 +39,9 @@ def run(
     return worker.summary()
 
 
-def _tune_memory() -> None:
+def _tune_interpreter() -> None:
+    # By default a thread that is back from a kernel or a socket waits 5 ms for its turn.
+    sys.setswitchinterval(0.0002)
     # Batches make many short-lived objects, which would have the collector scan all the rest.
     gc.freeze()
     gc.set_threshold(50_000)

@@ -8,8 +8,8 @@ from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.files.sink import open_file_sink
 from stream_logit.streams.files.source import FileSource
 from stream_logit.streams.kafka.address import Address, is_kafka
+from stream_logit.streams.kafka.prefetching import PrefetchingSource
 from stream_logit.streams.kafka.sink import TopicSink
-from stream_logit.streams.kafka.source import TopicSource
 from stream_logit.streams.options import ClientSettings, SourceOptions
 
 
@@ -23,7 +23,7 @@ def open_source(
     """Open a file, `-` or `kafka://host:port/topic`, and go on from `resume` if there is one."""
     options = options or SourceOptions()
     if is_kafka(address):
-        return TopicSource(Address.parse(address), decoder, resume, options)
+        return PrefetchingSource(Address.parse(address), decoder, resume, options)
     return FileSource(address, decoder, resume, options)
 
 

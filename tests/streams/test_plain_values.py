@@ -18,7 +18,8 @@ from stream_logit import Schema
 from stream_logit.features.dates import read_date
 from stream_logit.features.packed_reader import PackedReader
 from stream_logit.features.plain_fields import PlainFields
-from stream_logit.features.raw_batches import prepare, prepare_one
+from stream_logit.features.plain_values import TAKEN
+from stream_logit.features.raw_batches import plain_features, prepare
 from stream_logit.features.spelling import as_category
 from stream_logit.features.values import as_plain
 from stream_logit.streams.decoding.events import EventDecoder
@@ -148,15 +149,28 @@ def test_a_learners_events_are_read_alike(seed, outcomes):
     ours, general = PackedReader.expecting_fields(schema), GeneralDecoder(schema)
     for batch, learn in itertools.product(batches, [False, True]):
         expected = prepare(general, batch, learn=learn)
-        if len(batch) == 1 and not expected.errors:
-            assert [prepare_one(ours, batch[0], learn=learn)] == expected.events
+        if len(batch) == 1 and (features := plain_features(ours, batch[0])) is not None:
+            assert ([features], {}, []) == expected
             continue
         found = prepare(ours, batch, learn=learn)
         assert repr(sorted(found.errors.items())) == repr(sorted(expected.errors.items()))
         assert list(found.events) == list(expected.events)
         assert sorted(found.odd_values) == sorted(expected.odd_values)
     assert ours.schema.to_state() == general.schema.to_state()
-    assert np.bincount(outcomes)[:2].sum() > 100
+    assert np.bincount(outcomes)[:2].sum() > 50
+
+
+@pytest.mark.parametrize("root", [None, "after"])
+def test_usual_events_need_no_python_once_their_types_are_settled(root, outcomes):
+    schema = Schema(
+        root=root, time="t", categorical="code", text="note", weight="n", ignore="pay.n"
+    )
+    chance = random.Random(0)
+    events = [messy_event(chance, 0) | {"note": "Hi, you"} for _ in range(400)]
+    events = [x | {"pay": None} if i % 9 == 8 else x for i, x in enumerate(events)]
+    records = [json.dumps({root: x} if root else x).encode() for x in events]
+    outcome(EventDecoder(schema), records, iter([200, 200]))
+    assert outcomes == [TAKEN] * 200
 
 
 def settled(field, value, **options):

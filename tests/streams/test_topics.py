@@ -14,12 +14,14 @@ from stream_logit.streams.contract import Reject
 from stream_logit.streams.dead_letters import dead_letters
 from stream_logit.streams.kafka import ordering
 from stream_logit.streams.kafka.connecting import connect
+from stream_logit.streams.kafka.source import TopicSource
 from stream_logit.streams.kafka.topics import ensure_topic
 from stream_logit.streams.opening import open_sink
 from stream_logit.streams.options import LIBRARIES, ClientSettings
 from stream_logit.streams.sending import send
 from tests.streams.messy import messy_table, save
 from tests.streams.reading import drain, opened, read, saved
+from tests.support.service import until
 
 
 def produce(broker, topic, numbers, partition=0):
@@ -282,3 +284,20 @@ def test_a_cluster_may_refuse_the_optional_settings_of_a_topic(broker, client):
     with closing(connect([broker.address], client).admin()) as admin:
         topic = ensure_topic(admin, name, 1, {"retention.ms": "-1"}, {"segment.bytes": "1"})
     assert topic.configs["retention.ms"] == "-1"
+
+
+def test_a_source_that_reads_ahead_stands_after_the_last_batch_returned(
+    broker, client, monkeypatch
+):
+    monkeypatch.setattr(TopicSource, "batch_limit", 10)
+    topic = broker.create_topic()
+    produce(broker, topic, range(30))
+    with opened(broker.url(topic), client=client, exit_at_end=True) as source:
+        first = drain(source, until=lambda reading: reading.rows)
+        until(lambda: source.decoder.types.votes["n"].size > len(first.rows), "reading ahead")
+        assert source.schema.types["n"].size == len(first.rows)
+        assert saved(source) == first.state
+        assert source.positions() == {f"{topic}/0": len(first.rows)}
+        assert (source.backlog(), source.finished) == (30 - len(first.rows), False)
+    rest = read(broker.url(topic), resume=first.state, client=client)
+    assert first.offsets + rest.offsets == list(range(30))

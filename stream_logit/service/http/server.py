@@ -27,7 +27,7 @@ REQUEST_SECONDS = 10.0
 """For the head of a request to arrive, and again for its body."""
 _EXCHANGE_SECONDS = 60.0
 """For a request and its whole answer."""
-_QUICK_BODY_BYTES = 16 << 10
+_QUICK_BODY_BYTES = 64 << 10
 _STARTING = "the service is starting"
 
 

@@ -1,11 +1,10 @@
 """A file or standard input as a source. A thread reads ahead while the model learns."""
 
 import contextlib
+import itertools
 import math
 import os
-import queue
 import sys
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,13 +12,14 @@ from stream_logit.errors import StateError, StreamLogitError
 from stream_logit.persistence.archive import State
 from stream_logit.streams.contract import POLL_SECONDS, EventBatch
 from stream_logit.streams.decoding.events import EventDecoder
-from stream_logit.streams.files.chunks import Chunk, FormatReader
+from stream_logit.streams.files.chunks import FormatReader
 from stream_logit.streams.files.formats import STANDARD_STREAM, Format, format_of
 from stream_logit.streams.files.inputs import FileInput, Input, PipeInput
 from stream_logit.streams.files.label_order import LabelOrder
 from stream_logit.streams.files.parquet import ParquetReader
 from stream_logit.streams.files.text import TextReader
 from stream_logit.streams.options import SourceOptions
+from stream_logit.streams.read_ahead import ReadAhead
 
 
 class FileSource:
@@ -43,22 +43,17 @@ class FileSource:
         self._name = "stdin" if address == STANDARD_STREAM else path.name
         self._fraction_done = None if is_pipe else 0.0
         self._label_order = LabelOrder()
-        self._ahead: queue.Queue[Chunk | BaseException | None] = queue.Queue(maxsize=1)
-        self._closing = threading.Event()
         with contextlib.ExitStack() as on_failure:
             try:
-                self._reader = self._open(decoder, resume, on_failure)
+                reader = self._open(decoder, resume, on_failure)
             except OSError as error:
                 raise StreamLogitError(f"cannot read {address}: {error.strerror}") from None
-            self._state = self._reader.state()
-            chunks = self._reader.chunks()
+            self._state = reader.state()
+            chunks = reader.chunks()
             # Read the first chunk now, so that a bad header fails at once.
             self._first = None if is_pipe else next(filter(None, chunks), None)
-            if self._first:
-                self._ahead.put(self._first)
-            on_failure.pop_all()
-        self._thread = threading.Thread(target=self._read_ahead, args=[chunks], daemon=True)
-        self._thread.start()
+            self._close_reader = on_failure.pop_all().close
+        self._ahead = ReadAhead(itertools.chain([self._first], chunks))
 
     def look_ahead(self) -> Iterator[EventBatch]:
         """The batches that `poll` is about to return. A pipe has none to show."""
@@ -72,16 +67,10 @@ class FileSource:
     def poll(self, seconds: float = POLL_SECONDS) -> EventBatch | None:
         if self.finished:
             return None
-        try:
-            chunk = self._ahead.get(timeout=seconds)
-        except queue.Empty:
-            return None
-        if isinstance(chunk, BaseException):
-            self._ahead.put(chunk)
-            raise chunk
-        if chunk is None:
-            self.finished, self._fraction_done = True, 1.0
-            self._label_order.finish()
+        if not (chunk := self._ahead.next(seconds)):
+            if self._ahead.has_ended:
+                self.finished, self._fraction_done = True, 1.0
+                self._label_order.finish()
             return None
         batch, self._state, self.schema, self._fraction_done = chunk
         self._first = None
@@ -109,10 +98,8 @@ class FileSource:
         return None
 
     def close(self) -> None:
-        if not self._closing.is_set():
-            self._closing.set()
-            self._thread.join()
-            self._reader.close()
+        self._ahead.close()
+        self._close_reader()
 
     def _open(
         self, decoder: EventDecoder, resume: State | None, on_failure: contextlib.ExitStack
@@ -131,20 +118,3 @@ class FileSource:
             source = FileInput(path, encoding)
         on_failure.callback(source.close)
         return TextReader(source, decoder, resume, self._options)
-
-    def _read_ahead(self, chunks: Iterator[Chunk | None]) -> None:
-        try:
-            for chunk in chunks:
-                if chunk:
-                    self._hand_over(chunk)
-                if self._closing.is_set():
-                    return
-            self._hand_over(None)
-        except BaseException as error:  # A panic in Polars is no Exception.
-            self._hand_over(error)
-
-    def _hand_over(self, item: Chunk | BaseException | None) -> None:
-        while not self._closing.is_set():
-            with contextlib.suppress(queue.Full):
-                return self._ahead.put(item, timeout=POLL_SECONDS)
-        return None

@@ -25,7 +25,7 @@ from stream_logit.streams.files.splitting import Records, split
 from stream_logit.streams.options import SourceOptions
 
 CSV_BYTES, CSV_ROWS = 4 << 20, 50_000
-JSON_BYTES, JSON_ROWS = 1 << 20, 10_000
+JSON_BYTES, JSON_ROWS = 3 << 20, 10_000
 SAMPLE_BYTES = 1 << 20
 _SAMPLE_SECONDS = 0.1
 _STRAY_RECORDS = 2

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from stream_logit.errors import StateError, StreamLogitError
 from stream_logit.features.schema import Schema
@@ -29,6 +29,14 @@ _AFRESH = "start afresh with another --state folder"
 log = logging.getLogger(__name__)
 
 
+class Progress(NamedTuple):
+    """How far a source has come."""
+
+    positions: dict[Partition, Position]
+    topic_ids: dict[str, str | None]
+    skipped: int
+
+
 class TopicSource:
     batch_limit = 10_000
 
@@ -39,7 +47,7 @@ class TopicSource:
             raise StateError(f"this state has read a {resume['kind']}, not a topic; {_AFRESH}")
         saved = resume or {"topics": {}, "skipped": 0}
         self.decoder = decoder
-        self.skipped: int = saved["skipped"]
+        self._skipped: int = saved["skipped"]
         self._options = options
         self._registry = (
             _open_registry(options.schema_registry) if options.schema_registry else None
@@ -52,7 +60,7 @@ class TopicSource:
             for name, topic in saved["topics"].items()
             for number, position in enumerate(topic["positions"])
         }
-        """After the last record returned. The consumer is further on."""
+        """After the last record that was put in a batch. The consumer is further on."""
         self._reader: PartitionReader | None = None
         self._out_of_range_at: float | None = None
         if dropped := sorted(self._ids.keys() - address.topics):
@@ -80,6 +88,15 @@ class TopicSource:
         return self.decoder.schema
 
     @property
+    def progress(self) -> Progress:
+        """After the last batch returned."""
+        return Progress(self._positions, self._ids, self._skipped)
+
+    @property
+    def skipped(self) -> int:
+        return self.progress.skipped
+
+    @property
     def finished(self) -> bool:
         """The end is where the topics ended when they were opened."""
         return self._options.exit_at_end and not self._left_to_read()
@@ -93,13 +110,14 @@ class TopicSource:
         return taken.batch if taken else None
 
     def state(self) -> State:
-        topics: State = {name: {"id": id, "positions": []} for name, id in self._ids.items()}
-        for partition, position in sorted(self._positions.items()):
+        positions, ids, skipped = self.progress
+        topics: State = {name: {"id": id, "positions": []} for name, id in ids.items()}
+        for partition, position in sorted(positions.items()):
             topics[partition.topic]["positions"].append(position._asdict())
-        return {"kind": KIND, "topics": topics, "skipped": self.skipped}
+        return {"kind": KIND, "topics": topics, "skipped": skipped}
 
     def positions(self) -> dict[str, int]:
-        return {str(partition): at.offset for partition, at in sorted(self._positions.items())}
+        return {str(part): at.offset for part, at in sorted(self.progress.positions.items())}
 
     def lag(self) -> dict[str, int]:
         return self._distances(self._watcher.latest.high_watermarks)
@@ -132,7 +150,7 @@ class TopicSource:
         return sum(self._distances(self._ends()).values())
 
     def _distances(self, ends: dict[Partition, int]) -> dict[str, int]:
-        at = self._positions
+        at = self.progress.positions
         return {
             str(part): max(0, end - at[part].offset) for part, end in ends.items() if part in at
         }
@@ -214,7 +232,7 @@ class TopicSource:
                 self._skip(partition, position.offset, start)
             elif position.offset > end and is_fresh:
                 raise TruncatedError(partition, position, f"it now ends at {end}")
-        is_merged = self.schema.time and len(self._positions) > 1
+        is_merged = self.decoder.schema.time and len(self._positions) > 1
         self._fetched = (TimeOrder if is_merged else ArrivalOrder)(self._decode)
         self._sought, self._stalls, self._out_of_range_at = found, StallDetector(), None
         if self._positions:
@@ -226,7 +244,7 @@ class TopicSource:
         if not self._options.skip_gaps:
             raise StateError(f"{gap}; pass --skip-gaps to go on without them")
         log.warning("%s; skipping them", gap)
-        self.skipped += start - position
+        self._skipped += start - position
         self._positions[partition] = Position(start)
 
     def _close_reader(self) -> None:

@@ -23,7 +23,7 @@ class StallDetector:
         is_empty: bool,
     ) -> None:
         """`offsets` are the next to fetch. A partition may wait its turn while others deliver."""
-        now, since, self._since, self.stalled = time.monotonic(), self._since, {}, {}
+        now, since, self._since, stalled = time.monotonic(), self._since, {}, {}
         for partition, offset in offsets.items():
             lag = found.high_watermarks.get(partition, 0) - offset
             is_hidden = offset >= found.ends.get(partition, 0)
@@ -33,4 +33,5 @@ class StallDetector:
             self._since[partition] = offset, (start if before == offset else now)
             if now - self._since[partition][1] > STALL_SECONDS:
                 cause = "behind an open transaction" if is_hidden else "that Kafka does not deliver"
-                self.stalled[partition] = f"{partition} has {lag:,} records {cause}"
+                stalled[partition] = f"{partition} has {lag:,} records {cause}"
+        self.stalled = stalled  # In one step, as another thread reads it.

@@ -25,7 +25,7 @@ class KafkaPythonConsumer:
             "auto_offset_reset": "none",
             "enable_auto_commit": False,
             "isolation_level": "read_committed",
-            "max_poll_records": 2000,
+            "max_poll_records": 10_000,
             "fetch_max_bytes": 16 << 20,
             "max_partition_fetch_bytes": 2 << 20,
             "fetch_max_wait_ms": FETCH_WAIT_MS,
