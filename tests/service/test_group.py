@@ -28,14 +28,14 @@ from tests.support.simulation import fingerprint, losses
 
 @pytest.fixture
 def start(group):
-    """Start a worker, and wait until it has partitions."""
+    """Start a worker for each letter of `states`, and wait until they have partitions."""
     with ExitStack() as running:
 
-        def start(state, *arguments):
-            arguments = ["run", *arguments, *group, *SHORT_SESSION, "--state", state]
-            worker = running.enter_context(Service(*arguments))
-            until(lambda: worker.url and "info: reading t" in worker.log, "partitions")
-            return worker
+        def start(states, *arguments):
+            command = ["run", *arguments, *group, *SHORT_SESSION, "--state"]
+            workers = [running.enter_context(Service(*command, state)) for state in states]
+            until(lambda: all(w.url and "info: reading t" in w.log for w in workers), "partitions")
+            return workers if len(workers) > 1 else workers[0]
 
         yield start
 
@@ -62,7 +62,7 @@ def test_workers_that_join_leave_die_and_freeze_learn_one_model(broker, start, l
         mishap()
         produce(broker, topic, piece[3000:])
 
-    a, b = start("a", *options), start("b", *options)
+    a, b = start("ab", *options)
     feed()
     c = start("c", *options)
     feed(a.kill)
@@ -153,7 +153,7 @@ def test_one_change_raises_one_alarm_and_nothing_is_counted_twice(broker, start)
     events = [
         {"id": str(i), "a": a, "b": b, "label": int(y[i])} for i, (a, b) in enumerate(X.tolist())
     ]
-    workers = [start(state, broker.url(topic)) for state in "ab"]
+    workers = start("ab", broker.url(topic))
     for first, end in itertools.pairwise([0, *range(16_000, 24_001, 2000)]):
         produce(broker, topic, events[first:end])
         until(lambda: sum(w.metric("learned_total") for w in workers) == end, "them")  # noqa: B023
@@ -184,7 +184,7 @@ def test_classes_that_workers_meet_in_another_order_line_up(broker, start, cli, 
     rng, topic = np.random.default_rng(0), broker.create_topic(4)
     X = rng.normal(size=(4000, 3))
     y = (2 * X + rng.gumbel(size=X.shape)).argmax(axis=1)
-    workers = [start(state, broker.url(topic), "--model", "bayes-softmax") for state in "ab"]
+    workers = start("ab", broker.url(topic), "--model", "bayes-softmax")
     produce(
         broker,
         topic,
@@ -225,7 +225,7 @@ def test_labels_that_are_not_keyed_like_their_events_are_refused(broker, cli, gr
 def test_a_new_group_scores_its_events_while_labels_keep_coming(broker, start, library):
     stream, views, clicks = click_stream(8240), broker.create_topic(6), broker.create_topic(6)
     options = [broker.url(views), "--labels", broker.url(clicks), "--label-wait", "1h"]
-    workers = [start(state, *options, "--kafka-client", library) for state in "abc"]
+    workers = start("abc", *options, "--kafka-client", library)
     with closing(KafkaProducer(bootstrap_servers=broker.address)) as producer:
         ids = itertools.count()
 

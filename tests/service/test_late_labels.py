@@ -1,10 +1,12 @@
 """Labels that come after their events, or before, twice or never."""
 
+import functools
 import heapq
 import itertools
 import json
 import subprocess
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -13,14 +15,13 @@ from sklearn.metrics import log_loss
 
 from stream_logit import BayesianLogisticRegression, Schema, load
 from stream_logit.service import joining_intake, worker
-from stream_logit.service.join.clocks import WallClock
+from stream_logit.service.join import clocks
 from stream_logit.streams.files import text
 from tests.support.service import (
     Service,
     click_stream,
     produce,
     read_lines,
-    run,
     without,
     write_lines,
 )
@@ -38,6 +39,7 @@ LABELS = sorted(
 INTERLEAVED = list(heapq.merge(EVENTS, LABELS, key=lambda record: record["t"]))
 
 
+@functools.cache
 def by_hand():
     """Score each event when it comes, and learn it when its label does."""
     model, served = BayesianLogisticRegression(schema=Schema(time="t")), {}
@@ -113,7 +115,7 @@ def test_a_label_may_bring_other_fields_and_only_positives_are_called_out(cli):
 
 
 def test_the_wall_clock_makes_up_for_an_outage_only_by_degrees():
-    clock = WallClock({"now": time.time() - 3600})
+    clock = clocks.WallClock({"now": time.time() - 3600})
     clock.catch_up(is_final=False)
     assert clock.now < time.time() - 3590
 
@@ -145,10 +147,11 @@ def test_without_event_time_a_quiet_stream_still_ends_its_waits():
         assert service.metric("waiting_events") == 0
 
 
-def test_downtime_does_not_expire_events_whose_labels_are_unread(cli):
-    options = ["--label-wait", "2s", "--json"]
+def test_downtime_does_not_expire_events_whose_labels_are_unread(cli, monkeypatch):
+    options = ["--label-wait", "1m", "--json"]
     assert cli("run", write_lines("all.jsonl", EVENTS[:10]), *options)["waiting"] == 10
-    time.sleep(2.1)
+    later = SimpleNamespace(time=lambda: time.time() + 61, monotonic=time.monotonic)
+    monkeypatch.setattr(clocks, "time", later)
     labels = [{"id": event["id"], "label": 1} for event in EVENTS[:9]]
     summary = cli("run", write_lines("all.jsonl", labels, "ab"), *options)
     assert summary["label_outcomes"] == {"joined": 9, "expired": 1}
@@ -181,12 +184,9 @@ def test_classes_can_come_late_too(cli):
     assert summary["log_loss"] < 0.55
 
 
-def test_events_that_bring_their_labels_are_scored_as_without_a_wait(tmp_path):
-    write_lines(tmp_path / "events.jsonl", click_stream(500))
-    plain, waiting = (
-        run("events.jsonl", "--no-state", *options, cwd=tmp_path)
-        for options in ([], ["--label-wait", "30m"])
-    )
+def test_events_that_bring_their_labels_are_scored_as_without_a_wait(cli):
+    command = ["run", write_lines("events.jsonl", click_stream(500)), "--no-state", "--json"]
+    plain, waiting = cli(*command), cli(*command, "--label-wait", "30m")
     assert waiting["log_loss"] == plain["log_loss"]
 
 

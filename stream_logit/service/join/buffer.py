@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +51,7 @@ class Join:
         self.codes, self.partitions, self.rows = Codes(), Codes(), RowFile(folder)
         self._seeds = secrets.randbits(64), secrets.randbits(64)
         self._next_review = _SPARE_BYTES
-        slots = [np.empty(0, np.int32)] * 3
+        slots = [np.empty(0, np.int32) for _ in range(3)]
         arrays = [np.zeros(1, STATUS), np.zeros(0, ENTRY), np.zeros(0, PARTITION), *slots]
         self._table = Table._make([*arrays, *(np.zeros(1, ITEM) for _ in QUEUES)])
         self.status: Record = self._table.status.view(np.recarray)[0]
@@ -87,17 +87,17 @@ class Join:
         entries = self._table.entries
         is_event = (entries["stage"] != EARLY) & (entries["stage"] != FORGOTTEN)
         is_matched = is_event & (entries["label"] != NONE) & np.isfinite(entries["deadline"])
-        return float(
-            entries["deadline"].max(initial=-math.inf, where=is_matched) - self.status.wait
-        )
+        last = entries["deadline"].max(initial=-math.inf, where=is_matched)
+        return float(last - self.status.wait)
 
     def keys(self, ids: pl.Series) -> NDArray[np.uint64]:
-        return np.column_stack([ids.hash(seed).to_numpy() for seed in self._seeds])
+        """Two hashes of each id. They are of different texts, so one collision brings no other."""
+        return np.column_stack([(f"{seed:x}" + ids).hash(seed).to_numpy() for seed in self._seeds])
 
     def read_events(
         self, records: Records, now: float, horizon: float, *, is_lenient: bool, has_labels: bool
     ) -> Plan:
-        """Call `store` for the entries that they start, before any other method."""
+        """After this or `read_labels`, `store` the rows that are `unstored`."""
         plan = self._prepare(len(records))
         decisions.read_events(self._table, plan, records, horizon, is_lenient, has_labels)
         decisions.pass_time(self._table, plan, min(now, horizon), False)
@@ -129,6 +129,14 @@ class Join:
         if step["slot"] != NONE and self._table.entries[step["slot"]]["turn"] == step["turn"]:
             tables.withdraw(self._table, int(step["slot"]))
 
+    def forget_unused_texts(self) -> None:
+        """Before new ones get codes. A stream could bring a new class with every label."""
+        entries, old = self._table.entries, self.codes
+        if len(old.texts) > 3 * len(entries) + _SPARE_TEXTS:
+            self.codes = Codes()
+            for name in ("label", "labelled_fields"):
+                entries[name] = self.codes.recode(entries[name], old.texts)
+
     def take_changes(self) -> Changes:
         entries, slots = self._table.entries, self._table.changed[: self.status.n_changed]
         entries["is_changed"][slots], self.status.n_changed = False, 0
@@ -143,15 +151,16 @@ class Join:
         """In the order of their rows, and few enough in each to be in memory together."""
         entries = self._table.entries
         slots = slots[np.argsort(entries["row"][slots])]
-        ends = np.cumsum(entries["size"][slots] + _BYTES_PER_ENTRY) // PIECE_BYTES
-        return np.split(slots, np.flatnonzero(np.diff(ends)) + 1) if len(slots) else []
+        ends = np.cumsum(entries["size"][slots] + _BYTES_PER_ENTRY)
+        cuts = np.searchsorted(ends, range(PIECE_BYTES, ends.max(initial=0), PIECE_BYTES))
+        return [piece for piece in np.split(slots, cuts) if len(piece)]
 
     def save(self, slots: Slots, segment: int) -> Entries:
         """The caller must put them in this segment."""
         entries, codes = self._table.entries.take(slots), Codes()
         self._table.entries["segment"][slots] = np.where(entries["stage"] == FORGOTTEN, 0, segment)
         records = by_name(entries, SAVED)
-        for name, ours in self._coded():
+        for name, ours in self._coded().items():
             records[name] = codes.recode(records[name], ours.texts)
         return Entries(records, codes.texts, self.rows.read(entries["row"], entries["size"]))
 
@@ -161,7 +170,7 @@ class Join:
             entries = np.zeros(len(saved.records), ENTRY)
             for name in SAVED.fields or ():
                 entries[name] = saved.records[name]
-            for name, ours in self._coded():
+            for name, ours in self._coded().items():
                 entries[name] = ours.recode(entries[name], saved.texts)
             entries["key"] = self.keys(saved.ids.to_texts())
             entries["row"] = self.rows.append(saved.rows)
@@ -175,9 +184,8 @@ class Join:
             self._make_room(0, len(slots))
             tables.queue_restored(self._table, slots)
 
-    def _coded(self) -> Iterator[tuple[str, Codes]]:
-        yield from (("label", self.codes), ("labelled_fields", self.codes))
-        yield "partition", self.partitions
+    def _coded(self) -> dict[str, Codes]:
+        return {"label": self.codes, "labelled_fields": self.codes, "partition": self.partitions}
 
     def _prepare(self, records: int) -> Plan:
         most = records + max(int(self.status.allowance), 0)
@@ -216,9 +224,10 @@ class Join:
         is_free, changed = ~self._is_in_use(), np.empty(len(entries), np.int32)
         changed[: self.status.n_changed] = self._table.changed[: self.status.n_changed]
         free = np.flatnonzero(is_free)[::-1].astype(np.int32)
-        self._table = self._table._replace(lookup=np.empty(0, np.int32), free=free, changed=changed)
-        self._table = self._table._replace(lookup=np.full(2 * len(entries), NONE, np.int32))
-        tables.fill_lookup(self._table.lookup, entries, is_free)
+        self._table = table = self._table._replace(free=free, changed=changed)
+        table.lookup.resize(2 * len(entries), refcheck=False)
+        table.lookup.fill(NONE)
+        tables.fill_lookup(table.lookup, entries, is_free)
         self.status.n_free = len(free)
 
     def _compact_rows_if_due(self) -> None:
@@ -232,14 +241,6 @@ class Join:
             for slots in self.pieces(np.flatnonzero(is_used)):
                 self.store(slots, old.read(entries["row"][slots], entries["size"][slots]))
         self._next_review = self.rows.size + used // 2 + _SPARE_BYTES
-
-    def forget_unused_texts(self) -> None:
-        """Before new ones get codes. A stream could bring a new class with every label."""
-        entries, old = self._table.entries, self.codes
-        if len(old.texts) > 3 * len(entries) + _SPARE_TEXTS:
-            self.codes = Codes()
-            for name in ("label", "labelled_fields"):
-                entries[name] = self.codes.recode(entries[name], old.texts)
 
 
 def partition_number(partition: str) -> int:

@@ -52,7 +52,7 @@ RECORD = np.dtype(
         ("labelled_fields", "i4"),
         ("partition", "i4"),
         ("slot", "i4"),  # set to the entry that it starts
-        ("id_size", "u2"),
+        ("id_size", "i4"),
         ("has_id", "?"),
         ("is_bare", "?"),  # it has no features
         ("is_too_large", "?"),  # to wait; cleared if it would not wait anyway
@@ -69,7 +69,7 @@ STEP = np.dtype(
         ("label", "i4"),
         ("partition", "i4"),
         ("labelled_fields", "i4"),  # of the event that this one repeats without a label
-        ("id_size", "u2"),
+        ("id_size", "i4"),
         ("arrives", "?"),
     ],
     align=True,

@@ -120,12 +120,11 @@ def steps_of(
     events = PackedEvents.concatenate([arrivals.events, waited])
     details = np.concatenate([arrivals.details, recalled.details])
     codes, arrives = planned["label"], planned["arrives"].copy()
+    labels = np.where(codes == NONE, math.nan, codes)
     return JoinedSteps(
         arrivals.batch.select(origins[arrives]),
         events[origins],
-        texts_of(codes, join.codes.texts)
-        if is_multiclass
-        else np.where(codes < 0, math.nan, codes),
+        texts_of(codes, join.codes.texts) if is_multiclass else labels,
         details["weight"][origins],
         arrives,
         +Counter(dict(zip(OUTCOMES, plan.outcomes.item(), strict=True))),

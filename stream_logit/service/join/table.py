@@ -28,7 +28,7 @@ ENTRY = np.dtype(
         ("label", "i4"),  # this and the next two are codes for text, or NONE
         ("labelled_fields", "i4"),  # some fields of an event that brought its own label
         ("partition", "i4"),
-        ("id_size", "u2"),
+        ("id_size", "i4"),
         ("stage", "u1"),
         ("is_changed", "?"),
     ]
