@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,7 @@ REMEMBERED_IDS = 500_000
 PIECE_BYTES = 8 << 20
 """Entries are copied and saved in pieces of about this size."""
 _BYTES_PER_ENTRY = 200  # Besides its row, while it is copied.
+_SORTED_AT_ONCE = 1 << 17
 _SPARE_BYTES = 32 << 20
 _SPARE_TEXTS = 1000
 
@@ -147,13 +148,16 @@ class Join:
         is_wanted[along_with] = True
         return np.flatnonzero(is_wanted)
 
-    def pieces(self, slots: Slots) -> list[Slots]:
-        """In the order of their rows, and few enough in each to be in memory together."""
+    def pieces(self, slots: Slots) -> Iterator[Slots]:
+        """Few enough in each to be in memory together, and with rows that lie near each other."""
         entries = self._table.entries
-        slots = slots[np.argsort(entries["row"][slots])]
-        ends = np.cumsum(entries["size"][slots] + _BYTES_PER_ENTRY)
-        cuts = np.searchsorted(ends, range(PIECE_BYTES, ends.max(initial=0), PIECE_BYTES))
-        return [piece for piece in np.split(slots, cuts) if len(piece)]
+        for first in range(0, len(slots), _SORTED_AT_ONCE):
+            some = slots[first : first + _SORTED_AT_ONCE]
+            some = some[np.argsort(entries["row"][some])]
+            ends = np.cumsum(entries["size"][some] + _BYTES_PER_ENTRY)
+            count = math.ceil(ends[-1] / PIECE_BYTES)
+            cuts = np.searchsorted(ends, ends[-1] / count * np.arange(1, count))
+            yield from filter(len, np.split(some, cuts))
 
     def save(self, slots: Slots, segment: int) -> Entries:
         """The caller must put them in this segment."""
@@ -180,9 +184,8 @@ class Join:
             self._make_room(len(entries), 0)
             tables.restore(self._table, entries)
             self._compact_rows_if_due()
-        for slots in self.pieces(np.flatnonzero(self._is_in_use())):
-            self._make_room(0, len(slots))
-            tables.queue_restored(self._table, slots)
+        self._make_room(0, len(self))
+        tables.queue_restored(self._table)
 
     def _coded(self) -> dict[str, Codes]:
         return {"label": self.codes, "labelled_fields": self.codes, "partition": self.partitions}

@@ -36,9 +36,9 @@ class Journal:
 
     def append(self, changes: Changes, join: Join) -> archive.State:
         """Write the changes, and return what the checkpoint must hold."""
-        pieces = join.pieces(changes)
+        pieces = list(join.pieces(changes))
         if pieces and (retired := self._retire(2 * len(pieces), len(join))):
-            pieces = join.pieces(join.saved_in(retired, along_with=changes))
+            pieces = list(join.pieces(join.saved_in(retired, along_with=changes)))
         for slots in pieces:
             self._latest += 1
             archive.write(

@@ -4,7 +4,7 @@ An entry keeps its slot until it is forgotten. Its id and its event lie in a `Ro
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -181,9 +181,10 @@ def restore(table: Table, saved: Records) -> None:
 
 
 @batch_kernel
-def queue_restored(table: Table, slots: NDArray[Any]) -> None:
-    for slot in slots:
-        _queue(table, slot)
+def queue_restored(table: Table) -> None:
+    for slot in range(len(table.entries)):
+        if table.entries[slot].stage != FORGOTTEN:
+            _queue(table, slot)
 
 
 @batch_kernel
