@@ -12,7 +12,7 @@ import msgspec
 
 from stream_logit.persistence.archive import State
 
-_WAITING = 0
+_WAITING, _STAGES = 0, 5
 
 
 class _Named(msgspec.Struct, forbid_unknown_fields=True):
@@ -34,7 +34,7 @@ class _Named(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def pack_events(state: State) -> State:
-    """An event's parts were fields of its entry, and a binary label was a number."""
+    """An event's parts were fields of its entry, a label could be a number, and FORGOTTEN was 4."""
     entries = msgspec.msgpack.decode(state["changes"], type=list[_Named])
     return {"changes": msgspec.msgpack.encode(list(map(_packed, entries)))}
 
@@ -48,5 +48,5 @@ def _packed(old: _Named) -> list[Any]:
         event = details + old.served + msgspec.msgpack.encode(features)
     label = f"{old.label:.0f}" if isinstance(old.label, float) else old.label
     fields = "".join(f"{name}\0" for name in old.labelled_fields) or None
-    timing = [old.turn, old.deadline, old.label_time]
-    return [old.stage, *timing, label, fields, old.partition, old.id.encode(), event]
+    stage, timing = (old.stage + 1) % _STAGES, [old.turn, old.deadline, old.label_time]
+    return [stage, *timing, label, fields, old.partition, old.id.encode(), event]

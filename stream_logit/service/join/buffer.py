@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from stream_logit.arrays import Record, Records
 from stream_logit.persistence.records import by_name
-from stream_logit.service.join import decisions, queues
+from stream_logit.service.join import decisions, pages, queues
 from stream_logit.service.join import table as tables
 from stream_logit.service.join.blobs import Blobs
 from stream_logit.service.join.decisions import STEP, TALLY, Plan
@@ -52,16 +52,16 @@ class Join:
         self.codes, self.partitions, self.rows = Codes(), Codes(), RowFile(folder)
         self._seeds = secrets.randbits(64), secrets.randbits(64)
         self._next_review = _SPARE_BYTES
-        slots = [np.empty(0, np.int32) for _ in range(3)]
-        arrays = [np.zeros(1, STATUS), np.zeros(0, ENTRY), np.zeros(0, PARTITION), *slots]
-        self._table = Table._make([*arrays, *(np.zeros(1, ITEM) for _ in QUEUES)])
+        slots = [pages.zeros(0, np.int32) for _ in range(3)]
+        arrays = [np.zeros(1, STATUS), pages.zeros(0, ENTRY), np.zeros(0, PARTITION), *slots]
+        self._table = Table._make([*arrays, *(pages.zeros(1, ITEM) for _ in QUEUES)])
         self.status: Record = self._table.status.view(np.recarray)[0]
         self.status.wait, self.status.silence_is_negative = wait, silence_is_negative
         self.status.capacity, self.status.remembered = capacity, REMEMBERED_IDS
         self.status.now = -math.inf
 
     def __len__(self) -> int:
-        return int(self.status.stages[:FORGOTTEN].sum())
+        return int(self.status.stages[WAITING:].sum())
 
     @property
     def waiting(self) -> int:
@@ -218,19 +218,17 @@ class Join:
 
     def _free_slots(self, count: int) -> None:
         """Take back those of forgotten entries, and add more unless an eighth is then free."""
-        entries, is_used = self._table.entries, self._is_in_use()
-        needed = int(np.count_nonzero(is_used)) + count
-        if 8 * needed > 7 * len(entries):
-            # In place, as a copy would double the peak. No view of it outlives a method.
-            entries.resize(max(5 * needed // 4, len(entries)), refcheck=False)
-            entries["stage"][len(is_used) :] = FORGOTTEN
-        is_free, changed = ~self._is_in_use(), np.empty(len(entries), np.int32)
-        changed[: self.status.n_changed] = self._table.changed[: self.status.n_changed]
-        free = np.flatnonzero(is_free)[::-1].astype(np.int32)
-        self._table = table = self._table._replace(free=free, changed=changed)
-        table.lookup.resize(2 * len(entries), refcheck=False)
+        table, needed = self._table, int(np.count_nonzero(self._is_in_use())) + count
+        if 8 * needed > 7 * len(table.entries):
+            size = 5 * needed // 4
+            entries, changed = pages.grown(table.entries, size), pages.grown(table.changed, size)
+            lookup = pages.zeros(2 * size, np.int32)
+            self._table = table = table._replace(entries=entries, changed=changed, lookup=lookup)
+        is_free = ~self._is_in_use()
         table.lookup.fill(NONE)
-        tables.fill_lookup(table.lookup, entries, is_free)
+        tables.fill_lookup(table.lookup, table.entries, is_free)
+        free = np.flatnonzero(is_free)[::-1].astype(np.int32)
+        self._table = table._replace(free=free)
         self.status.n_free = len(free)
 
     def _compact_rows_if_due(self) -> None:

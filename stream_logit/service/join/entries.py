@@ -17,7 +17,7 @@ from stream_logit.persistence.migrations import current_version, migrated, versi
 from stream_logit.persistence.records import by_name
 from stream_logit.service.join.blobs import Blobs, joined
 from stream_logit.service.join.queues import NONE
-from stream_logit.service.join.table import ENTRY, FORGOTTEN
+from stream_logit.service.join.table import ENTRY, EXPIRED
 
 DETAILS = np.dtype([("offset", "<i8"), ("weight", "<f8"), ("baseline", "<f8"), ("classes", "<i8")])
 
@@ -96,7 +96,7 @@ class Events(NamedTuple):
 
 
 class Entry(msgspec.Struct, array_like=True):
-    stage: Annotated[int, msgspec.Meta(ge=0, le=FORGOTTEN)]
+    stage: Annotated[int, msgspec.Meta(ge=0, le=EXPIRED)]
     turn: int
     deadline: float
     label_time: float

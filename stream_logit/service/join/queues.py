@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_logit.arrays import Records
 from stream_logit.native.compiling import batch_kernel, shared_subroutine, subroutine
+from stream_logit.service.join import pages
 
 ITEM = np.dtype([("time", "f8"), ("turn", "i8"), ("slot", "i4")])
 """Items are numbered from 1. The `slot` of item 0 is their count."""
@@ -15,16 +16,13 @@ NONE = -1
 
 
 def with_room(queue: Records, entries: Records, count: int) -> Records:
-    """The queue without its stale items or a larger copy, if it lacks room for so many more."""
+    """If it lacks room for so many more items, drop the stale ones, and perhaps let it grow."""
     if queue[0]["slot"] + count < len(queue):
         return queue
     _drop_stale(queue, entries)
     used = int(queue[0]["slot"]) + 1
-    if 4 * (used + count) < 3 * len(queue):
-        return queue
-    larger = np.empty(3 * (used + count) // 2, ITEM)
-    larger[:used] = queue[:used]
-    return larger
+    is_tight = 4 * (used + count) >= 3 * len(queue)
+    return pages.grown(queue, 3 * (used + count) // 2) if is_tight else queue
 
 
 @shared_subroutine

@@ -1,6 +1,7 @@
 """The arrays that hold what the join knows of each id, and how an entry is found and queued.
 
-An entry keeps its slot until it is forgotten. Its id and its event lie in a `RowFile`.
+An entry keeps its slot until it is forgotten, and one of all zeros is forgotten. Its id and its
+event lie in a `RowFile`.
 """
 
 import math
@@ -13,7 +14,7 @@ from stream_logit.arrays import Integers, Record, Records
 from stream_logit.native.compiling import batch_kernel, shared_subroutine, subroutine
 from stream_logit.service.join.queues import NONE, pop, push
 
-WAITING, EARLY, LEARNED, EXPIRED, FORGOTTEN = range(5)
+FORGOTTEN, WAITING, EARLY, LEARNED, EXPIRED = range(5)
 """The stages of an entry. A waiting event has been scored. An early label lacks its event."""
 
 ENTRY = np.dtype(
@@ -43,7 +44,7 @@ STATUS = np.dtype(
         ("now", "f8"),
         ("turn", "i8"),
         ("allowance", "i8"),  # how many more waits may end; the rest stay due
-        ("stages", "i8", FORGOTTEN + 1),  # how many entries are in each, but for the last
+        ("stages", "i8", EXPIRED + 1),  # how many entries are in each, but for FORGOTTEN
         ("n_free", "i8"),
         ("n_changed", "i8"),
         ("n_steps", "i8"),
