@@ -2,6 +2,7 @@
 
 import re
 import string
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -86,6 +87,8 @@ class SourceOptions:
     encoding: str | None = None
     columns: Sequence[str] = ()
     """The names of a CSV's columns, if it has no header."""
+    batch_rows: int = sys.maxsize
+    """The most rows of a file in one batch, if that is fewer than its format takes."""
     schema_registry: str | None = field(default=None, repr=False)
     """Its URL, which may hold a password."""
     client: ClientSettings = field(default_factory=ClientSettings)
