@@ -228,7 +228,9 @@ def test_waits_that_end_at_once_are_learned_in_bounded_steps(cli, monkeypatch):
     sizes, process = [], worker.process
     monkeypatch.setattr(text, "JSON_ROWS", 100)
     monkeypatch.setattr(joining_intake, "WAITS_PER_STEP", 50)
-    monkeypatch.setattr(worker, "process", lambda *a: sizes.append(len(a[1].events)) or process(*a))
+    monkeypatch.setattr(
+        worker, "process", lambda *a, **k: sizes.append(len(a[1].events)) or process(*a, **k)
+    )
     records = EVENTS[:1500] + [event | {"t": event["t"] + 1e5} for event in EVENTS[1500:1800]]
     summary = cli("run", write_lines("all.jsonl", records), *WAIT, "--unlabelled", "negative")
     assert (summary["learned"], summary["waiting"], max(sizes[1:])) == (1500, 300, 250)
