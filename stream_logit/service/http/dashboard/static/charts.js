@@ -29,7 +29,7 @@ function showGain(view) {
   const latest = [gain.at(-1), incumbent_gain.at(-1), ...(view.recent.gain_interval ?? [])];
   const earlier = [...gain, ...incumbent_gain].map((value) => Math.max(value, -0.5));
   byId("incumbent-key").hidden = !hasValues(incumbent_gain);
-  draw("gain-chart", hasValues(gain) ? traces : [], {
+  draw("gain-chart", hasValues(gain) ? traces.filter(({ y }) => hasValues(y)) : [], {
     ...alongEvents("gain-chart", view),
     yaxis: {
       range: paddedRange([...earlier, ...latest]),
@@ -108,7 +108,7 @@ function showOverTime(times, valuesByChart) {
       hovertemplate: "%{y:,.3~r} at %{x|%H:%M:%S}<extra></extra>",
     };
     draw(id, [trace], {
-      xaxis: { nticks: 4, tickformat, showticklabels: times.length > 1 },
+      xaxis: { nticks: 3, tickformat, showticklabels: times.length > 1 },
       yaxis: { range: [0, 1.15 * Math.max(10, ...values)], nticks: 4 },
       margin: { l: 36, r: 8, t: 6, b: 24 },
       hovermode: "x",
