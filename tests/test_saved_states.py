@@ -17,6 +17,8 @@ from stream_logit.errors import NewerFormatError, StateError
 from stream_logit.models.bayesian import BayesianLearner
 from stream_logit.models.kernels.state import LOGITS
 from stream_logit.models.saving import LEARNERS, learner_from_state
+from stream_logit.monitoring.monitor import Monitor
+from stream_logit.monitoring.progress import Progress
 from stream_logit.persistence import archive, checkpoints, migrations
 from stream_logit.persistence.history import History
 from stream_logit.service.group.ledger import Increment, Ledger
@@ -124,6 +126,19 @@ def test_a_whole_state_folder_resumes_its_file(whole, name):
     whole.assert_resumes(f"file-{name}", f"{name}.jsonl", "--output", f"{name}-scores.csv")
     rows = (whole.folder / f"{name}-scores.csv").read_text().splitlines()[1:]
     assert [row.split(",")[0] for row in rows] == [f"e{i}" for i in range(ALL_EVENTS)]
+
+
+@pytest.mark.parametrize("name", samples.RUNS)
+def test_a_released_monitor_keeps_its_totals_and_its_history(whole, name):
+    state = archive.read(whole.folder / f"file-{name}" / checkpoints.CHECKPOINT)
+    monitor = Monitor.from_state(load(whole.folder / f"file-{name}"), state["monitor"])
+    snapshot, summary = monitor.snapshot(Progress("")), state["summary"]
+    quality = snapshot.lifetime
+    assert (quality.log_loss, quality.accuracy) == (summary["log_loss"], summary["accuracy"])
+    assert quality.gain.value == pytest.approx(1 - quality.log_loss / quality.baseline_log_loss)
+    assert [point.events for point in snapshot.history[:-1]] == [
+        point[1] for point in state["monitor"]["history"]
+    ]
 
 
 def replay(broker, whole, name):

@@ -22,7 +22,7 @@ from stream_logit.monitoring.posterior_drift import PosteriorDrift, ReferenceMod
 from stream_logit.monitoring.progress import Progress
 from stream_logit.monitoring.quality import Quality
 from stream_logit.monitoring.scorecard import Scorecard
-from stream_logit.monitoring.shortlist import Shortlist, alarmed_columns
+from stream_logit.monitoring.shortlist import Shortlist, latest_alarmed
 from stream_logit.monitoring.snapshot import Snapshot
 from stream_logit.monitoring.weight_drift import WeightDrift
 from stream_logit.persistence.archive import State
@@ -120,7 +120,7 @@ class Monitor:
         self._checks = self._checks or health.HealthChecks(progress, lifetime, now)
         drift = self.posterior_drift
         catalogue = Catalogue(self.model, self.input_statistics.table(), drift.reference_weights)
-        columns = [*self._shortlist.columns(), *alarmed_columns(self.alarms)]
+        columns = [*self._shortlist.columns(), *latest_alarmed(self.alarms)]
         snapshot = Snapshot(
             time=now,
             model=type(self.model).__name__,

@@ -38,5 +38,5 @@ class Shortlist:
         return self._top
 
 
-def alarmed_columns(alarms: Iterable[Alarm]) -> list[int]:
+def latest_alarmed(alarms: Iterable[Alarm]) -> list[int]:
     return [alarm.column for alarm in alarms if alarm.feature is not None][-_MOST_ALARMED:]

@@ -9,6 +9,7 @@ from stream_logit.monitoring.health import Health
 from stream_logit.monitoring.history import History, Point, bands
 from stream_logit.monitoring.input_statistics import InputTable
 from stream_logit.monitoring.latency import Latency
+from stream_logit.monitoring.names import valid
 from stream_logit.monitoring.progress import Progress
 from stream_logit.monitoring.quality import Quality
 
@@ -48,6 +49,11 @@ class Snapshot:
     """Those of them that are still recent."""
     alarm_counts: dict[Kind, int]
     history: History
+
+    def alarmed_columns(self) -> dict[Alarm, int]:
+        """For alarms whose feature still has its column, which an amendment or a term may take."""
+        names = {weight.column: (weight.feature, weight.field) for weight in self.weights}
+        return {a: a.column for a in self.alarms if valid(a.feature) in names.get(a.column, ())}
 
     def as_point(self) -> Point:
         """What the history keeps of this moment."""

@@ -1,15 +1,20 @@
+import json
+
 import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.json import encode
 
 from stream_logit import BayesianLogisticRegression
 from stream_logit.monitoring import history, shortlist
+from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.catalogue import Catalogue
 from stream_logit.monitoring.kernels.moments import PERIOD
 from stream_logit.monitoring.monitor import Monitor
 from stream_logit.monitoring.progress import Progress
+from stream_logit.service.http.dashboard.view import view
 from stream_logit.service.http.dashboard.weights_view import Query, WeightsView
 from tests.monitoring.streams import LEARNERS, Stream, watch
 
@@ -90,8 +95,8 @@ def test_a_feature_lists_its_terms():
     stream = Stream(0, length=6000)
     monitor = watch(stream.frame(), stream.labels(3 * (stream.x[:, 2] > 0) * (stream.x[:, 7] > 0)))
     column = by_name(monitor)["x7"].column
-    view = WeightsView(monitor.snapshot(RUNNING), monitor.model, Query(opened=column)).as_json()
-    listed = [term["name"] for term in view["opened"]["terms"]]
+    weights = WeightsView(monitor.snapshot(RUNNING), monitor.model, Query(opened=column)).as_json()
+    listed = [term["name"] for term in weights["opened"]["terms"]]
     assert listed == [name for name in monitor.model.terms if "x7" in name]
     assert any("x2" in name for name in listed)
 
@@ -120,3 +125,29 @@ def test_a_weak_weight_among_many_names_has_a_history_from_before_its_alarm(
     assert first_event == 500 if is_recorded else first_event < 6000
     assert abs(first_mean) < 0.3 < 0.4 < last_mean
     assert len(history.to_state(snapshot.history)["bands"]) <= 16 * 42
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.parametrize("size", [0, 1, 600])
+def test_every_column_of_every_learner_can_be_opened(learner, size):
+    random = np.random.default_rng(0)
+    events = [
+        {"x": x, "zero": 0, "same": 5, "gap": None if i else 1, "huge": 1e300 * (-1) ** i, 7: x}
+        | {"lone\ud800": "a", "long" * 99: 1, "tags": ["ab"[i % 2], "c"], "shop": "st"[x > 0]}
+        for i, x in enumerate(random.normal(size=size).tolist())
+    ]
+    labels = random.integers(40 if learner.multiclass else 2, size=size)
+    monitor = watch(events, labels, model=learner())
+    snapshot, names = monitor.snapshot(RUNNING), set()
+    for column in {weight.column for weight in snapshot.weights}:
+        weights = WeightsView(snapshot, monitor.model, Query("a", opened=column)).as_json()
+        names.add(json.loads(encode(view(snapshot) | weights))["opened"]["name"])
+    assert names >= ({"x", "7", "huge", "tags=c", "lone\\ud800=a"} if size else set())
+
+
+def test_an_alarm_does_not_lead_to_a_feature_that_took_its_column():
+    monitor = watch([{"a": 1.0, "b": "x"}], [True])
+    a, b = monitor.model.vocabulary.find_numbers(["a", "b=x"]).tolist()
+    for feature, column in ("gone", a), ("a", a), ("b", b):
+        monitor.record(Alarm(1, "missing", feature, 1.0, before=0.0, after=1.0, column=column))
+    assert [alarm["column"] for alarm in view(monitor.snapshot(RUNNING))["alarms"]] == [b, a, None]

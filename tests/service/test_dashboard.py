@@ -38,10 +38,10 @@ def learn(published, tmp_path, monkeypatch):
     monkeypatch.setattr(text, "JSON_ROWS", 500)
     monkeypatch.setattr("stream_logit.service.published.HELD_UP_SECONDS", float("inf"))
 
-    def run(records, model="bayes", name="events.jsonl", **options):
+    def run(records, model="bayes", name="events.jsonl", initial=None, **options):
         path, records = tmp_path / name, list(records)
         path.write_text("".join(f"{json.dumps(record)}\n" for record in records))
-        settings = Settings(str(path), starting_model(model, {}, None), **options)
+        settings = Settings(str(path), starting_model(model, {}, initial), **options)
         with contextlib.ExitStack() as resources:
             worker = LoneWorker(settings, resources)
             while True:
@@ -148,7 +148,7 @@ def test_drift_is_named_and_marked_and_users_text_stays_text(page, url, learn):
     page.locator("#weights-chart").evaluate(f"(chart) => Plotly.Fx.hover(chart, [{last}])")
     expect(page.locator("#weights-chart .hovertext")).to_contain_text(f"{MARKUP} at event")
 
-    open_feature(page, MARKUP)
+    page.locator("#alarms button").click()
     expect(page.locator("#effect-chart .xtitle")).to_have_text(MARKUP)
 
     page.set_viewport_size({"width": 360, "height": 700})
@@ -215,6 +215,14 @@ def test_rare_positives_have_a_log_scale_an_incumbent_and_no_lone_accuracy(page,
     assert page.evaluate("document.getElementById('calibration-chart').layout.xaxis.type") == "log"
     assert len(chart(page, "calibration")[1]["x"]) >= 6
     expect(page.get_by_text("Accuracy")).to_contain_text(["for the commonest class"])
+
+
+def test_a_frozen_model_can_be_healthy(page, url, learn):
+    records = events(["a", "b"])
+    learn(records[2000:], initial={"model": learn(records[:2000]).to_state()}, no_learn=True)
+    show(page, url)
+    expect(page.locator("#status")).to_have_text("healthy")
+    expect(figure(page, "Learned")).to_have_text("0")
 
 
 def test_odd_values_show_their_field_an_example_and_that_they_go_on(page, url, learn):

@@ -21,7 +21,7 @@ from stream_logit.monitoring.history import weight_key
 from stream_logit.monitoring.kernels.scoring import EDGES, TENTHS
 from stream_logit.monitoring.latency import BOUNDS
 from stream_logit.monitoring.names import printable
-from stream_logit.monitoring.shortlist import alarmed_columns
+from stream_logit.monitoring.shortlist import latest_alarmed
 from stream_logit.monitoring.snapshot import Snapshot
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
@@ -191,7 +191,7 @@ def _exported(snapshot: Snapshot) -> list[Weight]:
     classes = len({weight.label for weight in ranked})
     columns = [*dict.fromkeys(weight.column for weight in ranked if weight.kind != "intercept")]
     top = columns[: min(_MOST_FEATURES, _MOST_WEIGHTS // max(classes, 1))]
-    chosen = {INTERCEPT, *top, *alarmed_columns(snapshot.alarms)}
+    chosen = {INTERCEPT, *top, *latest_alarmed(snapshot.alarms)}
     return [weight for weight in snapshot.weights if weight.column in chosen]
 
 

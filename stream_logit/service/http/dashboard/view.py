@@ -15,7 +15,7 @@ _FIGURES = [name for name in Point._fields if name != "bands"]
 
 
 def view(snapshot: Snapshot) -> Json:
-    progress, health = snapshot.progress, snapshot.health
+    progress, health, columns = snapshot.progress, snapshot.health, snapshot.alarmed_columns()
     return {
         "now": time.time(),
         "source": valid(progress.source),
@@ -43,20 +43,20 @@ def view(snapshot: Snapshot) -> Json:
             for problem in problems
         ],
         "alarm_count": sum(snapshot.alarm_counts.values()),
-        "alarms": [_alarm(alarm) for alarm in reversed(snapshot.alarms)],
+        "alarms": [_alarm(alarm, columns.get(alarm)) for alarm in reversed(snapshot.alarms)],
         "history": {
             name: [getattr(point, name) for point in snapshot.history] for name in _FIGURES
         },
     }
 
 
-def _alarm(alarm: Alarm) -> Json:
+def _alarm(alarm: Alarm, column: int | None) -> Json:
     return {
         "event": alarm.event,
         "time": alarm.time,
         "kind": alarm.kind,
         "subject": "base rate" if alarm.feature is None else valid(alarm.feature),
-        "column": None if alarm.feature is None else alarm.column,
+        "column": column,
         "label": None if alarm.label is None else printable(alarm.label),
         "direction": alarm.direction,
         "message": alarm.message,

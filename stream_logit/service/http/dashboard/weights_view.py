@@ -92,7 +92,9 @@ class WeightsView:
         return sorted(weights, key=rank)
 
     def _first_charted(self, listed: list[Weight]) -> list[int]:
-        alarmed = [alarm.column for alarm in self._snapshot.alarms if alarm.kind == "weight"]
+        alarmed = [
+            j for alarm, j in self._snapshot.alarmed_columns().items() if alarm.kind == "weight"
+        ]
         top = [weight.column for weight in listed if weight.kind != "intercept"]
         return [*dict.fromkeys([*alarmed[-1:], *top])][:_CHARTED_AT_FIRST]
 
