@@ -141,19 +141,19 @@ class Vocabulary:
         return type(self)(copy.deepcopy(self.lexicon.arrays))
 
     def to_state(self) -> State:
-        inputs = slice(len(self))
+        """Names stay bytes, as spelling them all would hold up every thread at a checkpoint."""
+        text, ends = name_list.used(self.lexicon.arrays.features)
         return {
-            "names": self.names(),
-            "is_numeric": self.is_numeric(inputs).tolist(),
-            "field_of": self.field_numbers(inputs).tolist(),
+            "text": text.copy(),
+            "names": ends.copy(),  # where each ends in the text
+            "groups": self.lexicon.arrays.groups[1 : len(self)].copy(),
             "fields": self._fields(range(self.field_count)),
         }
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        features, fields = (new_names(*joined(state[key][1:])) for key in ("names", "fields"))
-        groups = np.where(state["is_numeric"], NUMBERS, np.add(FIRST_FIELD, state["field_of"]))
-        return cls(_new_lexicon(features, fields, groups[1:]))
+        features = new_names(state["text"], state["names"])
+        return cls(_new_lexicon(features, new_names(*joined(state["fields"][1:])), state["groups"]))
 
     def _fields(self, numbers: ArrayLike) -> list[str]:
         return [*map(str, name_list.read(self.lexicon.arrays.fields, numbers))]

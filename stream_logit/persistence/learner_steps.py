@@ -48,6 +48,23 @@ def separate_units(state: State) -> State:
     return state | {"arrays": arrays}
 
 
+def pack_names(state: State) -> State:
+    """The names were a list. A reference learner has none of its own, but is lent its model's."""
+    if "text" in (old := state["vocabulary"]):
+        return state
+    names = [
+        b"%d\xff" % name if isinstance(name, int) else name.encode("utf-8", "surrogatepass")
+        for name in old["names"][1:]
+    ]
+    vocabulary = {
+        "text": np.frombuffer(b"".join(names), np.uint8),
+        "names": np.cumsum([0, *map(len, names)]),
+        "groups": np.where(old["is_numeric"], 1, np.add(2, old["field_of"]))[1:],
+        "fields": old["fields"],
+    }
+    return state | {"vocabulary": vocabulary}
+
+
 def _no_window() -> State:
     counts = ("kept", "searched", "kept_before", "failures", "searches", "changed")
     return {

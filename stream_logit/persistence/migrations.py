@@ -119,7 +119,11 @@ def _rename_witness(state: State) -> State:
 
 
 MIGRATIONS: dict[Part, list[Callable[[State], State]]] = {
-    "model": [learner_steps.separate_units, amendment_steps.add_inclusion],
+    "model": [
+        learner_steps.separate_units,
+        amendment_steps.add_inclusion,
+        learner_steps.pack_names,
+    ],
     "evidence": [learner_steps.factor_curvature, amendment_steps.add_inclusion_to_sample],
     "monitor": [
         _rename_witness,
