@@ -9,16 +9,25 @@ RUN --mount=type=cache,target=/root/.cache/pip \
     python -m venv /opt/stream-logit \
     && /opt/stream-logit/bin/pip install '.[confluent,registry]'
 
-FROM python:${PYTHON_VERSION}-slim
+# Kernels are compiled for a kind of CPU that every host has, not for the one that builds the image.
+# Polars needs x86-64-v3 too.
+FROM python:${PYTHON_VERSION}-slim AS amd64
+ENV NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=+avx2
+
+FROM python:${PYTHON_VERSION}-slim AS arm64
+ENV NUMBA_CPU_NAME=generic
+
+FROM ${TARGETARCH}
 RUN groupadd --gid 10001 stream-logit \
     && useradd --uid 10001 --gid 10001 --home-dir /var/lib/stream-logit stream-logit \
     && install -d -o 10001 -g 10001 /var/lib/stream-logit /var/cache/stream-logit
 COPY --from=build /opt/stream-logit /opt/stream-logit
 
-# Numba's cache is keyed on the CPU, so the kernels are compiled where the image runs, not here.
-ENV NUMBA_CACHE_DIR=/var/cache/stream-logit \
+ENV XDG_CACHE_HOME=/var/cache \
     PATH=/opt/stream-logit/bin:$PATH \
     STREAM_LOGIT_HOST=0.0.0.0
+# The first prediction compiles the kernels of every option, into the package's folder.
+RUN python -c "import stream_logit; stream_logit.SGDLogisticRegression().predict_one({})"
 # As volumes, these stay writable under a read-only root.
 VOLUME ["/var/lib/stream-logit", "/var/cache/stream-logit"]
 WORKDIR /var/lib/stream-logit

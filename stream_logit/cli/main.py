@@ -1,5 +1,6 @@
 """The `stream-logit` command."""
 
+import gc
 import logging
 import os
 import sys
@@ -170,6 +171,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # The model is the bottleneck, so parsing leaves it a core.
     os.environ.setdefault("POLARS_MAX_THREADS", str(min(max((os.cpu_count() or 1) - 1, 1), 4)))
+    # Imports and batches make many objects, which would have the collector scan all the rest.
+    gc.set_threshold(50_000)
     try:
         commands(prog_name="stream-logit")
     except StreamLogitError as error:

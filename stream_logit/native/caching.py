@@ -22,13 +22,13 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
-_ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"^from (stream_logit[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 FOLDERS = (
     [Path(numba.config.CACHE_DIR, "stream_logit")]
     if numba.config.CACHE_DIR
-    else [_ROOT / "stream_logit" / "__pycache__", Path(user_cache_dir("stream-logit", False))]
+    else [ROOT / "stream_logit" / "__pycache__", Path(user_cache_dir("stream-logit", False))]
 )
 """All are read, and the first that can be is written."""
 
@@ -54,10 +54,13 @@ class Cache(NullCache):
                 partial.replace(path)
 
     def _file_name(self, signature: Any, context: Any) -> str:
-        versions = sys.version, numba.__version__
-        key = versions, context.codegen().magic_tuple(), self._module, checksum(self._module)
-        digest = hashlib.sha256(f"{key}{[*map(str, signature)]}".encode()).hexdigest()
-        return f"{self._name}.{digest[:24]}.kernel"
+        return file_name(self._name, self._module, signature, context)
+
+
+def file_name(name: str, module: str, signature: Any, context: Any) -> str:
+    key = sys.version, numba.__version__, context.codegen().magic_tuple(), module, checksum(module)
+    digest = hashlib.sha256(f"{key}{[*map(str, signature)]}".encode()).hexdigest()
+    return f"{name}.{digest[:24]}.kernel"
 
 
 def writable_folder() -> Path | None:
@@ -93,4 +96,4 @@ def _read(module: str) -> tuple[bytes, list[str]]:
 
 
 def _path(module: str) -> Path:
-    return _ROOT / f"{module.replace('.', '/')}.py"
+    return ROOT / f"{module.replace('.', '/')}.py"

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.extending import intrinsic
 
-from stream_logit.native.caching import Cache
+from stream_logit.native.first_run import FillingCache
 from stream_logit.native.linking import KernelCompiler, Subroutine
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -24,7 +24,7 @@ OPTIONS = {
 def kernel(function: Function, *, nogil: bool = False) -> Function:
     """Compile a function that Python calls, and cache the machine code on disk."""
     compiled = numba.njit(function, nogil=nogil, pipeline_class=KernelCompiler, **OPTIONS)
-    compiled._cache = Cache(function)
+    compiled._cache = FillingCache(function)
     return compiled
 
 

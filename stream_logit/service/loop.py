@@ -42,9 +42,7 @@ def run(
 def _tune_interpreter() -> None:
     # By default a thread that is back from a kernel or a socket waits 5 ms for its turn.
     sys.setswitchinterval(0.0002)
-    # Batches make many short-lived objects, which would have the collector scan all the rest.
-    gc.freeze()
-    gc.set_threshold(50_000)
+    gc.freeze()  # The collector need not scan what has been imported.
     # Once it has freed a block this large, glibc reuses smaller ones instead of mapping each anew.
     bytes(24 << 20)
 

@@ -14,7 +14,7 @@ from stream_logit.cli.main import commands
 from tests.deploy.files import DEPLOY, compose_services, kubernetes_objects, read_yaml
 
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
-IMAGE_VARIABLES = dict(re.findall(r"\b((?:STREAM_LOGIT|NUMBA)_\w+)=(\S+)", DOCKERFILE))
+IMAGE_VARIABLES = dict(re.findall(r"\b((?:STREAM_LOGIT|XDG)_\w+)=(\S+)", DOCKERFILE))
 COMPOSE_FILES = {"single": ["compose.yaml"], "group": ["compose.yaml", "compose.group.yaml"]}
 
 
@@ -132,7 +132,8 @@ def test_services_inject_no_variables_that_would_pass_for_options(cluster):
 
 def test_state_and_kernels_have_somewhere_to_be_written(cluster):
     mounts = {mount["mountPath"] for mount in cluster.container["volumeMounts"]}
-    assert {str(cluster.options["state"].parent), IMAGE_VARIABLES["NUMBA_CACHE_DIR"]} <= mounts
+    kernels = f"{IMAGE_VARIABLES['XDG_CACHE_HOME']}/stream-logit"
+    assert {str(cluster.options["state"].parent), kernels} <= mounts
 
 
 def test_a_broker_outage_fails_only_the_readiness_probe(cluster):

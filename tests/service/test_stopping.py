@@ -1,5 +1,6 @@
 """Signals. Process 1 ignores any that it has no handler for, and so do the processes here."""
 
+import fcntl
 import os
 import signal
 import subprocess
@@ -29,9 +30,15 @@ def test_a_signal_ends_the_first_compile(tmp_path):
     source = write_lines("events.jsonl", click_stream(10))
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "empty")}
     with Service("run", source, "--json", env=environment, preexec_fn=ignore_signals) as service:
-        until(lambda: "compiling" in service.log, "the compiler")
-        assert service.stop()["events"] == 0
+        locks = lambda: list(tmp_path.glob("empty/*/*.lock"))  # noqa: E731
+        until(lambda: "compiling" in service.log and len(locks()) == 2, "the compilers")
+        service.process.terminate()
+        assert service.process.wait(20) == 0
         assert "stopped while starting" in service.log
+    for path in locks():
+        with path.open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # Which a compiler holds until it ends.
+    assert not list(tmp_path.glob("empty/*/step_one*"))
 
 
 STUCK = """
