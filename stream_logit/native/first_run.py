@@ -49,7 +49,7 @@ def _compile_all(marker: str) -> None:
         for share in filter(str.isdigit, map(str.strip, shares)):
             percent += int(share)
             report("compiling: %d%%", percent)
-        if not any([process.wait() for process in processes]):
+        if not any(process.wait() for process in processes):
             (folder / marker).touch()
 
 

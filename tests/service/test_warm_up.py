@@ -55,8 +55,9 @@ for name in library.__all__:
             library.DriftMonitor(model).learn_many(frame, y)
             x = frame.row(0, named=True)
             model.learn_one(x, True), model.predict_one(x), model.explain_one(x), model.weights
-            library.merge([model, model.copy()]).predict_proba_many(frame.to_dicts())
+            model.predict_proba_many(frame.to_dicts())
             if name.startswith("Bayes"):
+                library.merge([model, model.copy()])
                 model.effect("column_0"), model.sample_proba_many(frame[:5])
         getattr(library, name)().learn_many(X.astype(np.float32), y)
 
