@@ -1,11 +1,17 @@
-"""`run` on files, beside Vowpal Wabbit, and at larger sizes: `python -m benchmarks.files`."""
+"""`run` on files, beside Vowpal Wabbit, and at larger sizes.
 
+`python -m benchmarks.files [start] [vw] [growth]`
+"""
+
+import compileall
+import os
 import sys
 import tempfile
 from pathlib import Path
 
 import polars as pl
 
+import stream_logit
 from benchmarks import simulated
 from benchmarks.processes import OURS, best_costs, cost_of, numeric_frame
 from benchmarks.timing import print_header, print_row
@@ -94,12 +100,26 @@ def start_up():
         print_row(name, f"{cost.seconds:.2f}")
 
 
-def main():
-    start_up()
+def first_run(folder):
+    print_header("With no kernel compiled", "Seconds", "CPU seconds")
+    numeric_frame(10_000, 10).write_csv(folder / "rows.csv")
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "kernels")}
+    for name, options in [("First run", []), ("Then other options", ["--model", "sgd-softmax"])]:
+        cost = cost_of(*fresh_run(folder / "rows.csv", *options), env=environment)
+        print_row(name, f"{cost.seconds:.1f}", f"{cost.cpu_seconds:.1f}")
+
+
+def main(parts=("start", "vw", "growth")):
+    compileall.compile_dir(Path(stream_logit.__file__).parent, quiet=1)  # As installing does.
     with tempfile.TemporaryDirectory() as folder:
-        beside_vw(Path(folder))
-        growth(Path(folder))
+        if "start" in parts:
+            start_up()
+            first_run(Path(folder))
+        if "vw" in parts:
+            beside_vw(Path(folder))
+        if "growth" in parts:
+            growth(Path(folder))
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:]) if sys.argv[1:] else main()

@@ -17,10 +17,11 @@ from stream_logit.features.rows import INTERCEPT
 from stream_logit.features.schema import Schema
 from stream_logit.features.values import Features
 from stream_logit.models import draws, intervals, storage, weights
+from stream_logit.models.base.core import exclusive
 from stream_logit.models.effects import effects
 from stream_logit.models.kernels.links import softmax_along
 from stream_logit.models.kernels.state import LOGITS, UNLABELLED, Bayes
-from stream_logit.models.learner import Learner, exclusive
+from stream_logit.models.learner import Learner
 from stream_logit.models.options import check_choice, check_count, check_number
 from stream_logit.models.posterior import Posterior
 from stream_logit.models.terms import schedule

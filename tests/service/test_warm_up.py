@@ -66,8 +66,8 @@ frame.write_csv("events.csv"), frame.write_ndjson("events.jsonl")
 for source in ("events.csv", "events.jsonl"):
     for options in ("--model sgd-softmax --text site", "--label-wait 9s --time time --output -"):
         commands(["run", source, "--no-state", *options.split()], standalone_mode=False)
-after = kernels()
-assert after == before, {d: new for d in after if (new := after[d] - before.get(d, set()))}
+added = {d: types - before.get(d, set()) for d, types in kernels().items()}
+assert not any(added.values()), {d: types for d, types in added.items() if types}
 """
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from stream_logit.arrays import Floats, Integers, times
 from stream_logit.models import storage, weights
+from stream_logit.models.base.core import exclusive
 from stream_logit.models.bayesian import BayesianLearner
 from stream_logit.models.kernels.state import CLASS, Bayes
 from stream_logit.models.kernels.window import ROWS
-from stream_logit.models.learner import exclusive
 from stream_logit.models.merge import alignment, calls
 from stream_logit.models.merge.alignment import EvidenceSchema
 from stream_logit.models.merge.evidence import Evidence, Model, Quadratic, belief, evidence_since

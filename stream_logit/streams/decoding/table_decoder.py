@@ -33,6 +33,7 @@ from stream_logit.streams.decoding.events import EventDecoder
 PREVIEW_ROWS = 1000
 
 _JSON_NUMBER = r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$"
+_SMALL_NUMBER = r"^-?(0|[1-9][0-9]{0,3})(\.[0-9]{1,20})?$"
 
 
 class TableDecoder:
@@ -108,7 +109,8 @@ class TableDecoder:
         elif (dtype.is_numeric() or dtype == pl.Boolean) and not self._decoder.roles.of(name):
             types.suggest(name, Kind.NUMBER)
         elif dtype == pl.String and self._preview:
-            cells = column.drop_nulls().to_list()
+            is_plain = column.str.contains(_SMALL_NUMBER).all()  # Such floats vote as their text.
+            cells = (column.cast(pl.Float64) if is_plain else column).drop_nulls().to_list()
             types.preview(name, cells)
             if types.votes.get(name, Votes()).order_in_doubt:
                 doubtful = next((c for c in cells if look_of(c) is Look.EITHER_FIRST), "it")

@@ -1,0 +1,1 @@
+"""The parts of `Learner` that take no labelled events."""
