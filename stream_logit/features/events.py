@@ -5,26 +5,22 @@ import dataclasses
 import functools
 import itertools
 import operator
-import sys
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import repeat
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from stream_logit.arrays import Floats
-from stream_logit.features import dates, lists
-from stream_logit.features.columns import Column, Event, column_of, values_of
+from stream_logit.features import dates, gathering, lists
+from stream_logit.features.batch_reading import Reading
+from stream_logit.features.columns import Column, Event
 from stream_logit.features.crosses import Cells, Crosses
 from stream_logit.features.field_types import (
-    MAX_FIELDS,
     MAX_NAME_LENGTH,
     FieldTypes,
     are_finite,
-    outer_names,
 )
 from stream_logit.features.reading import DEEPEST_NESTING
 from stream_logit.features.schema import FEATURE_ROLES, Role, Schema, folded, lineage
@@ -39,47 +35,8 @@ AS_GIVEN = object()
 TOO_DEEP = f"the record is nested more than {DEEPEST_NESTING} deep"
 
 _NONE = type(None)
-_NUMBERS = frozenset({float, int, bool})
-_SCALARS = PLAIN_TYPES - {list, dict}
-_SMALLEST, _LARGEST = -sys.float_info.max, sys.float_info.max
 _NAMES_KEPT = 1000
 _MOST_NULL_FIELDS = 4096
-_FEWEST_FOR_COLUMNS = 16
-
-
-@dataclass
-class Reading:
-    """What a batch held besides its features."""
-
-    size: int
-    has_fixed_fields: bool = False
-    """As in a table, where a late label has null for each feature."""
-    roles: dict[Role, list[Any]] = field(default_factory=dict)
-    """The raw labels, ids and weights."""
-    times: Floats | None = None
-    odd_values: list[tuple[int, str, str]] = field(default_factory=list)
-    """The row, the field and the detail of each value that did not fit, and is read as missing."""
-    errors: dict[int, tuple[str, str]] = field(default_factory=dict)
-    """The reason and the detail for each row that cannot be used."""
-    has_more: Sequence[bool] = ()
-    """Whether each event has features besides those that it is read with."""
-
-    def add(self, part: "Reading", rows: list[int]) -> None:
-        """What was read of some of the rows."""
-        for role, values in part.roles.items():
-            _keep_role(role, Column(values, rows, values), self)
-        if self.times is not None and part.times is not None:
-            self.times[rows] = np.fmin(self.times[rows], part.times)
-        self.odd_values += [(rows[row], name, detail) for row, name, detail in part.odd_values]
-        for row, error in part.errors.items():
-            self.errors.setdefault(rows[row], error)
-
-    def odd(self, name: str, row: int, detail: str) -> None:
-        self.odd_values.append((row, name, detail))
-
-    def refuse(self, reason: str, name: str, row: int, problem: object) -> None:
-        """The first fault found in a row is the one reported."""
-        self.errors.setdefault(row, (reason, about(name, problem) if name else str(problem)))
 
 
 class EventReader:
@@ -272,83 +229,23 @@ class EventReader:
             return
         names = set().union(*objects)
         self._meet(names)
-        dotted = [name for name in names if type(name) is str and "." in name]
-        # Such a name may also come of an object or a date, as `a.b` does of `a`.
-        shared = {name for name in dotted if not names.isdisjoint(outer_names(name))}
-        if shared and len(runs := _runs_in_order(objects, rows, shared)) > 1:
+        shared = gathering.shared_names(names)
+        if shared and len(runs := gathering.runs_in_order(objects, rows, shared)) > 1:
             for run in runs:
                 self._read_objects(objects[run], rows[run], depth, reading)
             return
-        plain = self.types.plain
-        if shared:
-            plain = {name: plain[name] for name in names - shared if name in plain}
-        if len(objects) < _FEWEST_FOR_COLUMNS or len(names) > 4 * fmean(map(len, objects[::8])):
-            columns = self._scan(objects, rows, names, plain, shared)
-        else:
-            columns = self._columns(objects, rows, names, plain, reading)
+        gather = gathering.by_object
+        if gathering.are_dense(objects, names):
+            gather = gathering.by_field
+            for name in sorted(names.difference(self.types.plain), key=str):
+                if (role := self.roles.of(name)) not in FEATURE_ROLES:
+                    self.note(name)
+                    names.remove(name)
+                    values = list(map(dict.pop, objects, repeat(name), repeat(None)))
+                    reading.set_aside(role, Column(objects, rows, values))
+        columns = gather(objects, rows, names, shared, self.types)
         for name in sorted(columns, key=str):
             self._read_field(name, columns[name], depth, reading)
-
-    def _columns(
-        self,
-        objects: list[Event],
-        rows: Sequence[int],
-        names: set[str],
-        plain: dict[str, Kind],
-        reading: Reading,
-    ) -> dict[str, Column]:
-        """The fields in which any value is not a feature as it stands. Roles are taken out."""
-        columns = {}
-        for name in sorted(names, key=str):
-            if (role := self.roles.of(name)) not in FEATURE_ROLES:
-                self.note(name)
-                values = list(map(dict.pop, objects, repeat(name), repeat(None)))
-                _keep_role(role, Column(objects, rows, values), reading)
-                continue
-            if name in plain and name not in self.types.inner:
-                values = values_of(objects, name)
-                if (are_finite if plain[name] is Kind.NUMBER else self.types.are_tidy)(values):
-                    continue
-            columns[name] = column_of(objects, rows, name)
-        return columns
-
-    def _scan(
-        self,
-        objects: list[Event],
-        rows: Sequence[int],
-        names: set[str],
-        kinds: dict[str, Kind],
-        shared: set[str],
-    ) -> dict[str, Column]:
-        """The values that are not features as they stand, for few objects or sparse names."""
-        types = self.types
-        if len(types.votes) >= MAX_FIELDS and len(objects) > 1:  # Each other value is on its own.
-            others = (
-                name for name in names - types.votes.keys() - shared if not self.roles.of(name)
-            )
-            kinds = kinds | dict.fromkeys(others, Kind.NUMBER)
-        columns: dict[str, tuple[list[Event], list[int], list[Any]]] = {}
-        kind_of, number, text = kinds.get, Kind.NUMBER, Kind.TEXT
-        for holder, row in zip(objects, rows, strict=True):
-            for name, value in holder.items():
-                held, kind = type(value), kind_of(name)
-                if kind is number:
-                    if held in _NUMBERS and _SMALLEST <= value <= _LARGEST:
-                        continue
-                elif kind is text and held is str and types.is_tidy(value):
-                    continue
-                if name in columns:
-                    holders, own_rows, values = columns[name]
-                    holders.append(holder)
-                    own_rows.append(row)
-                    values.append(value)
-                else:
-                    columns[name] = [holder], [row], [value]
-        return {
-            name: Column(*parts)
-            for name, parts in columns.items()
-            if name in shared or not types.count_plain_numbers(name, parts[1], parts[2])
-        }
 
     def _read_field(self, key: Any, column: Column, depth: int, reading: Reading) -> None:
         name = key if type(key) is str else str(as_name(key))
@@ -357,7 +254,7 @@ class EventReader:
         if name is not key or role not in FEATURE_ROLES:
             column.drop(key)
         if role not in FEATURE_ROLES:
-            _keep_role(role, column, reading)
+            reading.set_aside(role, column)
             return
         held = set(map(type, column.values))
         if not held <= PLAIN_TYPES or (float in held and not are_finite(column.values)):
@@ -426,41 +323,9 @@ class EventReader:
         first_rows.clear()
 
 
-def about(name: str, problem: object) -> str:
-    return f"field {name[:80]!r}: {problem}"
-
-
 def _declarations(events: list[Event]) -> list[tuple[Any, int]]:
     """Take them out. Each comes with the number of events up to the next that differs."""
     if not any(map(operator.contains, events, repeat(DECLARATIONS))):
         return [(None, len(events))]
     runs = itertools.groupby([event.pop(DECLARATIONS, None) for event in events])
     return [(given, len(list(run))) for given, run in runs]
-
-
-def _runs_in_order(objects: list[Event], rows: Sequence[int], shared: set[str]) -> list[slice]:
-    """Each event in which one of these names may be nested is a run of its own.
-
-    So the values of a field vote in the order of their events, whichever way they come.
-    """
-    apart: set[int] = set()
-    for outer in {outer for name in shared for outer in outer_names(name)}:
-        types = map(type, values_of(objects, outer))
-        apart.update(row for row, held in zip(rows, types, strict=True) if held not in _SCALARS)
-    runs = itertools.groupby(rows, lambda row: row if row in apart else None)
-    bounds = itertools.accumulate((len(list(run)) for _, run in runs), initial=0)
-    return list(itertools.starmap(slice, itertools.pairwise(bounds)))
-
-
-def _keep_role(role: Role, column: Column, reading: Reading) -> None:
-    if role is Role.IGNORE:
-        return
-    if not {str, int, bool, _NONE}.issuperset(map(type, column.values)):
-        column = column._replace(values=list(map(as_plain, column.values)))
-    if role not in reading.roles and column.rows == range(reading.size):
-        reading.roles[role] = column.values
-        return
-    kept = reading.roles.setdefault(role, [None] * reading.size)
-    for row, value in zip(column.rows, column.values, strict=True):
-        if value is not None:
-            kept[row] = value

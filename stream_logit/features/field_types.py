@@ -65,7 +65,7 @@ class FieldTypes:
         """If not, each row is read as if it were the next to vote."""
         self.trusts_values = False
         """Whether a value's own type is its field's, as under a registered schema."""
-        self._schema, self._roles = schema, schema.roles
+        self._schema, self.roles = schema, schema.roles
         self._own_votes: dict[str, Votes] | None = None
         for name, votes in schema.types.items():
             self._index(name, votes, is_new=True)
@@ -169,7 +169,7 @@ class FieldTypes:
         count = (votes := self.votes.get(name, _NO_VOTES)).numbers
         if type(name) is not str or count != sum(votes) or self.trusts_values:
             return False
-        if not (has_finite_sum(values) and max(values) < SMALL_NUMBER) or self._roles.of(name):
+        if not (has_finite_sum(values) and max(values) < SMALL_NUMBER) or self.roles.of(name):
             return False
         if self.keeps_votes and count < VOTES_TO_SETTLE and self.has_room_for(name):
             if not count:
@@ -248,7 +248,7 @@ class FieldTypes:
         self.changed.add(name)
 
     def _index(self, name: str, votes: Votes, is_new: bool) -> None:
-        if self._roles.of(name):
+        if self.roles.of(name):
             return
         self.plain.pop(name, None)
         if votes.settled and not (votes.kind is Kind.DATE and self._schema.calendar):

@@ -7,13 +7,15 @@ import msgspec
 import numpy as np
 
 from stream_logit.arrays import Mask
+from stream_logit.features.batch_reading import Reading
 from stream_logit.features.columns import Event
 from stream_logit.features.dates import CALENDAR
-from stream_logit.features.events import AS_GIVEN, DECLARATIONS, EventReader, Reading
+from stream_logit.features.events import AS_GIVEN, DECLARATIONS, EventReader
 from stream_logit.features.field_types import MAX_FIELDS, MAX_NAME_LENGTH, outer_names
 from stream_logit.features.packed import PackedEvents
+from stream_logit.features.plain_events import NOT_TAKEN, TAKEN
 from stream_logit.features.plain_fields import ROLES_SET_ASIDE, PlainFields, Taken
-from stream_logit.features.plain_values import FEATURES, FIRST_ROLE, NOT_TAKEN, REST, TAKEN
+from stream_logit.features.plain_values import FEATURES, FIRST_ROLE, REST
 from stream_logit.features.schema import Schema
 from stream_logit.features.type_votes import Kind
 
@@ -48,6 +50,8 @@ class PackedReader(EventReader):
         return self
 
     def reset(self, schema: Schema) -> None:
+        if self._known and schema != self._schema:
+            self._known.clear()  # Its options may name other fields, which are yet to be noted.
         super().reset(schema)
         self._plain: PlainFields | None = None
         self._is_behind = True
@@ -80,6 +84,13 @@ class PackedReader(EventReader):
         events = events_of(list(range(len(records))))
         self.read(events, reading, learn=learn)
         return PackedEvents.of(events)
+
+    @property
+    def has_only_flat_fields(self) -> bool:
+        """Whether they are numbers and categories, which Python checks faster than it packs."""
+        types, schema = self.types, self._schema
+        is_derived = schema.text or schema.time or schema.categorical
+        return not (is_derived or types.inner) and len(types.plain) == len(types.votes)
 
     def read_plain(self, event: Any) -> Event | None:
         """The features of one event, if all its values are plain."""

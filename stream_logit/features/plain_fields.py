@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from stream_logit.arrays import Floats, Mask
-from stream_logit.features import dates, messagepack, names, plain_values
+from stream_logit.features import dates, messagepack, names, plain_events, plain_values
 from stream_logit.features.crosses import Crosses
 from stream_logit.features.events import EventReader
 from stream_logit.features.field_types import outer_names
@@ -49,7 +49,7 @@ class Taken(NamedTuple):
 
     @classmethod
     def blank(cls, size: int, n_bytes: int) -> "Taken":
-        room = 3 * n_bytes + messagepack.HEAD_BYTES * size + 2 * plain_values.RESERVE
+        room = 3 * n_bytes + messagepack.HEAD_BYTES * size + 2 * plain_events.RESERVE
         spans = np.empty((size, FIRST_ROLE + len(ROLES_SET_ASIDE), 2), np.int64)
         return cls(np.empty(2 * room, np.uint8), spans, np.empty(size), np.empty(size, np.uint8))
 
@@ -66,6 +66,7 @@ class PlainFields:
         self._schema = schema = reader.schema
         self._roles, self._crosses = schema.roles, Crosses(schema)
         self._outer = {outer for name in known for outer in outer_names(name)}
+        self._times = [name for name in known if self._roles.of(name) is Role.TIME]
         self._nulls = bytearray()
         facts = [np.zeros((), plain_values.FIELD).item(), *(self._facts(n, reader) for n in known)]
         keys = b"".join(map(_encode, root.split(".") if root else ()))
@@ -77,7 +78,7 @@ class PlainFields:
                 np.frombuffer(bytearray(names.spell(schema.time or "")), np.uint8),
                 np.frombuffer(self._nulls, np.uint8),
                 np.zeros(1, plain_values.PROGRESS),
-                path=np.empty(plain_values.PATH_BYTES, np.uint8),
+                path=np.empty(plain_events.PATH_BYTES, np.uint8),
                 parents=np.empty((messagepack.DEEPEST, 3), np.int64),
                 skipped=np.empty(messagepack.DEEPEST, np.int64),
                 words=np.empty((MOST_WORDS, 3), np.int64),
@@ -87,7 +88,7 @@ class PlainFields:
     def take(self, records: PackedEvents, is_typed: Mask) -> Taken:
         taken = Taken.blank(len(records), records.n_bytes)
         arrays = records.data, records.starts, records.stops, is_typed
-        call(plain_values.take_plain, self._fields, *arrays, *taken)
+        call(plain_events.take_plain, self._fields, *arrays, *taken)
         return taken
 
     def take_one(self, record: bytes) -> memoryview | None:
@@ -104,7 +105,7 @@ class PlainFields:
         text, taken = bytearray(_LARGEST_SINGLE), Taken.blank(1, _LARGEST_SINGLE)
         starts, stops = np.zeros((2, 1), np.int64)
         arrays = np.frombuffer(text, np.uint8), starts, stops, np.zeros(1, np.bool_), *taken
-        kernel = entry_point(plain_values.take_plain, self._fields, *arrays)
+        kernel = entry_point(plain_events.take_plain, self._fields, *arrays)
         return text, stops, taken, functools.partial(kernel, self._fields, *arrays)
 
     def holds_after(self, new: Iterable[str], changed: Iterable[str]) -> bool:
@@ -140,7 +141,7 @@ class PlainFields:
     def _reading(self, name: str, role: Role | None, is_open: bool) -> int:
         votes = self._schema.types.get(name, Votes())
         if role is Role.TIME:
-            is_plain = name == self._schema.time and votes.settled and not votes.is_compact
+            is_plain = self._times == [self._schema.time] and votes.settled and not votes.is_compact
             return plain_values.TIME if is_plain else LEFT
         if role in FEATURE_ROLES and not is_open:
             return LEFT

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from stream_logit.features import frames
+from stream_logit.features.batch_reading import Reading
 from stream_logit.features.columns import Event
-from stream_logit.features.events import Reading
 from stream_logit.features.field_types import MAX_FIELDS
 from stream_logit.features.frames import Events, Prepared
 from stream_logit.features.packed import PackedEvents
@@ -65,7 +65,8 @@ def _prepare_dicts(
 def _read(
     reader: PackedReader, events: list[Event], reading: Reading, learn: bool
 ) -> Sequence[Event]:
-    maps = [*takewhile(bool, map(packed_exactly, events))] if len(events) > 1 else []
+    is_worth_it = len(events) > 1 and not reader.has_only_flat_fields
+    maps = [*takewhile(bool, map(packed_exactly, events))] if is_worth_it else []
     if not maps or len(maps) < len(events):
         reader.read(events, reading, learn=learn)
         return events

@@ -17,8 +17,8 @@ import pytest
 from stream_logit import Schema
 from stream_logit.features.dates import read_date
 from stream_logit.features.packed_reader import PackedReader
+from stream_logit.features.plain_events import TAKEN
 from stream_logit.features.plain_fields import PlainFields
-from stream_logit.features.plain_values import TAKEN
 from stream_logit.features.raw_batches import plain_features, prepare
 from stream_logit.features.spelling import as_category
 from stream_logit.features.values import as_plain
@@ -59,7 +59,7 @@ def messy_event(chance, mess):
     def some(**fields):
         members = [(key, value(v)) for key, v in fields.items() if chance.random() > 2 * mess]
         if chance.random() < mess:
-            keys = ["Label", "pay.n", "card.n", "v.0", "t.hour", "word:pay.n", "new", "", "0"]
+            keys = ["Label", "T", "pay.n", "card.n", "v.0", "t.hour", "word:pay.n", "new", "", "0"]
             members.insert(chance.randrange(len(members) + 1), (chance.choice(keys), value(1)))
         return dict(members)
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from stream_logit.features.events import Reading
+from stream_logit.features.batch_reading import Reading
 from stream_logit.features.packed import PackedEvents
 from stream_logit.streams.contract import (
     MAX_ID_BYTES,

@@ -37,8 +37,8 @@ _FAILED = -1
 
 def pack_json(records: RawRecords) -> PackedEvents:
     """A record that the kernel gives up on has no bytes."""
-    # Nothing grows more than an empty array does, or a negative digit, from two bytes to nine.
-    out = np.empty(5 * records.n_bytes, np.uint8)
+    # No byte becomes more than a head, and a string that is cut off may take one more.
+    out = np.empty(HEAD_BYTES * (records.n_bytes + 1), np.uint8)
     bounds, open_containers = np.zeros(len(records) + 1, np.int64), np.empty((DEEPEST, 3), np.int64)
     _pack_records(records.data, records.starts, records.stops, out, bounds, open_containers)
     return PackedEvents(out, bounds[:-1], bounds[1:])

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from stream_logit.errors import StreamLogitError
-from stream_logit.features.events import about
+from stream_logit.features.batch_reading import about
 from stream_logit.features.field_types import ORDER_IN_DOUBT, Rows
 from stream_logit.features.frames import table_of
 from stream_logit.features.schema import Role
