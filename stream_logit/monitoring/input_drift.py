@@ -13,7 +13,7 @@ from stream_logit.models.scores import Scores
 from stream_logit.monitoring.alarm import Alarm, Kind
 from stream_logit.monitoring.capacity import grown, room_for
 from stream_logit.monitoring.habits import Habits
-from stream_logit.monitoring.kernels import inputs, mixes, profiles
+from stream_logit.monitoring.kernels import inputs, levels, mixes, profiles
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.records import by_name
 
@@ -40,6 +40,7 @@ class InputDrift:
     def __init__(self, model: Learner) -> None:
         self._model = model
         self._profiles = np.zeros(0, profiles.PROFILE)
+        self._buffers = np.zeros(0, levels.BUFFER)
         self._shares = np.zeros(0, mixes.SHARES)
         self._clock = np.zeros(1, inputs.CLOCK)
         self._clock["newest_column"] = len(model.vocabulary) - 1
@@ -59,14 +60,16 @@ class InputDrift:
         self._columns, self._numbers = len(vocabulary), vocabulary.numbers
         needed = room_for(2 * max(self._numbers, vocabulary.field_count))
         self._profiles = grown(self._profiles, min(needed, inputs.PROFILES))
+        self._buffers = grown(self._buffers, min(room_for(self._numbers), inputs.PROFILES // 2))
         fields = room_for(vocabulary.field_count)
         self._shares = grown(self._shares, min(fields, inputs.PROFILES // 2))
 
     def scan(self, scores: Scores, arrived: NDArray[np.bool_], start: int) -> int:
         """Test events from `start` on. Returns the place of a pause to `judge`, or -1."""
         return inputs.scan_inputs(
-            self._profiles, self._shares, self._clock, self._profile_of, self._bucket_of,
-            self._columns - 1, arrived, scores.targets, *scores.rows, start,
+            self._profiles, self._buffers, self._shares, self._clock,
+            self._profile_of, self._bucket_of, self._columns - 1,
+            arrived, scores.targets, *scores.rows, start,
         )  # fmt: skip
 
     def judge(self, event: int) -> tuple[list[Alarm], list[Name]]:
@@ -95,6 +98,7 @@ class InputDrift:
     def to_state(self) -> State:
         return {
             "profiles": self._profiles.copy(),
+            "buffers": self._buffers.copy(),
             "shares": self._shares.copy(),
             "clock": self._clock.copy(),
             "habits": self._habits.to_state(),
@@ -103,6 +107,8 @@ class InputDrift:
 
     def restore(self, state: State) -> None:
         self._profiles = by_name(state["profiles"], profiles.PROFILE)
+        if state["buffers"] is not None:
+            self._buffers = by_name(state["buffers"], levels.BUFFER)
         if state["shares"] is not None:
             self._shares = by_name(state["shares"], mixes.SHARES)
         self._clock = by_name(state["clock"], inputs.CLOCK)

@@ -168,7 +168,13 @@ class WeightDrift:
     def _restart(self) -> None:
         """Take the model's errors from here on as the new normal, while it catches up."""
         self._clock["recovered_at"] = self._clock["events"] + self._events_for(_RECOVERY)
-        for name in ("evidence", "heading", "is_sizing", *residuals.BASELINE.split()):
+        for name in (
+            "evidence",
+            "heading",
+            "is_sizing",
+            "settled_column",
+            *residuals.BASELINE.split(),
+        ):
             self._tests[name] = 0
         self._clock["quiet_until"] = self._clock["events"] + _QUIET
         self._clock["suspected_at"] = 0

@@ -37,6 +37,16 @@ def add_spreads_and_mixes(state: State) -> State:
     }
 
 
+def add_buffers(state: State) -> State:
+    """Numbers were summed one by one, and no test passed over any block."""
+    clock = _with_fields(state["inputs"]["clock"], "to_skip")
+    tests = _with_fields(state["weights"]["tests"], "settled_column since_refit")
+    return state | {
+        "inputs": state["inputs"] | {"buffers": None, "clock": clock},
+        "weights": state["weights"] | {"tests": tests},
+    }
+
+
 def _with_fields(records: NDArray[Any], scalars: str, **lengths: int) -> NDArray[Any]:
     """A copy with more fields, all zero. They replace any of the same name."""
     kept = [name for name in records.dtype.names or () if name not in lengths]

@@ -130,6 +130,7 @@ MIGRATIONS: dict[Part, list[Callable[[State], State]]] = {
         monitor_steps.sum_quality_by_block,
         monitor_steps.pack_history,
         drift_steps.add_spreads_and_mixes,
+        drift_steps.add_buffers,
     ],
     "waiting": [_name_waiting_fields, waiting_steps.pack_events],
     "checkpoint": [

@@ -41,8 +41,9 @@ def drop_copies(
     for event in range(len(targets)):
         mixed = np.uint64(1)
         for entry in range(np.uint64(starts[event]), np.uint64(starts[event + 1])):
-            bits = value_bits[entry] + np.uint64(columns[entry])
-            mixed = (mixed + (bits ^ (bits >> np.uint64(32)))) * _MULTIPLIER
+            bits = _folded(value_bits[entry] + np.uint64(columns[entry])) * _MULTIPLIER
+            mixed += _folded(bits)
+        mixed *= _MULTIPLIER
         row, hashed = recent[mixed >> np.uint64(64 - _BITS)], np.uint32(mixed >> np.uint64(20))
         if arrived[event]:
             if row.arrived == hashed and _are_copies(repeats):
@@ -57,6 +58,11 @@ def drop_copies(
                 if row.target == target and _are_copies(repeats):
                     targets[event] = -1
             row.labelled, row.target = hashed, target
+
+
+@subroutine
+def _folded(bits: np.uint64) -> np.uint64:
+    return bits ^ (bits >> np.uint64(32))
 
 
 @subroutine

@@ -26,9 +26,11 @@ PROFILES = 8192
 UNWATCHED, SHARED = 0, -1
 """In place of a profile. A shared column stands for names of any field."""
 
-CLOCK = record(integers="events entries newest_column last_shared last_place next_place")
+CLOCK = record(integers="events to_skip entries newest_column last_shared last_place next_place")
 
 _BLOCK = 2 * BLOCK
+_LONG_STREAM, _SKIPPED = 2**15, 2 * _BLOCK
+"""To save time, a long stream skips this many events after a block that leaves all fields calm."""
 _MIN_PRESENCE = 0.05
 _RATE_SLACK = 0.02
 _ODDS_RATIO = 3.0
@@ -37,6 +39,7 @@ _ODDS_RATIO = 3.0
 @batch_kernel
 def scan_inputs(
     profiles: NDArray,
+    buffers: NDArray,
     shares: NDArray,
     clocks: NDArray,
     profile_of: NDArray[np.int32],
@@ -57,35 +60,40 @@ def scan_inputs(
     for event in range(start, len(arrived)):
         first, last = np.uint64(starts[event]), np.uint64(starts[event + 1])
         newest = clock.newest_column
-        if arrived[event]:
+        is_read = arrived[event] and not clock.to_skip
+        clock.to_skip -= arrived[event] and not is_read
+        if is_read:
             clock.events += 1
             clock.entries += last - first
             now = clock.events
             for entry in range(first, last):
                 column, value = columns[entry], values[entry]
                 place = profile_of[np.uint64(column)] if column > 0 else 2 * (-2 - column)
-                if 0 < place < PROFILES:
-                    profile = profiles[np.uint64(place)]
+                if place > 0 and place & 1:
+                    buffer = buffers[np.uint64(place >> 1)]
+                    if not buffer.count & (levels.BUFFERED - 1):  # It is empty or full.
+                        _attend(profiles[place], clock, place, now)
+                        if buffer.count:
+                            levels.take_in(profiles[place], buffer)
+                    buffer.values[np.uint64(buffer.count)] = value
+                    buffer.count += 1
+                elif 0 < place < PROFILES:
+                    profile, field = profiles[np.uint64(place)], shares[np.uint64(place >> 1)]
                     if profile.last_seen != now:
                         _attend(profile, clock, place, now)
-                    if not place & 1:
-                        field = shares[np.uint64(place >> 1)]
-                        field.values += 1
-                        if 0 < column <= newest:
-                            mixes.add_category(field, bucket_of, column)
-                        elif profile.last_novel != now:
-                            profile.last_novel = now
-                            profile.counts[NOVEL] += 1
-                    elif math.isnan(value):
-                        profile.counts[MISSING] += 1
-                    else:
-                        levels.add_number(profile, value)
+                        profile.counts[ABSENT] -= 1  # Closing the block adds its number of events.
+                    field.values += 1
+                    if 0 < column <= newest:
+                        mixes.add_category(field, bucket_of, column)
+                    elif profile.last_novel != now:
+                        profile.last_novel = now
+                        profile.counts[NOVEL] += 1
                 elif place == SHARED:
                     clock.last_shared = now
         if targets[event] >= 0 and newest < last_column:
             for entry in range(first, last):
                 clock.newest_column = max(clock.newest_column, columns[entry])
-        if arrived[event] and clock.events % _BLOCK == 0 and _sweep(profiles, shares, clock):
+        if is_read and clock.events % _BLOCK == 0 and _sweep(profiles, buffers, shares, clock):
             return event + 1
     return -1
 
@@ -96,19 +104,19 @@ def _attend(profile: Record, clock: Record, place: int, now: int) -> None:
         profile.started_at = profile.opened_at = now - 1
         clock.last_place = max(clock.last_place, place)
     profile.last_seen = now
-    profile.counts[ABSENT] -= 1  # Closing the block adds its number of events.
 
 
 @subroutine
-def _sweep(profiles: NDArray, shares: NDArray, clock: Record) -> bool:
+def _sweep(profiles: NDArray, buffers: NDArray, shares: NDArray, clock: Record) -> bool:
     """Test the fields in turn, absent ones too, at a cost in proportion to the block's size."""
-    found = False
+    found, is_calm = False, True
     for _ in range(min(clock.last_place, _BLOCK + clock.entries // 2)):
         clock.next_place = clock.next_place + 1 if clock.next_place < clock.last_place else 1
         profile = profiles[clock.next_place]
         if not profile.last_seen:
             continue
         if clock.next_place & 1:
+            levels.take_in(profile, buffers[clock.next_place >> 1])
             peak = _test_rates(profile, clock.events, False)
             if profile.mass >= levels.MIN_VALUES:
                 levels.test_level(profile)
@@ -117,13 +125,16 @@ def _sweep(profiles: NDArray, shares: NDArray, clock: Record) -> bool:
             field = shares[clock.next_place >> 1]
             is_hidden = _is_hidden(profile, field, clock)
             peak = _test_rates(profile, clock.events, is_hidden)
-            if field.values >= mixes.MIN_VALUES:
+            if mixes.is_due(field):
                 mixes.test_mix(profile, field, is_hidden)
             profile.peak = max(peak, field.peak)
         if profile.peak <= SUSPECT:
             profile.calm_at = clock.events
+        else:
+            is_calm = False
         found |= profile.found > 0
     clock.entries = 0
+    clock.to_skip = _SKIPPED if is_calm and clock.events >= _LONG_STREAM else 0
     return found
 
 

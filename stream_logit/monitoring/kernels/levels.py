@@ -2,9 +2,14 @@
 
 import math
 
-from stream_logit.arrays import Record
+import numpy as np
+
+from stream_logit.arrays import Floats, Record
+from stream_logit.monitoring.kernels import record
 from stream_logit.monitoring.kernels.profiles import (
+    ABSENT,
     MEAN,
+    MISSING,
     SPREAD,
     SUSPECT,
     THRESHOLD,
@@ -18,24 +23,63 @@ from stream_logit.monitoring.kernels.statistics import (
     clip,
     evidence_of_shift,
     fading,
-    measure,
+    glimpse,
     refit,
+    standardized,
 )
-from stream_logit.native.compiling import subroutine
+from stream_logit.native.compiling import shared_subroutine, subroutine, summing_subroutine
 
+BUFFERED = 64
+BUFFER = record(integers="count", values=BUFFERED)
+"""A number's latest values. Summed together, they cost a fraction of what each would alone."""
 MIN_VALUES = 16
+
 _SHIFT = 0.5
 _NORMAL_DISTANCE_VARIANCE = 1 - 2 / math.pi
 
 
+@shared_subroutine
+def take_in(profile: Record, buffer: Record) -> None:
+    """Empty a number's buffer into its profile."""
+    values, count, first = buffer.values, buffer.count, 0
+    profile.counts[ABSENT] -= count
+    while first < count and profile.inverse_scale == 0:
+        if math.isnan(values[first]):
+            profile.counts[MISSING] += 1
+        else:
+            glimpse(profile, values[first])
+        first += 1
+    _add_sums(profile, values, first, count)
+    if profile.peak > SUSPECT:
+        for i in range(first, count):
+            _add_to_new_level(profile, values[i])
+    if count and not math.isnan(values[count - 1]):
+        profile.latest = values[count - 1]
+    buffer.count = 0
+
+
+@summing_subroutine
+def _add_sums(profile: Record, values: Floats, first: int, last: int) -> None:
+    mass = total = sum_of_squares = shift = squares = distance = 0.0
+    for i in range(np.uint64(first), np.uint64(last)):
+        is_present = not math.isnan(values[i])
+        wide, z = standardized(profile, values[i] if is_present else profile.centre)
+        mass += 1.0 if is_present else 0.0
+        total, sum_of_squares = total + wide, sum_of_squares + wide * wide
+        shift, squares, distance = shift + z, squares + z * z, distance + abs(z)
+    profile.counts[MISSING] += last - first - mass
+    profile.mass += mass
+    profile.sum += total
+    profile.sum_of_squares += sum_of_squares
+    profile.shift += shift
+    profile.squares += squares
+    profile.distance += distance
+
+
 @subroutine
-def add_number(profile: Record, value: float) -> None:
-    z = measure(profile, value, 1.0)
-    profile.shift += z
-    profile.squares += z * z
-    profile.distance += abs(z)
-    profile.latest = value
-    if profile.peak > SUSPECT:  # The ruler clips what is far off, so take the new level raw.
+def _add_to_new_level(profile: Record, value: float) -> None:
+    """The ruler clips what is far off, so a new level is taken from raw values."""
+    if not math.isnan(value):
         value = clip(value, 1e100)
         step = value - profile.new_mean
         profile.new_count += 1

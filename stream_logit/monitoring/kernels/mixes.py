@@ -39,8 +39,8 @@ SHARES = record(
     rising=_BUCKETS,
     falling=_BUCKETS,
 )
-MIN_VALUES = 48
 
+_MIN_VALUES = 48
 _SHIFT = 0.3
 _LONG_BLOCK = 256
 _LEAST_VARIANCE = 0.02
@@ -49,20 +49,26 @@ _LEAST_VARIANCE = 0.02
 
 @subroutine
 def add_category(shares: Record, bucket_of: NDArray[np.uint8], column: int) -> None:
-    """`bucket_of` counts from 1, and has 0 for a category with no bucket of its own."""
-    bucket = int(np.int64(bucket_of[np.uint64(column)])) - 1
-    if bucket < 0 and shares.used < OWN:
-        bucket = shares.used
-        shares.used += 1
-        shares.columns[bucket], bucket_of[column] = column, shares.used
-    elif bucket < 0:
-        shares.used = _BUCKETS
-        bucket = OWN + (column * 0x9E3779B1 >> 20) % SHARED
-        if shares.peak > SUSPECT:
-            if not shares.votes[bucket]:
-                shares.columns[bucket] = column
-            shares.votes[bucket] += 1 if shares.columns[bucket] == column else -1
-    shares.counts[np.uint64(bucket)] += 1
+    """`bucket_of` counts from 1, and has 0 for a category that has yet to be given one."""
+    if not bucket_of[np.uint64(column)]:
+        if shares.used < OWN:
+            shares.columns[shares.used] = column
+            bucket_of[column] = shares.used = shares.used + 1
+        else:
+            bucket_of[column] = 1 + OWN + (column * 0x9E3779B1 >> 20) % SHARED
+            shares.used = _BUCKETS
+    bucket = np.uint64(bucket_of[np.uint64(column)]) - np.uint64(1)
+    shares.counts[bucket] += 1
+    if shares.peak > SUSPECT and bucket >= OWN:
+        if not shares.votes[bucket]:
+            shares.columns[bucket] = column
+        shares.votes[bucket] += 1 if shares.columns[bucket] == column else -1
+
+
+@subroutine
+def is_due(shares: Record) -> bool:
+    """A block has enough values for its buckets."""
+    return shares.values >= max(_MIN_VALUES, 8 * shares.used)
 
 
 @subroutine
@@ -71,6 +77,7 @@ def test_mix(profile: Record, shares: Record, is_hidden: bool) -> None:
     values, was_suspect = shares.values, shares.peak > SUSPECT
     is_tested = shares.values_seen >= 2 * WARM_UP and not is_hidden
     shares.new_values = shares.new_values + values if was_suspect else 0.0
+    dispersion = shares.dispersion
     shares.peak = chi_square = freedom = 0.0
     for i in range(shares.used):
         count, usual = shares.counts[i], shares.usual[i]
@@ -80,13 +87,13 @@ def test_mix(profile: Record, shares: Record, is_hidden: bool) -> None:
         total = (count - values * usual) * math.sqrt(precision)
         squares = (count * (1 - 2 * usual) + values * usual * usual) * precision
         shares.long_totals[i] += total
-        chi_square += total * total / values
+        chi_square += total * total
         freedom += usual * (1 - usual) * precision
         if is_tested:
             rise = evidence_of_shift(_SHIFT, total, squares, values)
-            shares.rising[i] = accumulated(shares.rising[i], rise, shares.dispersion)
+            shares.rising[i] = accumulated(shares.rising[i], rise, dispersion)
             fall = evidence_of_shift(-_SHIFT, total, squares, values) if i < OWN else 0.0
-            shares.falling[i] = accumulated(shares.falling[i], fall, shares.dispersion)
+            shares.falling[i] = accumulated(shares.falling[i], fall, dispersion)
             shares.peak = max(shares.peak, shares.rising[i], shares.falling[i])
 
     freedom = max(freedom, 1.0)
@@ -97,7 +104,7 @@ def test_mix(profile: Record, shares: Record, is_hidden: bool) -> None:
     if shares.peak > THRESHOLD:
         _report(profile, shares)
     if shares.peak <= UNDER_WAY:
-        _learn_baseline(shares, chi_square / freedom, is_tested)
+        _learn_baseline(shares, chi_square / (values * freedom), is_tested)
     shares.values = 0.0
     for i in range(shares.used):
         shares.counts[i] = 0.0

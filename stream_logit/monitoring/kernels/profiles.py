@@ -40,7 +40,7 @@ _DISPERSION_BLOCKS = 64
 @subroutine
 def accumulated(evidence: float, step: float, dispersion: float) -> float:
     """A CUSUM's next value. Values that come in sessions, or wander, say less each."""
-    return max(evidence + min(step / max(dispersion / _PLAIN_DISPERSION, 1.0), _MAX_STEP), 0.0)
+    return max(evidence + min(step * min(_PLAIN_DISPERSION / dispersion, 1.0), _MAX_STEP), 0.0)
 
 
 @subroutine

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_logit.arrays import Floats, Record
-from stream_logit.monitoring.kernels import record, sizing
+from stream_logit.monitoring.kernels import record, sizing, thresholds
 from stream_logit.monitoring.kernels.statistics import (
     BLOCK,
     MEMORY,
@@ -22,6 +22,7 @@ from stream_logit.monitoring.kernels.statistics import (
     fading,
     measure,
     refit,
+    standardized,
 )
 from stream_logit.native.compiling import batch_kernel, subroutine
 
@@ -35,7 +36,7 @@ SLOTS = 8192
 BASELINE = "age past_count past_score past_squares past_information"
 TEST = record(
     floats=RULER + "score squares information presence last_score heading " + BASELINE,
-    integers="column count opened_at next_due is_sizing followed",
+    integers="column settled_column since_refit count opened_at next_due is_sizing followed",
     scores_by_size=len(sizing.SIZES),
     evidence=len(SHIFTS),
     information_since_onset=len(SHIFTS),
@@ -52,15 +53,13 @@ DENSE = 0.9
 Error = tuple[float, float, float, float]
 """An event's residual, curvature, probability and weight."""
 
-_MIN_COUNT = 8
+_MIN_COUNT = 16
 _MIN_INFORMATION = 5.0
-_JUMP = 3.0
+_JUMP = 8.0
+"""A block's mean z², which is 9 if every value is clipped."""
 _REMEMBERED_INFORMATION = 600.0
-_THRESHOLD = 8.3
-"""Nats, for one test per event."""
-_AMPLE_INFORMATION = 0.1
-_SHORT_STREAM, _LONG_STREAM = 20_000, 240_000
-_REVIEW = 8 * BLOCK
+_SETTLED = 256
+"""Values after which a ruler is fitted to only one block in four, which saves time."""
 _STALE = 50_000
 """Events after which a column that has not filled a block gives up its slot to another."""
 
@@ -102,9 +101,12 @@ def scan_residuals(
             offset.score += cleared[0]
             offset.information += cleared[1]
             _add(row[0], 1.0, plain)
+            if row[0].is_sizing:
+                sizing.add(row[0], 1.0, plain[0], p, weight)
             clock.entries += 1 + last - first
+            is_quick = (clock.events - 1) // BLOCK % 4 > 0 and not offset.logits
             for entry in range(first, last):
-                _add_entry(row, clock, columns[entry], values[entry], plain, cleared)
+                _add_entry(row, clock, columns[entry], values[entry], plain, cleared, is_quick)
         if clock.events % BLOCK == 0:
             _close_block(tests, offsets, clock)
             if clock.suspected_at:
@@ -135,19 +137,28 @@ def _relative_weight(clock: Record, weight: float) -> float:
 
 @subroutine
 def _add_entry(
-    row: NDArray, clock: Record, column: int, value: float, plain: Error, cleared: Error
+    row: NDArray,
+    clock: Record,
+    column: int,
+    value: float,
+    plain: Error,
+    cleared: Error,
+    is_quick: bool,
 ) -> None:
     if column < 0 or math.isnan(value):
         return
     slot = np.uint64(column & (SLOTS - 1))
     test = row[slot]
-    if test.column != column:
-        vacant = test.column == 0 or clock.events - test.opened_at > _STALE
-        if slot == 0 or not vacant or test.count >= _MIN_COUNT:
-            return
-        _reassign(test, column, clock.events - 1)
-    error = cleared if cleared[0] != plain[0] and test.presence > DENSE else plain
-    _add(test, measure(test, value, error[1]), error)
+    if is_quick and test.settled_column == column:
+        _add(test, standardized(test, value)[1], plain)
+    elif test.column == column or _claim(test, slot, column, clock.events):
+        residual, _, p, weight = error = cleared if test.presence > DENSE else plain
+        z = measure(test, value, error[1])
+        _add(test, z, error)
+        if test.is_sizing:
+            sizing.add(test, z, residual, p, weight)
+    else:
+        return
     if test.count == _MIN_COUNT:
         # The tests to run when the block ends form a list that hangs from the intercept's.
         test.next_due = row[0].next_due
@@ -156,14 +167,20 @@ def _add_entry(
 
 @subroutine
 def _add(test: Record, z: float, error: Error) -> None:
-    residual, curvature, p, weight = error
-    score = residual * z
+    score = error[0] * z
     test.count += 1
     test.score += score
     test.squares += score * score
-    test.information += curvature * z * z
-    if test.is_sizing:
-        sizing.add(test, z, residual, p, weight)
+    test.information += error[1] * z * z
+
+
+@subroutine
+def _claim(test: Record, slot: int, column: int, now: int) -> bool:
+    is_vacant = test.column == 0 or now - test.opened_at > _STALE
+    if slot == 0 or not is_vacant or test.count >= _MIN_COUNT:
+        return False
+    _reassign(test, column, now - 1)
+    return True
 
 
 @subroutine
@@ -171,7 +188,7 @@ def _reassign(test: Record, column: int, now: int) -> None:
     test.column = column
     test.inverse_scale = test.glimpses = test.past_mass = 0.0
     test.mass = test.sum = test.sum_of_squares = 0.0
-    test.is_sizing = False
+    test.is_sizing = test.settled_column = 0
     test.age = 0.0  # The next block then replaces the baseline.
     test.past_information = test.last_score = test.heading = 0.0
     for i in range(len(SHIFTS)):
@@ -188,48 +205,17 @@ def _open(test: Record, now: int) -> None:
 
 @subroutine
 def _close_block(tests: NDArray, offsets: NDArray, clock: Record) -> None:
-    if clock.events % _REVIEW == 0:
-        _set_threshold(tests, clock)
-        _set_dispersion(clock)
+    if clock.events % thresholds.PERIOD == 0:
+        thresholds.set_threshold(tests, clock)
+        thresholds.set_dispersion(clock)
     for output in range(len(tests)):
         row = tests[output]
-        slot = 0
+        slot, curvature = 0, row[0].information
         while row[slot].count:
             test = row[slot]
-            _close(test, clock)
+            _close(test, clock, curvature)
             slot, test.next_due = test.next_due, 0
         _follow_base_rate(offsets[output], row[0], clock)
-
-
-@subroutine
-def _set_threshold(tests: NDArray, clock: Record) -> None:
-    """Raise it with the tests per event, and with the rival classes whose errors reach each.
-
-    With rare labels chance has fewer tries in as many events, so it is lower. It also rises with
-    the stream's length, as a rate of false alarms that a file never shows would tire a service.
-    """
-    rivals, information = -1, 1e-5
-    for output in range(len(tests)):
-        intercept = tests[output, 0]
-        rivals += intercept.count > 0
-        information = max(information, intercept.past_information / max(intercept.past_count, 1.0))
-    tries = max(clock.entries / _REVIEW, 1.0) * max(rivals, 1)
-    tries *= min(max(clock.events / _SHORT_STREAM, 1.0), _LONG_STREAM / _SHORT_STREAM)
-    rarity = min(max(information / _AMPLE_INFORMATION, 0.03), 1.0)
-    clock.threshold = _THRESHOLD + math.log(tries) + 0.4 * math.log(rarity)
-    clock.entries = 0.0
-
-
-@subroutine
-def _set_dispersion(clock: Record) -> None:
-    """How much more scores vary than those of independent events, less two standard errors."""
-    if clock.event_squares:
-        clock.dispersion = clock.block_squares / clock.event_squares
-        clock.dispersion -= 2 * math.sqrt(6 / clock.blocks)
-    keep = fading(_REVIEW, clock.events)
-    clock.block_squares *= keep
-    clock.event_squares *= keep
-    clock.blocks *= keep
 
 
 @subroutine
@@ -249,33 +235,42 @@ def _follow_base_rate(offset: Record, intercept: Record, clock: Record) -> None:
 
 
 @subroutine
-def _close(test: Record, clock: Record) -> None:
+def _close(test: Record, clock: Record, curvature: float) -> None:
     evidence = 0.0
     ready = clock.events > clock.quiet_until and test.past_information >= _MIN_INFORMATION
     # A feature that has jumped far from its centre is a matter for the input tests.
-    if ready and not (test.presence > DENSE and abs(test.sum) > _JUMP * test.mass):
+    if ready and not (test.presence > DENSE and test.information > _JUMP * curvature):
         evidence = _weigh(test, clock)
         if evidence > clock.threshold and not clock.suspected_at:
             clock.suspected_at = clock.events
-    sizing.follow(test, _heading(test), evidence / clock.threshold if evidence else 0.0)
-    # Where positives are rare, the same information takes more events.
-    memory = _REMEMBERED_INFORMATION * test.past_count / max(test.past_information, 1e-9)
-    keep = fading(test.count, test.age, max(memory, MEMORY))
-    presence = test.count / (clock.events - test.opened_at)
-    test.presence = presence + (test.presence - presence) * test.age / (test.age + test.count)
-    refit(test, keep, test.presence > DENSE)
+    if evidence > sizing.FIRST * clock.threshold or test.heading:
+        sizing.follow(test, _heading(test), evidence / clock.threshold)
+    test.since_refit += test.count
+    keep = 1.0 if test.settled_column and not test.mass else _refit(test, clock.events)
     # A change under way must not pass into the baseline that it is measured against.
     if evidence <= clock.threshold / 2:
         test.age += test.count
-        clock.blocks += 1
-        clock.block_squares += test.score * (test.score + 2 * test.last_score)
-        clock.event_squares += test.squares
         test.past_count = keep * test.past_count + test.count
         test.past_score = keep * test.past_score + test.score
         test.past_squares = keep * test.past_squares + test.squares
         test.past_information = keep * test.past_information + test.information
+        thresholds.add_block(clock, test)
     test.last_score = test.score
+    test.settled_column = test.column if test.age > _SETTLED and not test.is_sizing else 0
     _open(test, clock.events)
+
+
+@subroutine
+def _refit(test: Record, now: int) -> float:
+    """Update the ruler and the feature's presence. Return the share of the past to keep."""
+    count, test.since_refit = test.since_refit, 0
+    # Where positives are rare, the same information takes more events.
+    memory = _REMEMBERED_INFORMATION * test.past_count / max(test.past_information, 1e-9)
+    keep = fading(count, test.age, max(memory, MEMORY))
+    presence = test.count / (now - test.opened_at)
+    test.presence = presence + (test.presence - presence) * test.age / (test.age + count)
+    refit(test, keep, test.presence > DENSE)
+    return keep
 
 
 @subroutine
@@ -296,7 +291,7 @@ def _weigh(test: Record, clock: Record) -> float:
     usual = share * (test.past_score - clip(test.past_score, noise))
     excess = test.past_squares - test.past_information - 2 * deviation
     variance = test.information + share * max(excess, 0.0)
-    highest = 0.0
+    highest, discount = 0.0, 1 / max(clock.dispersion, 1.0)
     for i in range(len(SHIFTS)):
         shift = SHIFTS[i]
         # Learning shrinks a bias, so only a score beyond both it and zero is news.
@@ -304,7 +299,7 @@ def _weigh(test: Record, clock: Record) -> float:
         so_far = test.information_since_onset[i] if test.evidence[i] > 0 else 0.0
         test.information_since_onset[i] = so_far + test.information
         step = evidence_of_shift(shift, test.score - bias, test.squares, variance)
-        step *= TRUST[i] / max(clock.dispersion, 1.0)
+        step *= TRUST[i] * discount
         test.evidence[i] = max(test.evidence[i] + step, 0.0)
         highest = max(highest, test.evidence[i])
     return highest

@@ -10,14 +10,14 @@ import math
 import numpy as np
 
 from stream_logit.arrays import Record
-from stream_logit.native.compiling import subroutine
+from stream_logit.native.compiling import shared_subroutine, subroutine
 
 SIZES = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 """Each is twice the last."""
 ENOUGH_EVENTS = 48
 """A large change can pass the threshold in fewer, which do not tell its size."""
 
-_FIRST, _LAST = 1 / 3, 2.0
+FIRST, _LAST = 1 / 3, 2.0
 """The stretch of a test's progress that is sized. Later, the model has learned much of a change."""
 _PRIOR_MEAN, _PRIOR_VARIANCE = 1.0, 4.0
 
@@ -25,7 +25,7 @@ _PRIOR_MEAN, _PRIOR_VARIANCE = 1.0, 4.0
 @subroutine
 def follow(test: Record, heading: float, progress: float) -> None:
     """Size a rise for a heading of 1, or a fall for -1. `progress` is 1 at the threshold."""
-    heading *= progress > _FIRST
+    heading *= progress > FIRST
     if heading != test.heading:
         test.heading, test.followed = heading, 0
         for i in range(len(SIZES)):
@@ -33,7 +33,7 @@ def follow(test: Record, heading: float, progress: float) -> None:
     test.is_sizing = heading != 0 and (progress < _LAST or test.followed < ENOUGH_EVENTS)
 
 
-@subroutine
+@shared_subroutine
 def add(test: Record, z: float, residual: float, p: float, weight: float) -> None:
     """Add the score that the event would have had, were the weight moved by each size."""
     test.followed += 1

@@ -21,13 +21,20 @@ _FAR_OFF = 15.0
 def measure(ruler: Record, value: float, mass: float) -> float:
     """The value in clipped standard deviations from the centre. The next `refit` counts it."""
     if ruler.inverse_scale == 0:
-        _glimpse(ruler, value)
+        glimpse(ruler, value)
         return 0.0
-    z = clip((value - ruler.centre) * ruler.inverse_scale, _MOMENT_CLIP)
+    wide, z = standardized(ruler, value)
     ruler.mass += mass
-    ruler.sum += mass * z
-    ruler.sum_of_squares += mass * z * z
-    return clip(z, _TEST_CLIP)
+    ruler.sum += mass * wide
+    ruler.sum_of_squares += mass * wide * wide
+    return z
+
+
+@subroutine
+def standardized(ruler: Record, value: float) -> tuple[float, float]:
+    """In standard deviations from the centre: clipped loosely for the ruler, and for the tests."""
+    z = (value - ruler.centre) * ruler.inverse_scale
+    return clip(z, _MOMENT_CLIP), clip(z, _TEST_CLIP)
 
 
 @subroutine
@@ -75,7 +82,7 @@ def evidence_of_shift(shift: float, total: float, squares: float, variance: floa
 
 
 @subroutine
-def _glimpse(ruler: Record, value: float) -> None:
+def glimpse(ruler: Record, value: float) -> None:
     """Start from the median of three values and their smaller gap: one of them may be wild."""
     ruler.glimpses += 1
     if ruler.glimpses == 1:
