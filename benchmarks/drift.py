@@ -95,24 +95,63 @@ def delays(
     at: int = 10_000,
     *,
     base_rate: bool = False,
+    runs: int = RUNS,
 ) -> list:
     waits: dict[str, list[float]] = {name: [] for name in ("ours", *PEERS)}
-    named = extra = 0
-    for seed in range(RUNS):
+    sizes, extra = [], 0
+    for seed in range(runs):
         feature = None if base_rate else seed % world.features
         signed = shift if seed // world.features % 2 else -shift
         stream = world.stream(seed, at + EVENTS_AFTER_CHANGE, [(at, feature, signed)])
         alarms, losses, errors = watch(learner(), *stream)
         after = [alarm for alarm in alarms if alarm.event > at]
         extra += len(alarms) - bool(after)
-        named += any(
-            (alarm.feature, alarm.shift > 0) == (feature, signed > 0) for alarm in after[:1]
-        )
+        sizes += [abs(a.shift) for a in after[:1] if a.feature == feature and a.shift * signed > 0]
         rang = {name: peer_alarms(name, losses, errors) for name in PEERS}
         for name, events in {"ours": (alarm.event for alarm in after), **rang}.items():
             waits[name].append(next((e - at for e in events if e > at), math.inf))
     medians = [statistics.median(values) for values in waits.values()]
-    return [*(f"{m:,.0f}" if m < math.inf else "never" for m in medians), f"{named}/{RUNS}", extra]
+    shown = [f"{m:,.0f}" if m < math.inf else "never" for m in medians]
+    return [*shown, f"{len(sizes)}/{runs}", f"{statistics.median(sizes):.2f}", extra]
+
+
+def input_delays(draw: Callable[[np.random.Generator, np.ndarray], np.ndarray]) -> list:
+    """`draw` makes a field that bears on no label, given which events follow its change."""
+    waits, kinds, at = [], [], 10_000
+    for seed in range(RUNS):
+        x, y = World().stream(seed, at + 3000)
+        field = draw(np.random.default_rng(RUNS + seed), np.arange(len(y)) >= at)
+        alarms = watch(BayesianLogisticRegression(), pl.DataFrame(x).with_columns(f=field), y)[0]
+        found = [alarm for alarm in alarms if alarm.feature == "f" and alarm.event > at]
+        waits.append(found[0].event - at if found else math.inf)
+        kinds += [alarm.kind for alarm in found[:1]]
+    kind = statistics.mode(kinds)
+    return [f"{statistics.median(waits):,.0f}", f"`{kind}`", f"{kinds.count(kind)}/{RUNS}"]
+
+
+def mix(before: list[int], after: list[int]) -> Callable[..., np.ndarray]:
+    def draw(random: np.random.Generator, is_after: np.ndarray) -> np.ndarray:
+        old, new = (
+            random.choice(len(odds), len(is_after), p=np.divide(odds, sum(odds)))
+            for odds in (before, after)
+        )
+        return np.where(is_after, new, old).astype(str)
+
+    return draw
+
+
+def lognormal_amount(seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The risk is linear in the amount's logarithm."""
+    x, y = World(features=4, intercept=-4).stream(seed, 200_000)
+    x[:, 0] = np.exp(3 + 1.5 * x[:, 0])
+    return x, y
+
+
+def repeated(seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each event comes three times on average."""
+    x, y = World().stream(seed, 35_000)
+    places = np.arange(len(y)).repeat(np.random.default_rng(seed).geometric(1 / 3, len(y)))
+    return x[places[:100_000]], y[places[:100_000]]
 
 
 def false_alarms(learner: Callable[[], Learner], streams: Iterator[tuple[Any, Any]]) -> list:
@@ -150,7 +189,7 @@ def main(folder: Path | None = None) -> None:
     plain, three = World(), World(classes=3)
     bayes, rare = BayesianLogisticRegression, World(intercept=-6)
 
-    _heading("Median delay in events", "Change", "Ours", *PEERS, "Named", "Other alarms")
+    _heading("Median delay in events", "Change", "Ours", *PEERS, "Named", "Size", "Other alarms")
     for learner, title, *setting in [
         *((learner, "weight by 1", plain, 1) for learner in BINARY),
         *((learner, "weight by 1, 3 classes", three, 1) for learner in MULTINOMIAL),
@@ -163,6 +202,18 @@ def main(folder: Path | None = None) -> None:
     ]:
         _row(learner.__name__, title, *delays(learner, *setting))
     _row(bayes.__name__, "intercept by 1", *delays(bayes, plain, 1, base_rate=True))
+    _row(bayes.__name__, "weight by 1, 200 runs", *delays(bayes, plain, 1, runs=200))
+    _row(bayes.__name__, "weight by 1, at 200,000", *delays(bayes, plain, 1, 200_000, runs=20))
+
+    _heading("Changes in an input", "Change", "Median delay", "Kind", "Found")
+    for title, draw in [
+        ("mean by 1 deviation", lambda random, after: random.normal(after)),
+        ("spread by half as much again", lambda random, after: random.normal(0, 1 + after / 2)),
+        ("lognormal amount doubles", lambda random, after: random.lognormal(after * math.log(2))),
+        ("two categories, from 50% to 70%", mix([1, 1], [3, 7])),
+        ("one of 200 categories takes 20%", mix([1] * 200, [1] * 199 + [50])),
+    ]:
+        _row(bayes.__name__, title, *input_delays(draw))
 
     _heading("False alarms", "Stream", "Events", "Ours", *PEERS)
     for learner, title, world in [
@@ -173,6 +224,12 @@ def main(folder: Path | None = None) -> None:
     ]:
         streams = (world.stream(seed, 200_000) for seed in range(10))
         _row(learner.__name__, title, *false_alarms(learner, streams))
+    for title, streams in [
+        ("150 streams of 20,000", (plain.stream(seed, 20_000) for seed in range(1000, 1150))),
+        ("lognormal amount", map(lognormal_amount, range(10))),
+        ("repeated events", map(repeated, range(10))),
+    ]:
+        _row(bayes.__name__, title, *false_alarms(bayes, streams))
     for path in sorted(Path(folder).glob("*.csv.gz")) if folder else ():
         copies = [shuffled(path, seed) for seed in range(SHUFFLES)]
         for learner in BINARY if len(set(copies[0][1])) == 2 else MULTINOMIAL:

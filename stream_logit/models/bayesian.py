@@ -40,7 +40,7 @@ class BayesianLearner(Learner[Bayes]):
     """A Gaussian belief over the weights of each logit."""
 
     _earlier_terms: tuple[tuple[int, list[list[Name]]], ...] = ()
-    """For the latest changes of terms, the count of events and the `term_fields` until then."""
+    """For the latest changes of terms, the version and the `term_fields` until then."""
 
     def __init__(
         self,
@@ -148,7 +148,7 @@ class BayesianLearner(Learner[Bayes]):
     def _search(self, *, in_place: bool = False) -> None:
         block, has_found = search(self._state, self.vocabulary)
         if block:
-            ended = self.n_learned, self._term_fields()
+            ended = self.version, self._term_fields()
             self._earlier_terms = (*self._earlier_terms[1 - _EARLIER_TERMS :], ended)
         if block and in_place and len(block.terms) <= self._capacity.terms:
             block.store(self._state)
@@ -178,7 +178,7 @@ class BayesianLearner(Learner[Bayes]):
 
     @exclusive
     def term_fields_at(self, version: int) -> list[list[Name]]:
-        """`term_fields` as it was after this many events, somewhere in the latest batch."""
+        """`term_fields` as it was at a version somewhere in the latest batch."""
         earlier = (fields for until, fields in self._earlier_terms if version < until)
         return next(earlier, self._term_fields())
 

@@ -28,7 +28,7 @@ class Backlog:
     def drain(self) -> Scores:
         rows, probabilities, targets, weights = zip(*self.events, strict=True)
         self.events = []
-        classes, learned = self._model.classes, self._model.n_learned
+        classes, version = self._model.classes, self._model.version
         padded = np.zeros((len(rows), len(classes)))
         by_class = list(itertools.zip_longest(*probabilities, fillvalue=0.0))
         padded[:, : len(by_class)] = np.transpose(by_class)
@@ -37,7 +37,7 @@ class Backlog:
             classes=classes,
             probabilities=padded,
             logits=None,
-            versions=np.arange(learned - len(rows), learned),
+            versions=np.arange(version - len(rows), version),
             targets=places,
             weights=self._model.stream_weights(places, np.array(weights, np.float64)),
             rows=_join(rows),

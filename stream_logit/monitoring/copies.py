@@ -17,7 +17,7 @@ class CopyFilter:
         self._repeats = np.zeros(1, copies.REPEATS)
 
     def originals(self, scores: Scores, arrived: Mask) -> tuple[Scores, Mask]:
-        """The same batch, in which a copy neither arrives nor has a label."""
+        """The same batch, in which a copy has no label, and a burst of them arrives once."""
         starts, columns, values = scores.rows
         arrived, targets = arrived.copy(), scores.targets.copy()
         copies.drop_copies(

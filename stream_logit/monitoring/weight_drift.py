@@ -60,7 +60,8 @@ class WeightDrift:
         first_class = 0 if self._model.multiclass else 1
         return residuals.scan_residuals(
             self._tests[: len(scores.classes)], self._offsets, self._clock, first_class,
-            probabilities, scores.targets, scores.weights, *scores.rows, start, stop,
+            probabilities, scores.versions, scores.targets, scores.weights, *scores.rows,
+            start, stop,
         )  # fmt: skip
 
     def judge(self, event: int, version: int) -> list[Alarm]:

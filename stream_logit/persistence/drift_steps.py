@@ -39,12 +39,12 @@ def add_spreads_and_mixes(state: State) -> State:
 
 def add_buffers(state: State) -> State:
     """Numbers were summed one by one, and no test passed over any block."""
-    clock = _with_fields(state["inputs"]["clock"], "to_skip")
-    tests = _with_fields(state["weights"]["tests"], "settled_column since_refit")
-    return state | {
-        "inputs": state["inputs"] | {"buffers": None, "clock": clock},
-        "weights": state["weights"] | {"tests": tests},
-    }
+    inputs, weights = dict(state["inputs"]), dict(state["weights"])
+    inputs["buffers"] = None
+    inputs["clock"] = _with_fields(inputs["clock"], "to_skip")
+    weights["tests"] = _with_fields(weights["tests"], "settled_column since_refit")
+    weights["clock"] = _with_fields(weights["clock"], "version")
+    return state | {"copies": None, "inputs": inputs, "weights": weights}
 
 
 def _with_fields(records: NDArray[Any], scalars: str, **lengths: int) -> NDArray[Any]:

@@ -6,6 +6,7 @@ import polars as pl
 from stream_logit import BayesianLogisticRegression
 from stream_logit.models import saving
 from stream_logit.monitoring.monitor import Monitor
+from stream_logit.persistence import archive
 
 LEARNERS = list(saving.LEARNERS.values())
 CHANGE = 6000
@@ -54,6 +55,12 @@ def watch_with_late_labels(x, labels, delay, model):
             scores = model.score_and_learn(x[late], labels[late])
             monitor.observe(scores, arrived=np.zeros(delay, bool), served=served[-2])
     return monitor, np.concatenate(served[:-1])
+
+
+def restored(monitor):
+    saved = archive.to_bytes({"model": monitor.model.to_state(), "monitor": monitor.to_state()})
+    state = archive.from_bytes(saved, "memory")
+    return Monitor.from_state(saving.learner_from_state(state["model"]), state["monitor"])
 
 
 def findings(monitor):

@@ -1,8 +1,14 @@
+import itertools
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from stream_logit import BayesianLogisticRegression, Schema, SGDLogisticRegression
 from stream_logit.features import vocabulary
-from tests.monitoring.streams import CHANGE, LEARNERS, Stream, findings, watch
+from stream_logit.monitoring.monitor import Monitor
+from tests.monitoring.streams import CHANGE, LEARNERS, Stream, findings, restored, watch
 
 
 @pytest.fixture
@@ -84,3 +90,185 @@ def test_ids_clocks_and_cycles_are_normal(stream, monkeypatch):
 def test_first_values_that_lie_close_together_do_not_mislead(stream):
     stream.x[:3] = 2 + 1e-4 * stream.x[:3]
     assert findings(watch(stream.x, stream.labels())) == []
+
+
+def input_alarms(stream, model=None, **fields):
+    alarms = watch(stream.frame(**fields), stream.labels(), model=model).alarms
+    return [alarm for alarm in alarms if alarm.before is not None]
+
+
+def shops(stream, before, after):
+    old, new = (
+        stream.random.choice(len(odds), stream.length, p=np.divide(odds, sum(odds)))
+        for odds in (before, after)
+    )
+    return np.where(stream.after, new, old).astype(str)
+
+
+@pytest.mark.parametrize("fee", [0, 5])
+def test_a_constant_that_jumps_is_sized_exactly(stream, fee):
+    (alarm,) = input_alarms(stream, fee=np.where(stream.after, 100, fee))
+    assert alarm.message == f"The mean of fee rose from {fee} to about 100."
+
+
+def test_a_long_stream_is_still_watched():
+    stream = Stream(0, length=51_000, change=50_000)
+    (alarm,) = input_alarms(stream, amount=stream.random.normal(size=stream.length) + stream.after)
+    assert 50_000 < alarm.event < 50_400
+
+
+@pytest.mark.parametrize("factor", [0, 0.5, 1.5, 10])
+def test_a_change_of_spread(stream, factor):
+    deviation = np.where(stream.after, 4 * factor, 4)
+    (alarm,) = input_alarms(stream, amount=stream.random.normal(50, deviation))
+    assert (alarm.kind, alarm.feature) == ("input_spread", "amount")
+    assert (alarm.before, alarm.after) == pytest.approx((4, 4 * factor), rel=0.2)
+    assert CHANGE < alarm.event < CHANGE + 500
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "named"),
+    [
+        ([4, 3, 2, 1], [2, 2, 2, 4], 3),
+        ([4, 3, 2, 1], [4, 3, 2, 0], 3),
+        ([1] * 200, [1] * 199 + [80], 199),
+    ],
+    ids=["grows", "stops", "one of many surges"],
+)
+def test_a_change_of_mix_names_its_category(stream, before, after, named):
+    (alarm,) = input_alarms(stream, shop=shops(stream, before, after))
+    assert (alarm.kind, alarm.feature, alarm.category) == ("category_mix", "shop", f"shop={named}")
+    assert alarm.before == pytest.approx(before[named] / sum(before), abs=0.015)
+    assert alarm.after == pytest.approx(after[named] / sum(after), abs=0.1)
+    assert CHANGE < alarm.event < CHANGE + 1200
+
+
+def test_a_mix_in_which_every_share_moves_a_little(stream):
+    (alarm,) = input_alarms(stream, shop=shops(stream, [1] * 20, [3, 1] * 10))
+    assert (alarm.kind, alarm.feature) == ("category_mix", "shop")
+
+
+def test_inputs_that_move_together_make_one_alarm(stream):
+    stream.x[stream.after, :4] += [1, 3, 1, 0.5]
+    monitor = watch(stream.frame(shop=shops(stream, [4, 1], [1, 4])), stream.labels())
+    (alarm,) = monitor.alarms
+    assert alarm.feature == "x1"
+    assert {"x0", "x2", "shop"} <= set(alarm.others) <= {"x0", "x2", "x3", "shop"}
+    assert "At the same time" in alarm.message
+
+
+def test_inputs_that_move_apart_make_two(stream):
+    stream.x[CHANGE:, 0] += 1
+    stream.x[CHANGE + 600 :, 1] += 1
+    assert [alarm.feature for alarm in input_alarms(stream)] == ["x0", "x1"]
+
+
+@pytest.mark.parametrize("kind", [int, str])
+def test_a_weekday_is_quiet_once_it_has_stepped_twice_but_is_missed_when_it_goes(kind):
+    stream = Stream(0, length=51_000)
+    events = stream.frame(day=(np.arange(stream.length) // 2400 % 7).astype(kind))
+    monitor = watch(events[:50_000], stream.labels()[:50_000])
+    assert [alarm.event // 2400 for alarm in monitor.alarms if alarm.feature == "day"] == [1, 2]
+    (alarm,) = monitor.observe(monitor.model.score_and_learn(events[50_000:].drop("day")))
+    assert (alarm.kind, alarm.feature) == ("vanished", "day")
+
+
+def test_a_fault_that_comes_back_much_later_is_news_again():
+    stream = Stream(0, length=24_000)
+    place = np.arange(stream.length)
+    alarms = input_alarms(stream, fee=np.where(place % 12_000 // 1000 == 6, 100, 5))
+    assert [alarm.direction for alarm in alarms] == ["up", "down", "up", "down"]
+
+
+def test_a_date_is_quiet_however_it_is_written():
+    stream = Stream(0, length=40_000)
+    days = np.arange(stream.length) // 70
+    text = (np.datetime64("2020-01-01") + days).astype(str)
+    digits = np.char.replace(text, "-", "").astype(int)
+    assert input_alarms(stream, days=days, text=text, digits=digits) == []
+
+
+def test_the_hour_and_weekday_of_a_time_are_quiet_from_the_start(stream):
+    times = (np.datetime64("2024-03-01T22:00:00") + 3 * np.arange(stream.length)).astype(str)
+    model = BayesianLogisticRegression(schema=Schema())
+    assert input_alarms(stream, model, placed=times) == []
+    assert "placed.hour=23" in model.weights
+
+
+def test_steady_fields_of_every_shape_are_quiet():
+    for seed in range(5):
+        stream = Stream(seed, length=10_000)
+        random, n = stream.random, stream.length
+        sessions = np.arange(n).repeat(random.geometric(0.1, n))[:n]
+        fields = {
+            "amount": random.lognormal(0, 2, n),
+            "ratio": random.standard_cauchy(n),
+            "flag": random.random(n) < 0.002,
+            "shop": random.zipf(1.2, n).astype(str),
+            "session": sessions.astype(str),
+            "device": random.integers(8, size=n)[sessions].astype(str),
+        }
+        assert input_alarms(stream, **fields) == []
+
+
+def test_a_burst_of_one_event_is_no_change():
+    stream = Stream(0, length=30_000)
+    place = np.arange(stream.length)
+    order = place.repeat(np.where(place % 1000 == 999, 150, 1))
+    alarms = watch(stream.x[order], stream.labels()[order]).alarms
+    assert [alarm for alarm in alarms if alarm.before is not None] == []
+
+
+def test_a_common_row_with_a_certain_label_is_no_copy():
+    for stream in (Stream(seed, length=8000) for seed in range(5)):
+        is_blank = stream.random.random(stream.length) < 0.4
+        labels = stream.labels(-3) & ~is_blank
+        stream.x[is_blank] = -2
+        assert findings(watch(stream.x, labels, model=SGDLogisticRegression())) == []
+
+
+def test_users_who_come_and_go_are_quiet_when_the_names_run_out(monkeypatch):
+    monkeypatch.setattr(vocabulary, "NAMED_COLUMNS", 10_000)
+    stream = Stream(0, length=40_000)
+    place = np.arange(stream.length)
+    user = place // 100 + stream.random.integers(100, size=stream.length)
+    assert input_alarms(stream, id=place.astype(str), user=user.astype(str)) == []
+
+
+@settings(derandomize=True, max_examples=8, deadline=None, database=None)
+@given(seed=st.integers(0, 99), cuts=st.lists(st.integers(0, 9000), max_size=6))
+def test_batches_and_restarts_change_no_alarm_while_terms_come_and_go(seed, cuts):
+    stream = Stream(seed, length=9000, change=4000)
+    place = np.arange(stream.length)
+    labels = stream.labels(3 * (stream.x[:, 0] > 0) * (stream.x[:, 1] > 0) - 1)
+    stream.x[stream.after, 0] += 10
+    stream.x[6500:, 5] *= 2
+    shop = shops(stream, [1] * 50, [1] * 49 + [30])
+    events = stream.frame(shop=shop, day=place // 700 % 3)
+    order = place.repeat(np.where(place % 500 == 9, 40, 1))[: stream.length]
+    events, labels = events[order], labels[order]
+    whole, pieces = watch(events, labels), Monitor(BayesianLogisticRegression())
+    for start, stop in itertools.pairwise([0, *sorted([*cuts, 4500]), stream.length]):
+        pieces.observe(pieces.model.score_and_learn(events[start:stop], labels[start:stop]))
+        pieces = restored(pieces)
+    assert len(whole.alarms) >= 3
+    assert pieces.alarms == whole.alarms
+    assert pieces.to_state()["weights"]["disturbed"] == whole.to_state()["weights"]["disturbed"]
+
+
+def test_a_model_tells_which_terms_it_had_earlier_in_a_batch(stream):
+    labels = stream.labels(4 * (stream.x[:, 0] > 0) * (stream.x[:, 1] > 0))
+    whole, part = BayesianLogisticRegression(), BayesianLogisticRegression()
+    whole.learn_many(stream.x, labels)
+    for start in range(0, stream.length, 1000):
+        assert whole.term_fields_at(start) == part.term_fields
+        part.learn_many(stream.x[start : start + 1000], labels[start : start + 1000])
+    assert whole.term_fields != whole.term_fields_at(0)
+
+
+def test_a_stream_that_is_stuck_on_one_event_is_noticed(stream):
+    labels = stream.labels()
+    stream.x[stream.after], labels[stream.after] = stream.x[CHANGE], labels[CHANGE]
+    (alarm,) = watch(stream.x, labels).alarms
+    assert len(alarm.others) == 9
+    assert CHANGE < alarm.event < CHANGE + 800

@@ -7,13 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_logit import BayesianLogisticRegression, BayesianSoftmaxRegression
-from stream_logit.models.saving import learner_from_state
 from stream_logit.monitoring import history, shortlist
 from stream_logit.monitoring.monitor import Monitor
 from stream_logit.monitoring.progress import Progress
 from stream_logit.monitoring.summary import summarize_quality
 from stream_logit.persistence import archive
-from tests.monitoring.streams import CHANGE, LEARNERS, Stream, findings, watch
+from tests.monitoring.streams import CHANGE, LEARNERS, Stream, findings, restored, watch
 
 RUNNING = Progress("test", events=1)
 
@@ -28,12 +27,6 @@ def eventful_stream(learner):
         labels[6900] = 2
     shop = stream.random.zipf(2, stream.length).astype(str)
     return stream.frame(shop=shop), labels, stream.random.uniform(1, 2, stream.length)
-
-
-def restored(monitor):
-    saved = archive.to_bytes({"model": monitor.model.to_state(), "monitor": monitor.to_state()})
-    state = archive.from_bytes(saved, "memory")
-    return Monitor.from_state(learner_from_state(state["model"]), state["monitor"])
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

@@ -5,6 +5,8 @@ from river import drift
 from benchmarks.drift import MULTINOMIAL, World
 from stream_logit import BayesianLogisticRegression, SGDLogisticRegression
 from stream_logit.monitoring.kernels.residuals import SLOTS
+from stream_logit.monitoring.monitor import Monitor
+from stream_logit.service.pipeline import score_with_labels
 from tests.monitoring.streams import (
     CHANGE,
     LEARNERS,
@@ -49,12 +51,20 @@ def test_alarms_come_ten_times_sooner_than_adwins():
     assert 10 * np.median(ours) <= np.median(theirs)
 
 
-def test_the_shift_is_about_the_true_size():
+@pytest.mark.parametrize("shift", [-1, 2, -4])
+def test_the_shift_is_about_the_true_size(shift):
     shifts = [
-        watch(stream.x, stream.labels_after_moving(3, -1)).alarms[0].shift
-        for stream in map(Stream, SEEDS)
+        watch(stream.x, stream.labels_after_moving(3, shift)).alarms[0].shift
+        for stream in (Stream(seed, length=8000) for seed in range(20))
     ]
-    assert np.median(shifts) == pytest.approx(-1, abs=0.3)
+    assert np.median(shifts) == pytest.approx(shift, rel=0.2)
+
+
+@pytest.mark.parametrize("shift", [-2, 2])
+def test_so_is_that_of_a_rare_base_rate(shift):
+    streams = [Stream(seed, change=10_000) for seed in SEEDS]
+    shifts = [watch(s.x, s.labels(-4 + shift * s.after)).alarms[0].shift for s in streams]
+    assert np.median(shifts) == pytest.approx(shift, rel=0.25)
 
 
 @pytest.mark.parametrize("shift", [-3, -1, 1, 3])
@@ -151,6 +161,27 @@ def test_with_rare_positives():
     assert mostly(found, [("weight", 3, "up")])
 
 
+def test_after_only_a_hundred_positives():
+    found = []
+    for seed in range(20):
+        x, labels = World(intercept=-6).stream(1000 + seed, 30_000, [(10_000, 3, (-1) ** seed)])
+        found.append(findings(watch(x, labels)) == [("weight", 3, ("up", "down")[seed % 2])])
+    assert sum(found) >= 17
+
+
+@pytest.mark.parametrize("learner", [BayesianLogisticRegression, SGDLogisticRegression])
+@pytest.mark.parametrize("history", [1500, 10_000])
+def test_a_frozen_model_has_one_alarm_for_as_long_as_it_is_wrong(learner, history):
+    stream, model = Stream(1, length=80_000, change=30_000), learner()
+    labels = stream.labels_after_moving(3, 1)
+    model.learn_many(stream.x[:history], labels[:history])
+    alarms = Monitor(model).observe(
+        score_with_labels(model, stream.x[history:], labels[history:], None)
+    )
+    assert [(alarm.feature, alarm.direction) for alarm in alarms] == [(3, "up")]
+    assert 0 < history + alarms[0].event - 30_000 < 1000
+
+
 @pytest.mark.parametrize("learner", [BayesianLogisticRegression, SGDLogisticRegression])
 def test_with_late_labels(learner):
     stream = Stream(1)
@@ -185,3 +216,54 @@ def test_a_wrong_model_on_heavy_tails_is_not_drift(learner):
         labels = stream.labels(2 * stream.x[:, 5] * stream.x[:, 6] + stream.x[:, 7] ** 2 - 3)
         weights = stream.random.lognormal(0, 1, stream.length)
         assert findings(watch(stream.x, labels, weights, learner())) == []
+
+
+@pytest.mark.parametrize("seed", [5, 7])
+def test_a_lognormal_amount_with_log_linear_risk_is_not_drift(seed):
+    random = np.random.default_rng(seed)
+    log_amount, x = random.normal(size=200_000), random.normal(size=(200_000, 3))
+    labels = random.logistic(size=200_000) < 1.5 * log_amount + x @ [0.5, -0.5, 0] - 4
+    assert findings(watch(np.c_[np.exp(3 + 1.5 * log_amount), x], labels)) == []
+
+
+def each_five_times(stream):
+    return np.arange(stream.length) // 5
+
+
+def half_again_later(stream):
+    again = stream.random.integers(stream.length, size=stream.length // 2)
+    places = np.r_[np.arange(stream.length), again]
+    delays = np.r_[np.zeros(stream.length), stream.random.exponential(200, len(again))]
+    return places[np.argsort(places + delays)][: stream.length]
+
+
+def in_bursts(stream):
+    counts = np.where(stream.random.random(stream.length) < 0.001, 30, 1)
+    return np.arange(stream.length).repeat(counts)[: stream.length]
+
+
+@pytest.mark.parametrize("order", [each_five_times, half_again_later, in_bursts])
+def test_repeated_events_raise_no_alarm_and_hide_none(order):
+    found = []
+    for seed in range(5):
+        stream = Stream(seed, length=40_000, change=5000)
+        places, labels = order(stream), stream.labels_after_moving(3, 2)
+        found.append(findings(watch(stream.x[places], labels[places])))
+    assert found.count([("weight", 3, "up")]) >= 4
+
+
+def test_repeats_that_differ_in_their_ids_raise_no_alarm():
+    for stream in map(Stream, range(5)):
+        places = each_five_times(stream)
+        events = stream.frame()[places].with_columns(id=np.arange(stream.length).astype(str))
+        assert findings(watch(events, stream.labels()[places])) == []
+
+
+@pytest.mark.parametrize("strength", [1, 50], ids=["noisy labels", "certain labels"])
+def test_rows_that_are_equal_by_chance_all_count(strength):
+    stream = Stream(0, length=7000)
+    x = np.sign(stream.x[:, :2])
+    logit = strength * np.where(stream.after, -x[:, 0], x[:, 0])
+    (alarm,) = watch(x, stream.random.logistic(size=stream.length) < logit).alarms
+    assert (alarm.feature, alarm.direction) == (0, "down")
+    assert alarm.event < CHANGE + 300

@@ -13,14 +13,17 @@ from stream_logit.native.compiling import batch_kernel, subroutine
 
 _BITS = 12
 RECENT_ROWS = 2**_BITS
-RECENT = np.dtype([("arrived", np.uint32), ("labelled", np.uint32), ("target", np.int32)])
-"""The hashes of the latest rows that fell in one place, and the label of the labelled one."""
-REPEATS = record(floats="share expected_conflicts conflicts")
-"""The share of labelled rows that repeat one, and how many of those should and do differ."""
+RECENT = np.dtype([("arrived", "u4"), ("labelled", "u4"), ("target", "i8"), ("first_at", "i8")])
+"""The hashes of the latest rows that fell in one place. The rest is of the labelled one."""
+REPEATS = record(floats="share expected_conflicts conflicts", integers="labels last_arrived burst")
+"""The share of labelled rows that repeat one, and how many of those should and do differ.
+`burst` counts the arrivals in a row of a row that was new."""
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-_MOST_REPEATS = 0.98
-"""A stream with more has run out of distinct rows, and its tests would have nothing to go on."""
+_SPAN = 2048
+"""A row that still comes this many events after it was new is common, and no copy."""
+_LONGEST_BURST = 512
+"""After this many, the stream is stuck, and its input tests should say so."""
 _SHARE_MEMORY = 1024
 _CONFLICT_MEMORY = 200.0
 
@@ -36,7 +39,7 @@ def drop_copies(
     arrived: Mask,
     targets: NDArray[np.int32],
 ) -> None:
-    """Clear each copy's place in `arrived`, and set its target to -1."""
+    """Set each copy's target to -1. In a burst of them, also clear their places in `arrived`."""
     repeats = totals[0]
     for event in range(len(targets)):
         mixed = np.uint64(1)
@@ -45,19 +48,12 @@ def drop_copies(
             mixed += _folded(bits)
         mixed *= _MULTIPLIER
         row, hashed = recent[mixed >> np.uint64(64 - _BITS)], np.uint32(mixed >> np.uint64(20))
-        if arrived[event]:
-            if row.arrived == hashed and _are_copies(repeats):
-                arrived[event] = False
-            row.arrived = hashed
-        target = targets[event]
-        if target >= 0:
-            is_repeat = row.labelled == hashed
-            repeats.share += (is_repeat - repeats.share) * (1 / _SHARE_MEMORY)
-            if is_repeat:
-                _compare(repeats, 1 - probabilities[event, row.target], row.target != target)
-                if row.target == target and _are_copies(repeats):
-                    targets[event] = -1
-            row.labelled, row.target = hashed, target
+        if arrived[event] and _continues_burst(repeats, row, hashed):
+            arrived[event] = False
+        if targets[event] >= 0:
+            chance = probabilities[event, row.target]
+            if _is_copy(repeats, row, hashed, targets[event], chance):
+                targets[event] = -1
 
 
 @subroutine
@@ -66,12 +62,32 @@ def _folded(bits: np.uint64) -> np.uint64:
 
 
 @subroutine
-def _compare(repeats: Record, chance_of_conflict: float, is_conflict: bool) -> None:
-    keep = 1 - chance_of_conflict * (1 / _CONFLICT_MEMORY)
-    repeats.expected_conflicts = keep * repeats.expected_conflicts + chance_of_conflict
+def _continues_burst(repeats: Record, row: Record, hashed: np.uint32) -> bool:
+    """To leave out other repeats would change the inputs' means, should the rows be just common."""
+    if hashed != repeats.last_arrived:
+        repeats.burst = row.arrived != hashed
+    elif repeats.burst:
+        repeats.burst += 1
+    repeats.last_arrived = row.arrived = hashed
+    return 1 < repeats.burst < _LONGEST_BURST and (repeats.share < 0.5 or _are_copies(repeats))
+
+
+@subroutine
+def _is_copy(repeats: Record, row: Record, hashed: np.uint32, target: int, chance: float) -> bool:
+    """`chance` is the probability of the label that the row had last."""
+    is_repeat, is_conflict = row.labelled == hashed, row.target != target
+    row.labelled, row.target = hashed, target
+    repeats.labels += 1
+    repeats.share += (is_repeat - repeats.share) * (1 / _SHARE_MEMORY)
+    if not is_repeat:
+        row.first_at = repeats.labels
+        return False
+    keep = 1 - (1 - chance) * (1 / _CONFLICT_MEMORY)
+    repeats.expected_conflicts = keep * repeats.expected_conflicts + 1 - chance
     repeats.conflicts = keep * repeats.conflicts + is_conflict
+    return not is_conflict and repeats.labels - row.first_at < _SPAN and _are_copies(repeats)
 
 
 @subroutine
 def _are_copies(repeats: Record) -> bool:
-    return repeats.expected_conflicts > 2 + 4 * repeats.conflicts and repeats.share < _MOST_REPEATS
+    return repeats.expected_conflicts > 2 + 4 * repeats.conflicts

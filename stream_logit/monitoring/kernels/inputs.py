@@ -171,7 +171,7 @@ def _test_rates(profile: Record, now: int, is_hidden: bool) -> float:
             # The log-likelihood ratio for the odds having grown by _ODDS_RATIO.
             rate = usual + _RATE_SLACK * (1 - usual)
             step = count * math.log(_ODDS_RATIO) - events * math.log1p((_ODDS_RATIO - 1) * rate)
-            profile.evidence[test] = accumulated(profile.evidence[test], step, 1.0)
+            profile.evidence[test] = accumulated(profile.evidence[test], step)
             if profile.evidence[test] > THRESHOLD:
                 report(profile, test, usual, min(count / events, 1.0))
             peak = max(peak, profile.evidence[test])

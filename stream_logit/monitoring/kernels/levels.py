@@ -16,6 +16,7 @@ from stream_logit.monitoring.kernels.profiles import (
     UNDER_WAY,
     WARM_UP,
     accumulated,
+    discount,
     dispersion_with,
     report,
 )
@@ -126,10 +127,10 @@ def level_peak(profile: Record) -> float:
 
 @subroutine
 def _weigh(profile: Record, first: int, total: float, squares: float, dispersion: float) -> None:
-    evidence = profile.level_evidence
+    evidence, trust = profile.level_evidence, discount(dispersion, profile.blocks)
     for side in range(2):
         step = evidence_of_shift(_SHIFT * (1 - 2 * side), total, squares, profile.mass)
-        evidence[first + side] = accumulated(evidence[first + side], step, dispersion)
+        evidence[first + side] = accumulated(evidence[first + side], step * trust)
 
 
 @subroutine

@@ -18,6 +18,7 @@ from stream_logit.monitoring.kernels.profiles import (
     UNDER_WAY,
     WARM_UP,
     accumulated,
+    discount,
     dispersion_with,
     report,
 )
@@ -77,7 +78,7 @@ def test_mix(profile: Record, shares: Record, is_hidden: bool) -> None:
     values, was_suspect = shares.values, shares.peak > SUSPECT
     is_tested = shares.values_seen >= 2 * WARM_UP and not is_hidden
     shares.new_values = shares.new_values + values if was_suspect else 0.0
-    dispersion = shares.dispersion
+    trust = discount(shares.dispersion, shares.blocks)
     shares.peak = chi_square = freedom = 0.0
     for i in range(shares.used):
         count, usual = shares.counts[i], shares.usual[i]
@@ -91,9 +92,9 @@ def test_mix(profile: Record, shares: Record, is_hidden: bool) -> None:
         freedom += usual * (1 - usual) * precision
         if is_tested:
             rise = evidence_of_shift(_SHIFT, total, squares, values)
-            shares.rising[i] = accumulated(shares.rising[i], rise, dispersion)
+            shares.rising[i] = accumulated(shares.rising[i], rise * trust)
             fall = evidence_of_shift(-_SHIFT, total, squares, values) if i < OWN else 0.0
-            shares.falling[i] = accumulated(shares.falling[i], fall, dispersion)
+            shares.falling[i] = accumulated(shares.falling[i], fall * trust)
             shares.peak = max(shares.peak, shares.rising[i], shares.falling[i])
 
     freedom = max(freedom, 1.0)
@@ -119,7 +120,8 @@ def _test_scatter(shares: Record, freedom: float, is_tested: bool) -> None:
         shares.long_totals[i] = 0.0
     step = chi_square / (3 * max(shares.dispersion, 1.0)) - freedom * math.log(3) / 2
     is_tested &= shares.used <= OWN and shares.values_seen >= 8 * _LONG_BLOCK
-    shares.scatter = accumulated(shares.scatter, step, shares.dispersion) if is_tested else 0.0
+    step *= discount(shares.dispersion, shares.blocks)
+    shares.scatter = accumulated(shares.scatter, step) if is_tested else 0.0
     shares.long_values = 0.0
 
 

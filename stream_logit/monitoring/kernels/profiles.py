@@ -33,14 +33,20 @@ UNDER_WAY = THRESHOLD / 2
 
 _MAX_STEP = 12.0
 """One block cannot raise an alarm alone, so a later one shows what a change has led to."""
-_PLAIN_DISPERSION = 1.5
+_DISPERSION_SLACK = 0.5
 _DISPERSION_BLOCKS = 64
 
 
 @subroutine
-def accumulated(evidence: float, step: float, dispersion: float) -> float:
-    """A CUSUM's next value. Values that come in sessions, or wander, say less each."""
-    return max(evidence + min(step * min(_PLAIN_DISPERSION / dispersion, 1.0), _MAX_STEP), 0.0)
+def accumulated(evidence: float, step: float) -> float:
+    """A CUSUM's next value."""
+    return max(evidence + min(step, _MAX_STEP), 0.0)
+
+
+@subroutine
+def discount(dispersion: float, blocks: float) -> float:
+    """Values that come in sessions, or wander, say less each. A few blocks may understate that."""
+    return 1 / max(dispersion * (1 + 4 / max(blocks, 1.0)) - _DISPERSION_SLACK, 1.0)
 
 
 @subroutine

@@ -45,7 +45,7 @@ OFFSET = record(floats="logits extra_odds score information")
 """A change of base rate that is under way, which centred features' residuals are cleared of."""
 CLOCK = record(
     floats="mean_weight entries threshold dispersion block_squares event_squares blocks",
-    integers="events quiet_until recovered_at suspected_at",
+    integers="events version quiet_until recovered_at suspected_at",
 )
 DENSE = 0.9
 """A feature that this share of events have is centred, which sets it apart from the intercept."""
@@ -55,6 +55,8 @@ Error = tuple[float, float, float, float]
 
 _MIN_COUNT = 16
 _MIN_INFORMATION = 5.0
+_AMPLE_AGE = 2048
+"""A model that is nearly always sure gathers no information, but is tested all the same."""
 _JUMP = 8.0
 """A block's mean z², which is 9 if every value is clipped."""
 _REMEMBERED_INFORMATION = 600.0
@@ -71,6 +73,7 @@ def scan_residuals(
     clocks: NDArray,
     first_class: int,
     probabilities: Floats,
+    versions: NDArray[np.int64],
     targets: NDArray[np.int32],
     weights: Floats,
     starts: NDArray[np.int64],
@@ -108,6 +111,9 @@ def scan_residuals(
             for entry in range(first, last):
                 _add_entry(row, clock, columns[entry], values[entry], plain, cleared, is_quick)
         if clock.events % BLOCK == 0:
+            if versions[event] == clock.version:  # A frozen model never catches up.
+                clock.recovered_at = clock.events
+            clock.version = versions[event]
             _close_block(tests, offsets, clock)
             if clock.suspected_at:
                 return event + 1
@@ -175,7 +181,7 @@ def _add(test: Record, z: float, error: Error) -> None:
 
 
 @subroutine
-def _claim(test: Record, slot: int, column: int, now: int) -> bool:
+def _claim(test: Record, slot: np.uint64, column: int, now: int) -> bool:
     is_vacant = test.column == 0 or now - test.opened_at > _STALE
     if slot == 0 or not is_vacant or test.count >= _MIN_COUNT:
         return False
@@ -237,7 +243,8 @@ def _follow_base_rate(offset: Record, intercept: Record, clock: Record) -> None:
 @subroutine
 def _close(test: Record, clock: Record, curvature: float) -> None:
     evidence = 0.0
-    ready = clock.events > clock.quiet_until and test.past_information >= _MIN_INFORMATION
+    has_baseline = test.past_information >= _MIN_INFORMATION or test.age >= _AMPLE_AGE
+    ready = has_baseline and clock.events > clock.quiet_until
     # A feature that has jumped far from its centre is a matter for the input tests.
     if ready and not (test.presence > DENSE and test.information > _JUMP * curvature):
         evidence = _weigh(test, clock)

@@ -10,11 +10,11 @@ from stream_logit.native.compiling import subroutine
 
 PERIOD = 8 * BLOCK
 
-_THRESHOLD = 8.3
+_THRESHOLD = 8.7
 """Nats, for one test per event."""
 _AMPLE_INFORMATION = 0.1
 """A mean p(1 - p) below which labels count as rare."""
-_SHORT_STREAM, _LONG_STREAM = 20_000, 240_000
+_SHORT_STREAM, _LONG_STREAM = 20_000, 160_000
 
 
 @subroutine
