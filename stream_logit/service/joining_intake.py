@@ -23,8 +23,8 @@ from stream_logit.streams.contract import POLL_SECONDS, EventBatch, Reason, Reje
 WAITS_PER_STEP = 20_000
 """How many waits may end in one step, besides one for each of its records."""
 
-BATCH_ROWS = 16_000
-"""The most rows to take from a file at once, as the join makes several copies of a batch."""
+BATCH_BYTES = 1_500_000
+"""How much of a file to take at once. Decoding, joining and scoring each copy a batch."""
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from stream_logit.service.input_check import InputCheck
 from stream_logit.service.intake import Intake
 from stream_logit.service.join.entries import Changes
 from stream_logit.service.join.journal import Journal
-from stream_logit.service.joining_intake import BATCH_ROWS, JoiningIntake
+from stream_logit.service.joining_intake import BATCH_BYTES, JoiningIntake
 from stream_logit.service.pipeline import Result
 from stream_logit.service.settings import Settings
 from stream_logit.service.worker import Worker, announce
@@ -42,7 +42,7 @@ class LoneWorker(Worker):
         self.monitor = self._restore_monitor(self.saved)
 
         if settings.label_wait is not None:
-            reading = replace(reading, batch_rows=BATCH_ROWS)
+            reading = replace(reading, batch_bytes=BATCH_BYTES)
         self._sources = {"source": source} if source else {}
         if not source:
             self._open("source", settings.source, settings.decoder(self.model), reading, resources)

@@ -87,8 +87,8 @@ class SourceOptions:
     encoding: str | None = None
     columns: Sequence[str] = ()
     """The names of a CSV's columns, if it has no header."""
-    batch_rows: int = sys.maxsize
-    """The most rows of a file in one batch, if that is fewer than its format takes."""
+    batch_bytes: int = sys.maxsize
+    """About the most of a file in one batch, if that is less than its format takes."""
     schema_registry: str | None = field(default=None, repr=False)
     """Its URL, which may hold a password."""
     client: ClientSettings = field(default_factory=ClientSettings)

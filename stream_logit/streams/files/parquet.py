@@ -25,9 +25,9 @@ SLICE_CELLS = 2_000_000
 
 class ParquetReader:
     def __init__(
-        self, path: Path, decoder: EventDecoder, resume: State | None, batch_rows: int
+        self, path: Path, decoder: EventDecoder, resume: State | None, batch_bytes: int
     ) -> None:
-        self._path, self._batch_rows = path, batch_rows
+        self._path, self._cells = path, min(SLICE_CELLS, batch_bytes // 8)
         self._decoder = decoder
         # Held open, so that every slice comes from one file even if the name moves to another.
         self._file = path.open("rb")
@@ -48,7 +48,7 @@ class ParquetReader:
         return {"row": self._row, "digest": self._digest}
 
     def chunks(self) -> Iterator[Chunk]:
-        size = min(1 + SLICE_CELLS // max(10, len(self._table.collect_schema())), self._batch_rows)
+        size = 1 + self._cells // max(10, len(self._table.collect_schema()))
         while self._row < self._rows:
             preview = self._row == 0
             with self._reading():

@@ -106,7 +106,7 @@ class FileSource:
     ) -> FormatReader:
         path, encoding = self._path, self._options.encoding
         if self._kind == "Parquet file":
-            reader = ParquetReader(path, decoder, resume, self._options.batch_rows)
+            reader = ParquetReader(path, decoder, resume, self._options.batch_bytes)
             on_failure.callback(reader.close)
             return reader
         source: Input

@@ -154,7 +154,7 @@ class TextReader:
     def _next_records(self, preview: bool) -> Records:
         source, csv = self._input, self._csv
         size, limit = (CSV_BYTES, CSV_ROWS) if csv else (JSON_BYTES, JSON_ROWS)
-        limit = min(limit, self._options.batch_rows)
+        size = min(size, self._options.batch_bytes)
         separator, width = (csv.layout.separator, len(csv.layout.header)) if csv else (None, 1)
         if preview:
             limit = PREVIEW_ROWS
