@@ -51,11 +51,10 @@ def latency(broker, lines, library, rate, asker):
     with Service("run", broker.url(events), *options) as service:
         service.wait_for("events_total", FIRST_EVENTS)
         consumer.assign([TopicPartition(scores, 0, OFFSET_BEGINNING)])
+        assert len(consumer.consume(FIRST_EVENTS, 30)) == FIRST_EVENTS
         answers = asker.submit(ask, service.url.removeprefix("http://"), bodies)
         start = time.perf_counter()
-        while (now := time.perf_counter()) < start + SECONDS or (
-            len(scored_at) < FIRST_EVENTS + len(sent_at)
-        ):
+        while (now := time.perf_counter()) < start + SECONDS or len(scored_at) < len(sent_at):
             assert now < start + 10 * SECONDS, "the scores did not all arrive"
             due = int(min(now - start, SECONDS) * rate) - len(sent_at)
             for line in itertools.islice(unsent, due):
@@ -66,7 +65,7 @@ def latency(broker, lines, library, rate, asker):
             scored_at += [time.perf_counter()] * count
         to_answer = answers.result()
     consumer.close()
-    return [np.subtract(scored_at[FIRST_EVENTS:], sent_at), *to_answer]
+    return [np.subtract(scored_at, sent_at), *to_answer]
 
 
 def main():

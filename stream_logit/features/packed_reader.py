@@ -79,7 +79,7 @@ class PackedReader(EventReader):
                 reading.times = taken.times if self._schema.time else None
                 reading.add(part, rows.tolist())
                 features = taken.part(FEATURES)
-                return features.updated(rows, PackedEvents.of(rest)) if rest else features
+                return features.updated(rows, PackedEvents.of(rest))  # It sheds the spare room.
             self.reset(before)
         events = events_of(list(range(len(records))))
         self.read(events, reading, learn=learn)

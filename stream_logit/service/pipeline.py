@@ -47,10 +47,11 @@ class Result:
             partition=pl.lit(partition) if isinstance(partition, str) else pl.Series(partition),
             offset="offset",
         )
-        table = positions.hstack(score_table(self.scores)[steps])
+        scores = score_table(self.scores)
+        table = positions.hstack(scores if self.arrived is None else scores[steps])
         if batch.kept is not None:
             table = table.hstack(batch.kept.rename(lambda n: f"event.{n}" if n in table else n))
-        return table.filter(is_scored)
+        return table if is_scored.all() else table.filter(is_scored)
 
 
 def process(model: Learner[Any], steps: Steps, *, learn: bool) -> Result:

@@ -12,7 +12,7 @@ from stream_logit import Schema
 from stream_logit.errors import StateError, StreamLogitError
 from stream_logit.streams.contract import Reject
 from stream_logit.streams.dead_letters import dead_letters
-from stream_logit.streams.kafka import ordering
+from stream_logit.streams.kafka import ordering, prefetching
 from stream_logit.streams.kafka.connecting import connect
 from stream_logit.streams.kafka.source import TopicSource
 from stream_logit.streams.kafka.topics import ensure_topic
@@ -290,6 +290,7 @@ def test_a_source_that_reads_ahead_stands_after_the_last_batch_returned(
     broker, client, monkeypatch
 ):
     monkeypatch.setattr(TopicSource, "batch_limit", 10)
+    monkeypatch.setattr(prefetching, "_FEWEST_TO_READ_AHEAD", 1)
     topic = broker.create_topic()
     produce(broker, topic, range(30))
     with opened(broker.url(topic), client=client, exit_at_end=True) as source:

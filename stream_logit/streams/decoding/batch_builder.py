@@ -75,7 +75,7 @@ class BatchBuilder(Reading):
         record_of: Callable[[int], bytes],
     ) -> EventBatch:
         if self.ids is not None:
-            too_long = (self.ids.str.len_bytes() > MAX_ID_BYTES).arg_true()
+            too_long = np.flatnonzero(self.ids.str.len_bytes().to_numpy() > MAX_ID_BYTES)
             self.reject(too_long, Reason.BAD_ID, f"the id is longer than {MAX_ID_BYTES >> 10} KiB")
         columns = [self._offsets, events, labels, self.ids, self._weights, self.times]
         columns += [self._baselines, self.kept]

@@ -17,9 +17,9 @@ from stream_logit.streams.files.formats import STANDARD_STREAM, Format, format_o
 from stream_logit.streams.files.inputs import FileInput, Input, PipeInput
 from stream_logit.streams.files.label_order import LabelOrder
 from stream_logit.streams.files.parquet import ParquetReader
+from stream_logit.streams.files.read_ahead import ReadAhead
 from stream_logit.streams.files.text import TextReader
 from stream_logit.streams.options import SourceOptions
-from stream_logit.streams.read_ahead import ReadAhead
 
 
 class FileSource:

@@ -1,12 +1,14 @@
 """Topics that a thread fetches and decodes while the model learns."""
 
-from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 from stream_logit.features.schema import Schema
 from stream_logit.streams.contract import POLL_SECONDS, EventBatch
 from stream_logit.streams.kafka.source import Progress, TopicSource
-from stream_logit.streams.read_ahead import ReadAhead
+
+_FEWEST_TO_READ_AHEAD = 1000
+"""After a smaller batch we have caught up, and a thread would only make records wait."""
 
 
 class _Polled(NamedTuple):
@@ -21,7 +23,8 @@ class PrefetchingSource(TopicSource):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._returned = self._with_progress(None)
-        self._ahead: ReadAhead[_Polled] | None = None
+        self._thread = ThreadPoolExecutor(1, "read")
+        self._next: Future[_Polled] | None = None
 
     @property
     def schema(self) -> Schema:
@@ -32,23 +35,20 @@ class PrefetchingSource(TopicSource):
         return self._returned.progress
 
     def poll(self, seconds: float = POLL_SECONDS) -> EventBatch | None:
-        self._ahead = self._ahead or ReadAhead(self._polls(self._returned.progress))
-        if not (polled := self._ahead.next(seconds)):
+        if self._next and not wait([self._next], seconds).done:
             return None
-        self._returned = polled._replace(batch=None)
+        polled = self._next.result() if self._next else self._poll(seconds)
+        self._returned, self._next = polled._replace(batch=None), None
+        if polled.batch and len(polled.batch.offsets) >= _FEWEST_TO_READ_AHEAD:
+            self._next = self._thread.submit(self._poll, POLL_SECONDS)
         return polled.batch
 
     def close(self) -> None:
-        if self._ahead:
-            self._ahead.close()
+        self._thread.shutdown()
         super().close()
 
-    def _polls(self, last: Progress) -> Iterator[_Polled | None]:
-        """A source also moves without a batch, as when it passes transaction markers."""
-        while True:
-            polled = self._with_progress(super().poll())
-            yield polled if polled.batch or polled.progress != last else None
-            last = polled.progress
+    def _poll(self, seconds: float) -> _Polled:
+        return self._with_progress(super().poll(seconds))
 
     def _with_progress(self, batch: EventBatch | None) -> _Polled:
         positions, topic_ids, skipped = super().progress
