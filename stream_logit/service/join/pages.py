@@ -1,5 +1,6 @@
 """Large arrays that grow without a peak, and without leaving holes in the heap."""
 
+import contextlib
 import mmap
 from typing import Any
 
@@ -12,6 +13,8 @@ _BYTES_AT_ONCE = 4 << 20
 def zeros(size: int, dtype: Any) -> NDArray[Any]:
     """Only the pages that are written take memory."""
     pages = mmap.mmap(-1, max(size * np.dtype(dtype).itemsize, 1), mmap.MAP_PRIVATE)
+    with contextlib.suppress(AttributeError, OSError):  # As NumPy does, where the system has them.
+        pages.madvise(mmap.MADV_HUGEPAGE)
     return np.ndarray(size, dtype, pages)
 
 
