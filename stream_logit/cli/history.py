@@ -38,9 +38,8 @@ def show_rollback(path: Path, seconds: float, client: ClientSettings, as_json: b
         return
     print(f"Restored the model of {report['restored']}, now version {report['model_version']:,}.")
     if changed := report["changed_options"]:
-        print(f"It has {plain(', '.join(changed))}. Run it so, or with --amend.")
-    time = report["undo"] or "the time that `stream-logit history` marks as before it"
-    print(f"To undo this, roll back to {time}.")
+        print(f"Its options are restored too, so start it with {plain(', '.join(changed))}.")
+    print(f"To undo this, roll back to {report['undo']}.")
 
 
 def _row(history: History, last: HistoryEntry | None, entry: HistoryEntry) -> State:

@@ -24,7 +24,10 @@ def quality_rows(summary: State) -> Iterator[tuple[str, str]]:
         yield "Positives", f"{rate}, for a mean score of {score}"
     yield "Accuracy", _beside(summary, "accuracy", ".2%", "the commonest class")
     if incumbent := summary["incumbent"]:
-        yield from _incumbent_rows(incumbent)
+        yield from _incumbent_rows(incumbent, "Incumbent", "the")
+        recent = summary["recent"]["incumbent"]
+        if recent and recent["evaluated"] < incumbent["evaluated"]:
+            yield from _incumbent_rows(recent, "Recently", "the last")
 
 
 def quality_tables(summary: State) -> Iterator[list[str]]:
@@ -46,9 +49,9 @@ def quality_tables(summary: State) -> Iterator[list[str]]:
         yield _table(f"Calibration on the last {_labels(recent)}", header, cells)
 
 
-def _incumbent_rows(incumbent: State) -> Iterator[tuple[str, str]]:
+def _incumbent_rows(incumbent: State, title: str, which: str) -> Iterator[tuple[str, str]]:
     losses = f"log loss {incumbent['log_loss']:.4f}, against our {incumbent['our_log_loss']:.4f}"
-    yield "Incumbent", f"{losses}, on the {incumbent['evaluated']:,} labels that both scored"
+    yield title, f"{losses}, on {which} {incumbent['evaluated']:,} labels that both scored"
     yield "", _difference(incumbent, "difference", "+.4f")
     if incumbent["auc"] is not None:
         yield "", f"AUC {incumbent['auc']:.3f}, against our {incumbent['our_auc']:.3f}"

@@ -35,9 +35,7 @@ def add_history(state: State) -> State:
 
 
 def add_revisions(state: State) -> State:
-    identity = state["identity"] | {"--baseline": None}
-    if identity.get("--group"):
-        identity["--no-learn"] = False
+    identity = state["identity"] | {"--baseline": None, "--no-learn": False}
     return state | {"identity": identity, "revision": 0, "earlier_schemas": []}
 
 

@@ -60,6 +60,9 @@ class History:
     def path(self, entry: HistoryEntry) -> Path:
         return self._folder / f"{entry.time.replace(':', '')}{_SNAPSHOT}"
 
+    def sizes(self) -> dict[HistoryEntry, int]:
+        return {e: self.path(e).stat().st_size for e in self.entries if self.path(e).exists()}
+
     def at(self, seconds: float) -> HistoryEntry:
         """The latest that is no later."""
         if not self.entries:
@@ -85,7 +88,7 @@ class History:
         entry = HistoryEntry(
             now, model_version, summary["events"], summary["learned"], weight, loss, note
         )
-        self._last, data = entry, (self._state / CHECKPOINT).read_bytes()
+        data = (self._state / CHECKPOINT).read_bytes()
         if 0 < self.most_bytes < len(data):
             log.warning("no snapshot is kept, as one is larger than --history-size")
         self.insert(entry, data)
@@ -99,11 +102,11 @@ class History:
                 archive.write_bytes(self.path(entry), [checkpoint])
                 archive.write(self.path(entry).with_suffix(_ENTRY), asdict(entry))
                 self.entries = sorted([*self.entries, entry], key=lambda each: each.milliseconds)
+            self._last = max(self._last or entry, entry, key=lambda each: each.milliseconds)
             self._thin(int(1000 * time.time()))
 
     def _thin(self, now: int) -> None:
-        sizes = {e: self.path(e).stat().st_size for e in self.entries if self.path(e).exists()}
-        self.entries = thinned(sizes, now, self.most_bytes)
+        self.entries = thinned(self.sizes(), now, self.most_bytes)
         kept = {self.path(entry).stem for entry in self.entries}
         for path in sorted(self._folder.glob("*"), key=lambda path: path.suffix != _ENTRY):
             if path.suffix in (_ENTRY, _SNAPSHOT, ".partial") and path.stem not in kept:

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from stream_logit.errors import StateError
-from stream_logit.features.schema import FEATURE_ROLES, Schema, folded
+from stream_logit.features.dates import CALENDAR
+from stream_logit.features.schema import FEATURE_ROLES, Schema, folded, lineage
 from stream_logit.models.learner import Learner
+from stream_logit.models.saving import learner_from_state
 from stream_logit.persistence.archive import State
-from stream_logit.service.settings import MODEL_OPTION, Settings
+from stream_logit.service.settings import INITIAL_MODEL, MODEL_OPTION, Settings
+from stream_logit.streams.decoding.missing_fields import suggestion
 
 _OTHER_LABEL = "all that was learned is about the label as it was"
 _FIXED = {
@@ -37,9 +40,15 @@ class Amendment:
     fields: State
     """The options of the schema that change."""
     note: str
+    replacement: State | None = None
+    """Another model for a frozen state to serve."""
 
     def applied(self, model: Learner[Any]) -> Learner[Any]:
         """A new model, or the same one if this changes nothing about it."""
+        if self.replacement:
+            result = learner_from_state(self.replacement)
+            result.set_version(model.version + 1)
+            return result
         if not (self.model_options or self.fields):
             return model
         from stream_logit.models.amend.amended import amended  # SciPy is slow to import.
@@ -92,7 +101,9 @@ def amendment(settings: Settings, state: Existing, more: State | None = None) ->
     prefix = f"{MODEL_OPTION} "
     options = {d.option[len(prefix) :]: d.after for d in found if d.option.startswith(prefix)}
     note = ", ".join(map(str, found))
-    return Amendment(state.identity | identity, options, fields, note) if found else None
+    is_replaced = any(difference.option == INITIAL_MODEL for difference in found)
+    model = settings.first_model().to_state() if is_replaced else None
+    return Amendment(state.identity | identity, options, fields, note, model) if found else None
 
 
 def differences(settings: Settings, state: Existing, identity: State) -> list[Difference]:
@@ -117,7 +128,8 @@ def changed_options(before: State, after: State) -> list[Difference]:
 
 def with_model_of(earlier: State, identity: State) -> State:
     """An identity with the options that belong to a model as they were earlier."""
-    is_its_own = (o for o in earlier if _is_of_schema(o) or o.startswith(MODEL_OPTION))
+    prefixes = (MODEL_OPTION, INITIAL_MODEL)
+    is_its_own = (o for o in earlier if _is_of_schema(o) or o.startswith(prefixes))
     return identity | {option: earlier[option] for option in is_its_own}
 
 
@@ -154,7 +166,25 @@ def _obstacle(
             return str(error)
         if role in FEATURE_ROLES:
             return f"{before!r} would become a feature, unless you add it to --ignore"
+    if settings.amend and (mistake := _mistake(state.schema, difference)):
+        return mistake
     return _FIXED.get(option) or join_obstacle(option, state.has_waiting_events)
+
+
+def _mistake(schema: Schema, difference: Difference) -> str | None:
+    """What the fields that a state has met say against a new option."""
+    option, before, after = difference
+    known = {*schema.types, *(name for _, name in schema.named_fields())}
+    paths = {outer for name in known for outer in lineage(name)}
+    if option == "--root" and after and folded(after).rpartition(".")[2] in paths:
+        return f"{after!r} is a field within the events, so every feature would get another name"
+    is_list = _is_of_schema(option) and isinstance(after, list)
+    for entry in set(after) - set(before) if is_list else ():
+        for name in entry.split(":", option == "--cross"):
+            is_new = folded(name) not in paths and name.rpartition(".")[2] not in CALENDAR
+            if is_new and (hint := suggestion(name, schema.types)):
+                return f"it has met no field {name!r}{hint.partition(', so')[0]}"
+    return None
 
 
 def _is_free(state: Existing, difference: Difference) -> bool:
@@ -170,7 +200,7 @@ def _spelled(option: str, value: object) -> str:
     if option.startswith(MODEL_OPTION + " "):
         return f"{option}={value}"
     if not value:
-        return f"no {option}"
+        return "learning" if option == "--no-learn" else f"no {option}"
     if value is True:
         return option
     return f"{option} {','.join(value) if isinstance(value, list) else value}"

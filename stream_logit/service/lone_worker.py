@@ -1,7 +1,7 @@
 """One process that reads a whole source. Its checkpoint is the truth."""
 
 import logging
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -43,13 +43,14 @@ class LoneWorker(Worker):
 
         if settings.label_wait is not None:
             reading = replace(reading, batch_bytes=BATCH_BYTES)
-        self._sources = {"source": source} if source else {}
+        self._sources, self._continues_file = {"source": source} if source else {}, False
         if not source:
             self._open("source", settings.source, settings.decoder(self.model), reading, resources)
         if settings.labels:
             decoder = settings.label_decoder(saved.get("label_schema"))
             self._open("labels", settings.labels, decoder, replace(reading, columns=()), resources)
-        if isinstance(source := self._sources["source"], FileSource) and not self.counts.events:
+        is_new = not (self.counts.events or self._continues_file)
+        if isinstance(source := self._sources["source"], FileSource) and is_new:
             check = InputCheck(settings, source.decoder, self.model.n_learned > 0)
             check.look_ahead(source.look_ahead())
         saved = saved or self._take_over()
@@ -129,6 +130,7 @@ class LoneWorker(Worker):
         saved, summary = self.saved, self.saved["summary"]
         model, identity = learner_from_state(saved["model"]), saved["identity"]
         name = f"the state in {self.folder.path}"
+        revisions.finish(self.folder, self.history, saved, model.version)
         existing = Existing(name, identity, model, summary["odd_values"], bool(summary["waiting"]))
         try:
             change = amendment(self.settings, existing)
@@ -140,18 +142,21 @@ class LoneWorker(Worker):
             return None
         if not change:
             return model, identity
-        model = change.applied(model)
+        before, model = model, change.applied(model)
         undo = revisions.keep(self.folder, self.history, saved, revisions.BEFORE_AMENDMENT)
-        self.saved = revisions.with_model(saved, model, change.identity)
+        self.saved = saved | {"identity": change.identity}
+        if model is not before:
+            self.saved = revisions.with_model(saved, model, change.identity)
         revisions.keep(self.folder, self.history, self.saved, f"amended to {change.note}")
-        log.info("amended to %s; to undo that, roll back to %s", change.note, undo)
+        log.warning("amended to %s; to undo that, roll back to %s", change.note, undo.time)
         return model, change.identity
 
     def _take_over(self) -> State:
         """What a new state gets from the one whose positions it goes on from."""
         settings, topics = self.settings, self._sources["source"].state().get("topics", {})
         before = settings.predecessor
-        if not (before and before.has_read([topic["id"] for topic in topics.values()])):
+        ids = [topic["id"] for topic in topics.values()]
+        if not (before and (self._continues_file or before.has_read(ids))):
             return {}
         can_wait = settings.label_wait is not None
         return before.hand_over(settings.state if can_wait else None, self.model)
@@ -164,8 +169,14 @@ class LoneWorker(Worker):
         options: SourceOptions,
         resources: ExitStack,
     ) -> None:
+        source, before = None, self.settings.predecessor
+        is_heir = not self.saved and (name == "source" or self._continues_file)
+        if is_heir and before and Path(address).is_file() and (read := before.state.get(name)):
+            with suppress(StateError):  # It is another file.
+                source = open_source(address, decoder, resume=read, options=options)
+                self._continues_file = True
         resume = (self.saved or {}).get(name)
-        source = open_source(address, decoder, resume=resume, options=options)
+        source = source or open_source(address, decoder, resume=resume, options=options)
         self._sources[name] = resources.enter_context(closing(source))
 
     def _open_intake(self, saved: State) -> Intake:

@@ -1,7 +1,9 @@
 """Everything that a run is told."""
 
+import functools
 import os
 import time
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,7 +22,7 @@ from stream_logit.streams.kafka.address import is_kafka
 from stream_logit.streams.kept import KEY
 from stream_logit.streams.options import SourceOptions
 
-MODEL_OPTION = "--model-option"
+MODEL_OPTION, INITIAL_MODEL = "--model-option", "--initial-model"
 
 
 @dataclass(frozen=True)
@@ -179,8 +181,13 @@ class Settings:
             "--label-wait": self.label_wait is not None,
             "--labels": self.labels is not None,
             "--group": self.group,
-            **({"--no-learn": self.no_learn} if self.group else {}),
-        }
+            "--no-learn": self.no_learn,
+        } | ({INITIAL_MODEL: self._initial_model} if self.no_learn and self.model.n_learned else {})
+
+    @functools.cached_property
+    def _initial_model(self) -> str:
+        checksum = zlib.crc32(self.model.weight_table().mean.tobytes())
+        return f"of version {self.model.version} ({checksum:08x})"
 
 
 def starting_model(

@@ -104,9 +104,11 @@ def test_a_worker_with_an_empty_disk_has_the_groups_history(broker, group, cli, 
     kept, fetched = (cli("history", state, "--json")["snapshots"] for state in (600, "new"))
     assert [row["time"] for row in fetched][: len(kept)] == [row["time"] for row in kept]
     assert len(kept) == 2
-    cli("rollback", "new", "--to", kept[0]["time"])
+    cli("rollback", "new", "--to", kept[0]["time"], "--kafka-client", library)
     assert load("new").weights == load(kept[0]["path"]).weights
     assert load("new").n_learned < 900
+    report = cli("rollback", 0, "--to", kept[-1]["time"], "--json")  # That folder is far behind.
+    assert (report["restored"], load("0").n_learned) == (kept[-1]["time"], 900)
 
 
 def test_a_group_is_frozen_and_thawed_by_the_worker_that_starts_last(broker, group, cli):

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 import time
 from contextlib import closing
 from pathlib import Path
@@ -73,7 +74,35 @@ def test_a_frozen_model_joins_labels_is_judged_and_never_changes(cli, run):
     assert summary["log_loss"] == pytest.approx(-np.log(likelihoods).mean())
 
     run([], *options, "--ignore", "b", status=1)  # It has scored, so it does not start afresh.
-    assert run([], *LATE, "--unlabelled", "drop")["events"] == 3000
+    assert run([], *LATE)["events"] == 3000
+    assert "warning: amended to learning (was --no-learn)" in cli.log
+    assert history(cli)[-1]["note"] == "amended to learning (was --no-learn)"
+
+
+def test_a_frozen_state_serves_a_later_review_only_when_it_is_amended(cli, run):
+    events = click_stream(600)
+    for name, size in [("first", 200), ("second", 400)]:
+        cli("run", write_lines(f"{name}.jsonl", events[:size]), "--state", name)
+    run(events[400:500], "--no-learn", "--initial-model", "first")
+    run(events[500:], "--no-learn", "--initial-model", "second", status=1)
+    assert "has --initial-model of version 200" in cli.log
+    assert run([], "--no-learn", "--initial-model", "second", "--amend")["events"] == 200
+    assert load("state").weights == load("second").weights
+    assert [score["model_version"] for score in read_lines("out.jsonl")] == [200] * 100 + [
+        201
+    ] * 100
+
+
+def test_a_successor_does_not_learn_the_same_file_again(cli, run):
+    events = click_stream(3000)
+    run(with_late_labels(events, 0, 2000), *LATE)
+    write_lines("in.jsonl", with_late_labels(events, 2000, 3000), "ab")
+    options = [*LATE, "--initial-model", "state", "--json"]
+    assert cli("run", "in.jsonl", *options, "--state", "next")["events"] == 1000
+    assert load("next").n_learned == 2500
+    assert cli("run", "in.jsonl", *options, "--no-state", "--start", "earliest")["events"] == 3000
+    write_lines("in.jsonl", click_stream(100, seed=1))
+    assert cli("run", "in.jsonl", *options, "--no-state")["events"] == 100
 
 
 def test_only_no_learn_freezes_and_only_a_trained_model(cli, run):
@@ -127,6 +156,8 @@ def test_waiting_events_are_read_by_the_new_options(cli, run):
         ([*LATE, "--model-option", "fit_intercept=false"], "fit_intercept cannot change"),
         ([*LATE, "--id", "site"], "events wait for their labels by the old --id"),
         (["--time", "t"], "would be lost"),
+        ([*LATE, "--ignore", "pirce"], "no field 'pirce'; the nearest is 'price'"),
+        ([*LATE, "--root", "site"], "every feature would get another name"),
     ],
 )
 def test_a_change_that_cannot_be_made_is_refused_and_changes_nothing(cli, run, options, reason):
@@ -195,7 +226,9 @@ def test_rolling_back_an_amendment_restores_its_options_and_inspect_shows_the_ch
     assert changes["weights"][0]["feature"] in ("price", "(intercept)")
     assert "none  price" in cli("inspect", "state", "--since", then)
     assert "price" in cli("inspect", "state", "--at", then)
-    assert "It has no --ignore (was --ignore price)" in cli("rollback", "state", "--to", then)
+    assert "start it with no --ignore (was --ignore price)" in cli(
+        "rollback", "state", "--to", then
+    )
     assert load("state").weights == old.weights
     run([], "--ignore", "price", status=1)
 
@@ -207,6 +240,8 @@ def test_a_rollback_names_what_is_in_its_way(cli, run):
     oldest = history(cli)[0]["time"]
     cli("rollback", "state", "--to", "1h", status=1)
     assert f"the oldest is from {oldest}" in cli.log
+    cli("rollback", "state", "--to", time.time() + 3600, status=1)
+    assert "has not come yet" in cli.log
     cli("rollback", "state", "--to", "03/04/2026", status=2)
     assert "the day or the month may come first" in cli.log
     with closing(StateFolder(Path("state"))):
@@ -234,6 +269,8 @@ def test_a_kill_at_any_rename_leaves_the_old_state_or_the_new(cli, run, monkeypa
                 raise MemoryError
             replace(*paths)
 
+        shutil.rmtree("state/history")
+        Path("state/history").mkdir()
         for path, data in saved.items():
             path.write_bytes(data)
         with monkeypatch.context() as patch:
@@ -246,6 +283,9 @@ def test_a_kill_at_any_rename_leaves_the_old_state_or_the_new(cli, run, monkeypa
         outcomes.append(load("state").weights == old.weights)
         assert load("state").version == 600 + (not outcomes[-1])
         assert all(load(snapshot["path"]).n_learned for snapshot in history(cli))
+        if not outcomes[-1]:
+            run([], *(["--ignore", "b"] if command == "amend" else []))
+            assert history(cli)[-1]["note"].startswith(("amended to", "rolled back to"))
     assert outcomes == sorted(outcomes, reverse=True)
     assert set(outcomes) == {False, True}
 

@@ -1,5 +1,6 @@
 """A worker's connections to its group."""
 
+import logging
 import threading
 import time
 import uuid
@@ -24,6 +25,8 @@ from stream_logit.streams.kafka.topics import ensure_topic, require_topics
 
 SNAPSHOT_CHUNKS_PER_TRANSACTION = 8
 _PATIENCE_SECONDS_WHEN_STOPPING = 4.0
+
+log = logging.getLogger(__name__)
 
 
 class GroupConnection:
@@ -95,6 +98,7 @@ class GroupConnection:
     def propose_amendment(self) -> None:
         """If this worker's options are not the group's."""
         if self._amendment:
+            log.warning("asking the group to change to %s", self._amendment.note)
             proposal = Proposal(self._amendment, self._partitions)
             increment = Increment(
                 uuid.uuid4().hex, 1, revision=self.ledger.revision, proposal=proposal
@@ -181,11 +185,15 @@ class GroupConnection:
         waits = self._settings.label_wait is not None
         existing = Existing(owner, ledger.identity, ledger.model, ledger.counts.odd_values, waits)
         pending = ledger.proposal and ledger.proposal.amendment
-        if pending and not changed_options(pending.identity, self._settings.identity()):
+        if pending:
+            ours = self._settings.identity()
+            if changed_options(pending.identity, ours) and changed_options(ledger.identity, ours):
+                raise StateError(
+                    f"{owner} is being amended to {pending.note}; start a worker with those "
+                    "options, or its old ones, to let that finish"
+                )
             return None
         if change := amendment(self._settings, existing, sources):
-            if pending:
-                raise StateError(f"{owner} is being amended to {pending.note}; let that finish")
             change.applied(ledger.model)  # So that a refusal stops this worker alone.
         return change
 

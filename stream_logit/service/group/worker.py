@@ -10,6 +10,7 @@ import logging
 import threading
 import time
 from contextlib import ExitStack, closing
+from typing import cast
 
 from stream_logit.models.bayesian import BayesianLearner
 from stream_logit.models.merge.evidence import follower
@@ -21,7 +22,8 @@ from stream_logit.service.counts import Counts
 from stream_logit.service.group.assignment import Assignment
 from stream_logit.service.group.checks import check_group, check_lineage, own_state
 from stream_logit.service.group.connection import GroupConnection
-from stream_logit.service.group.history_log import HistoryLog
+from stream_logit.service.group.history_sharing import HistorySharing
+from stream_logit.service.group.history_topic import HistoryTopic
 from stream_logit.service.group.ledger import IN_OFFSETS, Increment, Proposal, evidence_state
 from stream_logit.service.group.renumbering import renumbered
 from stream_logit.service.group.transaction import Transaction
@@ -75,11 +77,12 @@ class GroupWorker(Worker):
             name: group.open_sink(address, self._transaction)
             for name, address in settings.destinations.items()
         }
-        self._history_log, self._is_first = None, False
+        self._sharing, self._is_first = None, False
         if self.history and self.history.most_bytes:
-            topic, lineage = group.own_topic("history"), group.ledger.lineage
-            self._history_log = HistoryLog(group.client, topic, lineage, self.history)
-            resources.callback(self._history_log.close)
+            topic = HistoryTopic(group.client, group.own_topic("history"), group.ledger.lineage)
+            self._sharing = HistorySharing(topic, self.history)
+            resources.callback(self._sharing.close)
+        self.model = cast(BayesianLearner, settings.model)  # Until the ledger's is adopted.
         self._reading = resources.enter_context(ExitStack())
         self._revision = self.saved["revision"] if self.saved else group.ledger.revision
         self._adopt_ledger(settings, self.saved)
@@ -173,8 +176,9 @@ class GroupWorker(Worker):
             self._assignment, self.intake = assignment, assignment.take({})
             self._reading.close()
             self._reading.push(reading.pop_all())
+        is_same_model = self._revision == ledger.revision or self.model is ledger.model
         self.settings, self.model, self.identity = settings, ledger.model, ledger.identity
-        self.monitor = self._restore_monitor(saved, is_same_model=self._revision == ledger.revision)
+        self.monitor = self._restore_monitor(saved, is_same_model=is_same_model)
         self.diagnostics, self._revision = self._diagnose(saved), ledger.revision
 
     def _follow_revision(self) -> None:
@@ -192,7 +196,7 @@ class GroupWorker(Worker):
         self._adopt_ledger(settings, {"monitor": self.monitor.to_state(), "fields": []})
         self._round = self._new_round()
         self._checkpoint(ledger.note)
-        log.info("the group was %s", ledger.note)
+        log.warning("the group was %s", ledger.note)
 
     def _pause(self, proposal: Proposal) -> None:
         if set(proposal.partitions).isdisjoint(map(str, self._assignment.positions())):
@@ -258,8 +262,8 @@ class GroupWorker(Worker):
             topics = self._group.topics
             own["positions"] = {n: at for n, at in known.items() if n.rpartition("/")[0] in topics}
         entry = None if self._group.is_stale else self._save(own, note)
-        if entry and self._history_log and self._is_first:
-            self._history_log.publish(entry)
+        if entry and self._sharing and self._is_first:
+            self._sharing.publish(entry)
 
     def _write_waiting(self, changes: Changes) -> State:
         self._transaction.add(self._assignment.waiting_messages(self.intake, changes))
