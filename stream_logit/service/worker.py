@@ -51,7 +51,7 @@ class Worker(abc.ABC):
             self.folder = StateFolder(settings.state)
             resources.callback(self.folder.close)
             self.saved = self.folder.read()
-        self.history = settings.state and History(settings.state, settings.history_size)
+        self.history = History(settings.state, settings.history_size) if settings.state else None
         self._is_stopping = False
         self._has_news = False
         self._checkpointed_at = time.time()
