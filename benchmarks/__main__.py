@@ -8,6 +8,7 @@ NAMES = (
     "events",
     "files",
     "late_labels",
+    "lifecycle",
     "topics",
     "latency",
     "groups",
