@@ -1,10 +1,12 @@
 """No interrupt, option or thread leaves a learner broken."""
 
+import collections
 import contextlib
 import itertools
 import signal
 import sys
 import threading
+import traceback
 
 import numpy as np
 import pytest
@@ -47,6 +49,22 @@ def is_stopped(action, calls, error):
     return next(counter) > calls
 
 
+def places(action):
+    """The first and the last time that `is_stopped` would meet each stack of calls."""
+    times = collections.defaultdict(list)
+    counter = itertools.count()
+
+    def note(frame, event, _):
+        if "stream_logit" in frame.f_globals.get("__name__", "") and event in ("call", "return"):
+            stack = ((f.f_code, line) for f, line in traceback.walk_stack(frame))
+            times[event, *stack].append(next(counter))
+
+    sys.setprofile(note)
+    action()
+    sys.setprofile(None)
+    return {seen[end] for seen in times.values() for end in (0, -1)}
+
+
 ACTIONS = {
     "learn_one": lambda model: model.learn_one({"n": 2.0, "c": "z"}, *labels(model, [16])),
     "learn_one, wide": lambda model: model.learn_one(dict([*WIDE.items()][:20]), 1),
@@ -85,10 +103,7 @@ def test_an_interrupted_merge_or_load_changes_nothing(learner, tmp_path):
     base.save(tmp_path / "model")
     for action in (lambda: merge(parts, base), lambda: load(tmp_path / "model")):
         expected = [fingerprint(model) for model in (action(), base, *parts)]
-        calls = 0
-        while is_stopped(action, calls, KeyboardInterrupt):
-            calls += 1
-        assert calls > 20
+        assert sum(is_stopped(action, calls, KeyboardInterrupt) for calls in places(action)) > 20
         assert [fingerprint(model) for model in (action(), base, *parts)] == expected
 
 
