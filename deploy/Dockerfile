@@ -17,6 +17,7 @@ ENV NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=+avx2
 FROM python:${PYTHON_VERSION}-slim AS arm64
 ENV NUMBA_CPU_NAME=generic
 
+# hadolint ignore=DL3006
 FROM ${TARGETARCH}
 RUN groupadd --gid 10001 stream-logit \
     && useradd --uid 10001 --gid 10001 --home-dir /var/lib/stream-logit stream-logit \
