@@ -141,10 +141,7 @@ class InputDrift:
         """A clock, a counter or a calendar is always away from its past."""
         profile = self._profiles[place]
         if place % 2:
-            counts_up = profile["rises"] >= 4 + 2 * profile["falls"]
-            is_away = (
-                counts_up or profile["mean_tests"] <= 2 or profile["dispersion"] >= _ALWAYS_AWAY
-            )
+            is_away = profile["mean_tests"] <= 2 or profile["dispersion"] >= _ALWAYS_AWAY
         else:
             is_away = self._shares["dispersion"][place // 2] >= _ALWAYS_AWAY
         return is_away or self._is_of_date(str(self._field(place)))

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 
 from stream_logit import BayesianLogisticRegression, Schema, SGDLogisticRegression
 from stream_logit.features import vocabulary
+from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.monitor import Monitor
+from stream_logit.service.group.ledger import Increment, Ledger
 from tests.monitoring.streams import CHANGE, LEARNERS, Stream, findings, restored, watch
 
 
@@ -272,3 +274,15 @@ def test_a_stream_that_is_stuck_on_one_event_is_noticed(stream):
     (alarm,) = watch(stream.x, labels).alarms
     assert len(alarm.others) == 9
     assert CHANGE < alarm.event < CHANGE + 800
+
+
+def test_a_group_keeps_one_alarm_whichever_input_each_worker_puts_first():
+    ledger = Ledger({}, BayesianLogisticRegression())
+    alarms = [
+        Alarm(9, "input_mean", "amount", 2.0, others=("shop",)),
+        Alarm(9, "category_mix", "shop", 0.3, others=("amount",)),
+        Alarm(9, "input_mean", "age", 1.0),
+    ]
+    for worker, alarm in enumerate(alarms):
+        ledger.apply(Increment(str(worker), 1, alarms=[alarm]))
+    assert [shared.alarm.feature for shared in ledger.alarms] == ["amount", "age"]

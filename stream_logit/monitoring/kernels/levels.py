@@ -91,10 +91,6 @@ def _add_to_new_level(profile: Record, value: float) -> None:
 @subroutine
 def test_level(profile: Record) -> None:
     """Close a block of values."""
-    profile.rises += profile.sampled < profile.latest and profile.values_seen > 0
-    profile.falls += profile.sampled > profile.latest and profile.values_seen > 0
-    profile.sampled = profile.latest
-
     count, usual = profile.mass, profile.usual_distance
     # Each distance from the centre, less the usual one, in standard deviations of those.
     variance = max(1 - usual * usual, _NORMAL_DISTANCE_VARIANCE)
@@ -105,6 +101,10 @@ def test_level(profile: Record) -> None:
         _weigh(profile, 0, profile.shift, profile.squares, profile.dispersion)
     if profile.distances_seen >= 2 * WARM_UP:
         _weigh(profile, 2, excess, squares, max(profile.dispersion, profile.spread_dispersion))
+
+    if _counts_up(profile):
+        for i in range(len(profile.level_evidence)):
+            profile.level_evidence[i] = 0.0
 
     evidence = level_peak(profile)
     if evidence > THRESHOLD:
@@ -123,6 +123,16 @@ def test_level(profile: Record) -> None:
 def level_peak(profile: Record) -> float:
     evidence = profile.level_evidence
     return max(evidence[0], evidence[1], evidence[2], evidence[3])
+
+
+@subroutine
+def _counts_up(profile: Record) -> bool:
+    """From block to block a clock, a date or a weekday rises, and only seldom starts again."""
+    if profile.values_seen:
+        profile.rises += profile.latest > profile.sampled
+        profile.falls += profile.latest < profile.sampled
+    profile.sampled = profile.latest
+    return profile.rises >= 4 + 2 * profile.falls
 
 
 @subroutine

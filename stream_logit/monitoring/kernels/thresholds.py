@@ -29,7 +29,7 @@ def set_threshold(tests: NDArray, clock: Record) -> None:
         intercept = tests[output, 0]
         rivals += intercept.count > 0
         information = max(information, intercept.past_information / max(intercept.past_count, 1.0))
-    tries = max(clock.entries / PERIOD, 1.0) * max(rivals, 1)
+    tries = max(clock.entries / PERIOD, 1.0) * max(rivals, 1) ** 2
     tries *= min(max(clock.events / _SHORT_STREAM, 1.0), _LONG_STREAM / _SHORT_STREAM)
     rarity = min(max(information / _AMPLE_INFORMATION, 0.03), 1.0)
     clock.threshold = _THRESHOLD + math.log(tries) + 0.4 * math.log(rarity)

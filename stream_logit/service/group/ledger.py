@@ -241,14 +241,16 @@ class Ledger:
 
     def _is_duplicate(self, alarm: Alarm, known: GroupAlarm) -> bool:
         first, seconds = known.alarm, abs(alarm.time - known.alarm.time)
-        if alarm.feature != first.feature:
+        # Of inputs that moved together, each worker may have put another first.
+        are_joint = alarm.feature in first.others or first.feature in alarm.others
+        if alarm.feature != first.feature and not are_joint:
             are_of_labels = {alarm.kind, first.kind} <= _LABEL_KINDS
             return are_of_labels and seconds < _DUPLICATE_SECONDS_FOR_ANY_WEIGHT
         is_recent = (
             seconds < _DUPLICATE_SECONDS
             or self.counts.events - known.group_events < _DUPLICATE_EVENTS
         )
-        return is_recent and alarm.kind == first.kind
+        return is_recent and (are_joint or alarm.kind == first.kind)
 
 
 def evidence_state(base: Any, part: Any) -> State:
