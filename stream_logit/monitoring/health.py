@@ -1,11 +1,15 @@
 """Whether the service is working. The page, the metrics and the alerts all report these checks."""
 
+import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, get_args
 
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.arrivals import Arrivals
 from stream_logit.monitoring.data_problems import DataProblem, DataProblems
+from stream_logit.monitoring.estimates import DEVIATIONS
+from stream_logit.monitoring.label_share import LabelShare
 from stream_logit.monitoring.progress import Progress
 from stream_logit.monitoring.quality import Quality
 
@@ -21,6 +25,8 @@ _MISSED_ARRIVALS = 30
 _CLEAR_NATS = 5.0
 """A model that knows nothing gains this much over the base rate with a chance below e⁻⁵."""
 _TOLERATED_LOSS = 0.02
+_CLEAR_FALL = 4.0
+"""In standard errors. It is strict, as every tail of the window is tried at every call."""
 # A change is news until both of these have passed.
 _NEWS_EVENTS, _NEWS_SECONDS = 5000, 15.0
 
@@ -58,6 +64,7 @@ class HealthChecks:
         self._events = Arrivals(progress.events, now)
         self._labels = Arrivals(lifetime.events, now)
         self._rare_labels = Arrivals(lifetime.rare_events, now)
+        self._label_share = LabelShare(progress, lifetime.events, now)
         self._events_at_label, self._labels_at_rare_label = progress.events, lifetime.events
         self._labelled_at: float | None = None
         self._last = Health("starting", "", now)
@@ -66,10 +73,11 @@ class HealthChecks:
         self,
         progress: Progress,
         lifetime: Quality,
-        recent: Quality,
+        tails: Sequence[Quality],
         news: Sequence[Alarm],
         now: float,
     ) -> Health:
+        """`tails` are ever longer runs of the latest labels. The last is the whole window."""
         self._note(progress, lifetime, now)
         rejects, odd_values = self._rejects.listed(now), self._odd_values.listed(now)
         stops = list(self._stops(progress, now))
@@ -77,13 +85,13 @@ class HealthChecks:
             *self._faults_of_service(progress, rejects, now),
             *stops,
             *self._oddities(odd_values, now),
-            *(() if stops else _shortfalls(recent, now)),  # An old loss says nothing of now.
+            *(() if stops else _shortfalls(tails, now)),  # An old loss says nothing of now.
         ]
         began = {failure.check: failure.since for failure in self._last.failures}
         failures = [
             failure._replace(since=began.get(failure.check, failure.since)) for failure in found
         ]
-        status, reason, since = self._verdict(progress, recent, failures, news)
+        status, reason, since = self._verdict(progress, tails[-1], failures, news)
         self._last = Health(
             status,
             reason,
@@ -99,6 +107,7 @@ class HealthChecks:
         self._rejects.note(progress.rejected_fields, progress.records, now)
         self._odd_values.note(progress.odd_values, progress.events, now)
         self._events.note(progress.events, now)
+        self._label_share.note(progress, lifetime.events, now)
         if self._labels.note(lifetime.events, now):
             self._events_at_label, self._labelled_at = progress.events, now
         if self._rare_labels.note(lifetime.rare_events, now):
@@ -120,7 +129,8 @@ class HealthChecks:
         if not recent.events:
             return "starting", "Waiting for the first label.", None
         if not _beats_base_rate(recent):
-            return "starting", f"Too few labels to judge the model: {_counted(recent)}.", None
+            counted = f"{recent.events:,} so far{_positives(recent)}"
+            return "starting", f"Too few labels to judge the model: {counted}.", None
         reason = f"Events and labels arrive, and the model {_compared(recent, 'beats')}"
         return "healthy", reason, None
 
@@ -142,13 +152,16 @@ class HealthChecks:
         common = labels.count - self._labels_at_rare_label
         has_expired = progress.label_outcomes.get("expired")
         is_first_wait = progress.waiting and not (labels.count or has_expired)
+        is_due = not labels.count or _is_overdue(unlabelled, self._events_at_label, labels.count)
         if events.have_stopped(now):
             yield Failure("events", "No events are arriving.", events.last_at)
-        elif labels.have_stopped(now):
-            is_due = _is_overdue(unlabelled, self._events_at_label, labels.count)
-            if (is_due or not labels.count) and not is_first_wait:
-                reason = f"No labels are arriving: none for the last {unlabelled:,} events."
-                yield Failure("labels", reason, labels.last_at)
+        elif labels.have_stopped(now) and is_due and not is_first_wait:
+            reason = f"No labels are arriving: none for the last {unlabelled:,} events."
+            yield Failure("labels", reason, labels.last_at)
+        elif collapse := self._label_share.collapse(now):
+            share, usual = (f"{100 * part:.3g}%" for part in (collapse.share, collapse.usual))
+            reason = f"Only {share} of events get a label, down from {usual}."
+            yield Failure("labels", reason, collapse.since)
         elif rare.have_stopped(now) and _is_overdue(common, self._labels_at_rare_label, rare.count):
             yield Failure("labels", f"The last {common:,} labels were all alike.", rare.last_at)
 
@@ -175,15 +188,30 @@ def _is_overdue(trials_since: int, trials_before: int, hits_before: int) -> bool
     return trials_since >= _MISSED_ARRIVALS * max(usual_gap, 1)
 
 
-def _shortfalls(recent: Quality, now: float) -> Iterator[Failure]:
-    has_enough = recent.events >= _ENOUGH_LABELS and recent.rare_events >= _ENOUGH_RARE_LABELS
-    if not (has_enough and (gain := recent.gain)) or _beats_base_rate(recent):
-        return
-    if gain.high < -_TOLERATED_LOSS:
-        yield Failure("loss", f"The model {_compared(recent, 'is worse than')}", now)
-    else:
+def _shortfalls(tails: Sequence[Quality], now: float) -> Iterator[Failure]:
+    """A long window is slow to show a fall, so its newest labels are also judged by themselves."""
+    window = tails[-1]
+    # Once newer labels show a clear gain, a dip before them is over.
+    doubtful = itertools.takewhile(lambda tail: not _beats_base_rate(tail), tails[:-1])
+    suspects = [*filter(_has_enough, [*doubtful, window])]
+    if worse := [tail for tail in suspects if tail.gain and tail.gain.high < -_TOLERATED_LOSS]:
+        yield Failure("loss", _judged(worse[-1], "is worse than"), now)
+    elif _has_enough(window) and (gain := window.gain) and not _beats_base_rate(window):
         how = "does not clearly beat" if gain.value > _TOLERATED_LOSS else "is no better than"
-        yield Failure("gain", f"The model {_compared(recent, how)}", now)
+        yield Failure("gain", _judged(window, how), now)
+    elif fallen := [tail for tail in suspects if _has_fallen(tail, window - tail)]:
+        yield Failure("gain", _judged(fallen[-1], "no longer beats"), now)
+
+
+def _has_enough(labels: Quality) -> bool:
+    return labels.events >= _ENOUGH_LABELS and labels.rare_events >= _ENOUGH_RARE_LABELS
+
+
+def _has_fallen(tail: Quality, rest: Quality) -> bool:
+    if not (_has_enough(rest) and (new := tail.gain) and (old := rest.gain)):
+        return False
+    error = math.hypot(new.high - new.value, old.high - old.value) / DEVIATIONS
+    return new.low <= 0 and old.value - new.value > _CLEAR_FALL * error
 
 
 def _beats_base_rate(recent: Quality) -> bool:
@@ -192,9 +220,13 @@ def _beats_base_rate(recent: Quality) -> bool:
     return gain.low > 0 and recent.saved_nats >= _CLEAR_NATS
 
 
-def _counted(recent: Quality) -> str:
-    positives = "" if recent.positives is None else f", {recent.positives:,} of them positive"
-    return f"{recent.events:,} so far{positives}"
+def _positives(labels: Quality) -> str:
+    return "" if labels.positives is None else f", {labels.positives:,} of them positive"
+
+
+def _judged(labels: Quality, how: str) -> str:
+    which = f"On the last {labels.events:,} labels{_positives(labels)}"
+    return f"{which}, the model {_compared(labels, how)}"
 
 
 def _compared(recent: Quality, how: str) -> str:

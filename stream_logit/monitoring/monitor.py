@@ -128,7 +128,7 @@ class Monitor:
             features=self.model.n_features,
             events=self.events,
             progress=progress,
-            health=self._checks.assess(progress, lifetime, recent, news, now),
+            health=self._checks.assess(progress, lifetime, self._scorecard.tails(), news, now),
             events_per_second=self._pace(now),
             latency=self._latency,
             lifetime=lifetime,

@@ -63,6 +63,11 @@ class Scorecard:
     def recent(self) -> Quality:
         return self._sum(slice(scoring.CLOSED))
 
+    def tails(self) -> list[Quality]:
+        """The window's newest block, its newest two, and so on to all of it. They have no ranks."""
+        newest_first = (self._clock["open_block"][0] - np.arange(scoring.CLOSED)) % scoring.CLOSED
+        return [Quality(self._binary, sums) for sums in self._flat_blocks[newest_first].cumsum(0)]
+
     def to_state(self) -> State:
         return {
             "clock": self._clock.copy(),

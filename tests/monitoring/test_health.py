@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -23,6 +25,8 @@ class Service:
         if events:
             x = self.random.normal(size=(events, 3))
             y = self.random.logistic(size=events) < weight * x[:, 0] + intercept
+            if every := more.pop("every", None):
+                y = [None if i % every else label for i, label in enumerate(y.tolist())]
             scores = self.monitor.model.score_and_learn(x, y if labels else None)
             served = scores.probabilities[:, :: -1 if more.pop("inverted", False) else 1]
             self.monitor.observe(scores, served=served)
@@ -116,6 +120,44 @@ def test_with_rare_positives_noise_is_never_healthy_and_a_signal_is(monkeypatch,
     service = Service(monkeypatch, seed)
     service.run(4, events=5000, intercept=-6.4)
     assert {service.step(5000, intercept=-6.4).status for _ in range(26)} == {"healthy"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_shows_while_the_window_is_mostly_good_labels_and_so_does_its_end(monkeypatch, seed):
+    service = Service(monkeypatch, seed)
+    assert service.run(12, events=5000, intercept=-6.4).status == "healthy"
+    verdicts = [service.step(3000, weight=0, intercept=-5.3) for _ in range(16)]
+    assert all(failing(health).keys() & {"loss", "gain"} for health in verdicts[4:])
+    named = re.match(r"On the last ([\d,]+) labels, \d+ of them", verdicts[4].failures[0].reason)
+    assert int(named[1].replace(",", "")) < service.monitor.recent.events / 2
+    assert not service.run(16, events=5000, intercept=-6.4).failures
+
+
+def test_a_collapse_in_the_share_of_labels_fails_until_it_ends_or_has_lasted_a_day(service):
+    assert service.run(20, every=3).status == "healthy"
+    service.run(100)
+    last = service.now
+    health = service.run(20, every=500)
+    assert failing(health) == {"labels": last}
+    assert health.reason.startswith("Only 0.2% of events get a label, down from ")
+    assert not service.step().failures
+    hours = [failing(service.step(seconds=3600, every=50)) for _ in range(30)]
+    assert ["labels" in checks for checks in hours] == [True] * 24 + [False] * 6
+
+
+def test_hourly_labels_on_top_of_a_trickle_become_usual(service):
+    def wait_an_hour():
+        health = service.run(4, events=200, seconds=900, every=100)
+        service.step()
+        return "labels" in failing(health)
+
+    assert [wait_an_hour() for _ in range(5)] == [True] * 3 + [False] * 2
+
+
+def test_events_that_still_wait_for_labels_are_no_collapse_until_they_expire(service):
+    surge = [service.step(every=50, waiting=980 * step) for step in range(1, 31)]
+    assert not any(map(failing, surge))
+    assert "labels" in failing(service.run(20, every=50, waiting=980 * 30))
 
 
 def test_sampled_negatives_do_not_hide_a_gain_and_no_positives_prove_none():
