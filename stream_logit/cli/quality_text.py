@@ -18,6 +18,8 @@ def quality_rows(summary: State) -> Iterator[tuple[str, str]]:
     yield "Log loss", _beside(summary, "log_loss", ".4f", "the base rate")
     if summary["auc"] is not None:
         precision = f"average precision {summary['average_precision']:.3f}"
+        if chance := summary.get("chance_precision"):
+            precision += f" ({chance:.3f} by chance)"
         yield "AUC", f"{_ranged(summary, 'auc', '.3f')}, {precision}"
     if summary["positive_rate"] is not None:
         rate, score = _percent(summary["positive_rate"]), _percent(summary["mean_score"])
@@ -52,10 +54,10 @@ def quality_tables(summary: State) -> Iterator[list[str]]:
 def _incumbent_rows(incumbent: State, title: str, which: str) -> Iterator[tuple[str, str]]:
     losses = f"log loss {incumbent['log_loss']:.4f}, against our {incumbent['our_log_loss']:.4f}"
     yield title, f"{losses}, on {which} {incumbent['evaluated']:,} labels that both scored"
-    yield "", _difference(incumbent, "difference", "+.4f")
+    yield "", _difference(incumbent, "difference", "+.4f") + " nats per label"
     if incumbent["auc"] is not None:
         yield "", f"AUC {incumbent['auc']:.3f}, against our {incumbent['our_auc']:.3f}"
-        yield "", _difference(incumbent, "auc_difference", "+.3f")
+        yield "", _difference(incumbent, "auc_difference", "+.3f") + " in AUC"
 
 
 def _difference(incumbent: State, name: str, style: str) -> str:

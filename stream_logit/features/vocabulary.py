@@ -44,6 +44,12 @@ class Vocabulary:
         return int(self.lexicon.arrays.counts["numbers"][0])
 
     @property
+    def is_full(self) -> bool:
+        """Whether new categories now go to shared inputs."""
+        counts = self.lexicon.arrays.counts[0]
+        return bool(counts["named"] >= counts["most_named"])
+
+    @property
     def field_count(self) -> int:
         """Fields with categories, and field 0. The unseen ones of field i have index -2 - i."""
         return name_list.count(self.lexicon.arrays.fields)

@@ -140,9 +140,10 @@ class HealthChecks:
         if progress.problem:
             yield Failure("ready", progress.problem, now)
         if progress.records and not progress.events:
-            yield Failure("rejects", "Every record so far was rejected.", now)
+            yield Failure("rejects", f"Every record so far was rejected{_cause(rejects)}", now)
         elif share := _high_share(self._rejects, rejects):
-            yield Failure("rejects", f"{share:.1%} of recent records were rejected.", now)
+            reason = f"{share:.1%} of recent records were rejected{_cause(rejects)}"
+            yield Failure("rejects", reason, now)
         if progress.doubt:
             yield Failure("fields", f"{progress.doubt[:1].upper()}{progress.doubt[1:]}.", now)
 
@@ -180,6 +181,11 @@ def _high_share(problems: DataProblems, listed: list[DataProblem]) -> float | No
     bad, records = problems.recent()
     is_high = bad >= _FEWEST_BAD and bad > _BAD_SHARE * records and listed[0].is_ongoing
     return bad / max(records, 1) if is_high else None
+
+
+def _cause(rejects: list[DataProblem]) -> str:
+    """An example names its field, if one is at fault."""
+    return f", as in: {rejects[0].example}" if rejects else "."
 
 
 def _is_overdue(trials_since: int, trials_before: int, hits_before: int) -> bool:

@@ -20,6 +20,7 @@ _THRESHOLDS = [
     if f"{edge:.1e}"[:3] in ("1.0", "2.0", "5.0") or edge in (0.3, 0.7, 0.9)
 ]
 _LEAST_PER_BIN = 10.0
+_FAR_ODDS = 100.0
 
 
 class Bin(NamedTuple):
@@ -149,6 +150,13 @@ class Quality:
         return share(sum(each), len(each))
 
     @property
+    def chance_precision(self) -> float | None:
+        """The average precision of scores drawn at random."""
+        totals = (self.ranks[:1] if self.binary else self.ranks).sum(axis=2).tolist()
+        each = [hits / (misses + hits) for misses, hits in totals if hits > 0]
+        return share(sum(each), len(each))
+
+    @property
     def incumbent(self) -> Incumbent | None:
         if not (difference := self._saving("incumbent", _WEIGHT)):
             return None
@@ -170,15 +178,21 @@ class Quality:
 
     @property
     def calibration(self) -> list[Bin]:
-        """Neighbouring bins are joined until each has, or expects, ten events of either outcome."""
+        """Neighbouring bins are joined until each has, or expects, ten events of either outcome.
+
+        Scores that are far apart stay apart, as a near-perfect model never has that many.
+        """
         table = np.column_stack([self[f"bin_{name}"] for name in _BIN_SUMS])
         groups: list[list[int]] = [[]]
         for place in np.flatnonzero(table[:, 0] > 0).tolist():
+            if _holds_enough(table[groups[-1]]) and _is_far(table[groups[-1]], table[[place]]):
+                groups.append([])
             groups[-1].append(place)
             if _says_enough(*table[groups[-1]].sum(axis=0).tolist()):
                 groups.append([])
-        rest = groups.pop() if len(groups) > 1 else []
-        groups[-1] += rest
+        rest = table[groups[-1]]
+        if len(groups) > 1 and not (_holds_enough(rest) and _is_far(table[groups[-2]], rest)):
+            groups[-2:] = [groups[-2] + groups[-1]]
         edges, total, bins = [*scoring.EDGES.tolist(), 1.0], float(table[:, 0].sum()), []
         for group in filter(None, groups):
             weight, predicted, hits, *squares = table[group].sum(axis=0).tolist()
@@ -236,6 +250,17 @@ class Quality:
             share(*pair) for pair in (pairs if self.binary else [(sum(squares), weight)] * 2)
         ]
         return estimates.auc(self.ranks[histogram], np.array([w or 1.0 for w in typical]))
+
+
+def _holds_enough(bins: Floats) -> bool:
+    weight, _, _, *squares = bins.sum(axis=0).tolist()
+    return weight**2 > _LEAST_PER_BIN * sum(squares)
+
+
+def _is_far(lower: Floats, higher: Floats) -> bool:
+    """By the odds of their mean scores."""
+    low, high = (float(bins[:, 1].sum() / bins[:, 0].sum()) for bins in (lower, higher))
+    return high * (1 - low) > _FAR_ODDS * low * (1 - high)
 
 
 def _says_enough(weight: float, predicted: float, hits: float, *squares: float) -> bool:

@@ -18,6 +18,7 @@ def figures(quality: Quality) -> State:
         **_with_interval("gain", quality.gain),
         **_with_interval("auc", quality.auc),
         "average_precision": quality.average_precision,
+        "chance_precision": quality.chance_precision,
         "positive_rate": quality.positive_rate,
         "mean_score": quality.mean_score,
         "accuracy": quality.accuracy,

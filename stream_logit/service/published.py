@@ -47,7 +47,7 @@ class PublishedState:
         snapshot, silence = self._snapshot, time.monotonic() - self._heartbeat_at
         if snapshot is None or silence < HELD_UP_SECONDS:
             return snapshot
-        cause = snapshot.progress.problem or "an output or Kafka may not be answering"
+        cause = snapshot.progress.problem or "reading, learning or writing is held up"
         problem = f"no progress for {silence:.0f} seconds; {cause}"
         progress = dataclasses.replace(snapshot.progress, problem=problem, lag=self.current_lag())
         health = snapshot.health.not_ready(problem, time.time() - silence)

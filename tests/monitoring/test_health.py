@@ -68,7 +68,7 @@ def test_rejects_fail_it_from_when_they_began_until_they_end(service):
     began = service.now + 1
     health = service.run(5, events=0, rejects=2000)
     assert (health.status, health.since, failing(health)) == ("failing", began, {"rejects": began})
-    assert "100.0% of recent records" in health.reason
+    assert health.reason.startswith("100.0% of recent records were rejected, as in: field 'label'")
     (problem,) = health.rejects
     assert (problem.field, problem.total, problem.is_ongoing) == ("label", 10_015, True)
     ended = service.now

@@ -65,6 +65,25 @@ def test_binary_figures_match_scikit_learn(size, intercept):
         assert sum(bin.share for bin in quality.calibration) == pytest.approx(1)
 
 
+@pytest.mark.parametrize(("low", "high"), [(-12, 9), (-8, 3), (-9, -0.5)])
+def test_a_near_perfect_model_keeps_its_low_and_high_scores_apart(low, high):
+    random = np.random.default_rng(0)
+    y = (random.random(12_000) < 0.03).astype(np.int32)
+    bins = (
+        scored(y, expit(np.where(y, high, low) + random.normal(size=len(y)))).recent().calibration
+    )
+    assert (bins[0].observed.value, bins[-1].observed.value) == (0, 1)
+    assert sum(bin.share for bin in bins) == pytest.approx(1)
+
+
+def test_scores_at_random_get_the_chance_level_of_average_precision_among_many_classes():
+    random = np.random.default_rng(0)
+    y = random.choice(4, 3000, p=[0.6, 0.2, 0.1, 0.1])
+    recent = watch(random.normal(size=(3000, 2)), y, model=BayesianSoftmaxRegression()).recent
+    assert recent.chance_precision == pytest.approx(0.25)
+    assert recent.average_precision == pytest.approx(0.25, abs=0.02)
+
+
 def test_the_window_is_sized_by_events_and_by_positives():
     assert 2048 <= scored(*draw(20_000, 0)[:2]).recent().events < 2304
     y, p, _ = draw(200_000, -6)

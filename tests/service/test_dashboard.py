@@ -187,6 +187,43 @@ def test_of_300_features_those_that_matter_come_first_and_any_can_be_found(page,
     assert search(page, "nothing", "0 matches") == []
 
 
+def test_a_long_tail_gets_a_log_axis_terms_a_key_and_a_search_the_same_bars(page, url, learn):
+    chance = np.random.default_rng(0)
+    x = chance.normal(size=(6000, 2))
+    labels = chance.logistic(size=6000) < 2 * x[:, 0] + 0.2 * x[:, 1]
+    rows = zip(np.exp(3.5 + 1.3 * x[:, 0]).tolist(), x[:, 1].tolist(), labels.tolist(), strict=True)
+    learn({"amount": amount, "weak": weak, "label": y} for amount, weak, y in rows)
+    show(page, url)
+    expect(page.locator("#terms-note")).to_contain_text("is a ramp from 0")
+    open_feature(page, "amount")
+    curve = chart(page, "effect")[1]
+    assert curve["customdata"][50] == pytest.approx(np.exp(3.5), rel=0.3)
+    assert np.diff(curve["x"]) == pytest.approx(curve["x"][1] - curve["x"][0])
+    expect(page.locator("#effect-chart .xtick")).to_contain_text(["10", "100"])
+    bar = page.locator("#weights tr", has=page.get_by_title("weak", exact=True)).locator(
+        ".interval"
+    )
+    style = bar.get_attribute("style")
+    search(page, "weak", "match")
+    assert bar.get_attribute("style") == style
+
+
+def test_a_search_past_the_limit_of_names_says_so(page, url, learn, monkeypatch):
+    monkeypatch.setattr("stream_logit.features.vocabulary.NAMED_COLUMNS", 50)
+    learn({"user": f"u{i}", "label": i % 2} for i in range(100))
+    show(page, url)
+    assert search(page, "u99", "Later ones share weights") == []
+
+
+def test_a_name_says_that_it_is_loading_until_its_panel_shows(page, url, learn):
+    learn(events(["a", "b"], 500))
+    show(page, url)
+    name = page.locator("#weights").get_by_title("a", exact=True)
+    assert name.evaluate("(button) => (button.click(), button.ariaBusy)") == "true"
+    expect(page.locator("#feature-name")).to_have_text("a")
+    expect(page.locator("[aria-busy]")).to_have_count(0)
+
+
 def test_a_field_groups_its_categories_and_shows_them_against_its_mean(page, url, learn):
     chance = np.random.default_rng(0)
     shops = chance.integers(6, size=6000)
@@ -265,6 +302,20 @@ def test_marks_are_true_to_class_kind_and_age_and_legible_on_a_phone(page, url, 
     monkeypatch.setattr("stream_logit.monitoring.health.is_news", lambda *_: False)
     learn(records, "bayes-softmax")
     expect(page.locator("#weights mark")).to_have_count(0)
+
+
+def broken(records):
+    """From event 3,000 on, a is null and fee has jumped."""
+    return [r | ({"fee": 5} if r["id"] < 3000 else {"a": None, "fee": 100}) for r in records]
+
+
+def test_a_feature_that_is_named_beside_another_does_not_take_its_mark(page, url, learn):
+    learn(broken(events(["a", "b"])))
+    show(page, url)
+    expect(page.locator("#alarms li").last).to_contain_text(
+        re.compile("a is missing.* fee changed")
+    )
+    expect(page.locator("#weights tr", has_text="fee").locator("mark")).to_have_text("changed")
 
 
 def test_focus_and_choices_stay_with_their_feature_while_rows_sort_anew(page, url, learn):

@@ -6,12 +6,15 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
+from stream_logit.arrays import Floats
+from stream_logit.features.names import Name
 from stream_logit.models.bayesian import BayesianLearner
 from stream_logit.models.learner import Learner
 from stream_logit.monitoring import history
 from stream_logit.monitoring.capacity import WATCHED_CLASSES
 from stream_logit.monitoring.catalogue import Catalogue, Weight
 from stream_logit.monitoring.estimates import DEVIATIONS
+from stream_logit.monitoring.input_statistics import Statistics
 from stream_logit.monitoring.names import printable, valid
 from stream_logit.monitoring.snapshot import Snapshot
 
@@ -20,6 +23,8 @@ Json = dict[str, Any]
 _ROWS, _ROWS_PER_FIELD = 50, 5
 _CHARTED_AT_FIRST, _MOST_CHARTED = 5, 8
 _CATEGORIES_IN_DETAIL = 12
+_LONG_TAIL = 6
+"""A number has one if its range is this many times the way from its low end to its mean."""
 
 
 class Query(msgspec.Struct):
@@ -45,7 +50,8 @@ class WeightsView:
 
     def as_json(self) -> Json:
         query, top = self._query, self._ranked(list(self._held.values()))
-        listed, found = _few_per_field(top), None
+        usual = _few_per_field(top)
+        listed, found = usual, None
         charted = self._first_charted(listed) if query.charted is None else query.charted
         if query.search:
             columns, found = self._catalogue.search(query.search, _ROWS)
@@ -57,6 +63,11 @@ class WeightsView:
             "label": self._label,
             "search": query.search,
             "found": found,
+            "shares_weights": self._model.vocabulary.is_full,
+            "largest": max(
+                (abs(w.shown_mean * w.scale) for w in [*usual, *listed] if w.kind != "intercept"),
+                default=0.0,
+            ),
             "groups": self._groups(listed, [] if query.search else top),
             "charted": self._with_past(self._weights(charted)),
             "opened": self._detail(opened[0]) if opened else None,
@@ -69,14 +80,15 @@ class WeightsView:
         return [self._held[column] for column in columns if column in self._held]
 
     def _find_marks(self) -> dict[tuple[bool, str], str]:
-        """The kind of each recent alarm, by whether it is of an input and by what it names."""
-        return {
-            (alarm.kind != "weight", valid(name)): alarm.kind
+        """By whether it is of an input, and by name. An alarm's kind is its first feature's."""
+        news = [
+            alarm
             for alarm in self._snapshot.news
-            if alarm.label is None or printable(alarm.label) == self._label
-            for name in (alarm.feature, *alarm.others)
-            if name is not None
-        }
+            if alarm.feature is not None
+            and (alarm.label is None or printable(alarm.label) == self._label)
+        ]
+        marks = {(True, valid(name)): "changed" for alarm in news for name in alarm.others}
+        return marks | {(a.kind != "weight", valid(a.feature)): a.kind for a in news}
 
     def _mark(self, weight: Weight) -> str | None:
         of_input = self._marks.get((True, weight.feature)) if weight.kind == "number" else None
@@ -154,11 +166,19 @@ class WeightsView:
         if weight.kind == "category":
             return detail | self._among_categories(weight)
         if isinstance(self._model, BayesianLearner):
-            effect = self._model.effect(key)
-            if self._label is not None:
-                effect = [*effect.values()][self._labels.index(self._label)]
-            detail["effect"] = {name: part.tolist() for name, part in vars(effect).items()}
+            detail["effect"] = self._effect(key)
+            if values and (knee := _knee(detail["effect"]["values"], values)):
+                usual = np.arcsinh(np.array(detail["effect"]["values"]) / knee)
+                spread = knee * np.sinh(np.linspace(usual[0], usual[-1], len(usual)))
+                detail["effect"] = self._effect(key, spread) | {"knee": knee}
         return detail | {"values": values and values._asdict()}
+
+    def _effect(self, key: Name, values: Floats | None = None) -> Json:
+        assert isinstance(self._model, BayesianLearner)
+        effect = self._model.effect(key, values)
+        if self._label is not None:
+            effect = [*effect.values()][self._labels.index(self._label)]
+        return {name: part.tolist() for name, part in vars(effect).items()}
 
     def _among_categories(self, weight: Weight) -> Json:
         share = {"share": weight.events / max(self._model.n_learned, 1), "events": weight.events}
@@ -168,6 +188,14 @@ class WeightsView:
         peers = self._weights([*dict.fromkeys([*commonest, weight.column])])
         peers.sort(key=lambda peer: peer.shown_mean)
         return share | {"categories": count, "peers": [*map(self._row, peers)]}
+
+
+def _knee(usual: list[float], values: Statistics) -> float | None:
+    """For a long-tailed number, the value below which its axis is linear and above which log."""
+    low, high = usual[0], usual[-1]
+    if values.is_flag or not (0 <= low < values.mean < low + (high - low) / _LONG_TAIL):
+        return None
+    return low or values.mean / 10
 
 
 def _few_per_field(ranked: list[Weight]) -> list[Weight]:

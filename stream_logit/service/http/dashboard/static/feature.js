@@ -5,6 +5,7 @@ import {
   chartText,
   count,
   counted,
+  pace,
   percent,
   plusMinus,
   signed,
@@ -12,7 +13,7 @@ import {
   visible,
 } from "./format.js";
 import { band, colour, draw, line, title } from "./plot.js";
-import { colourOf, nameButton, ownName, showHistory } from "./weights.js";
+import { colourOf, nameButton, ownName, showHistory, TERMS } from "./weights.js";
 
 export function showFeature(view) {
   const feature = view.weights.opened;
@@ -22,6 +23,7 @@ export function showFeature(view) {
   byId("effect-chart").parentElement.hidden = !(effect || peers);
   byId("terms").closest("section").hidden = !terms.length;
   setText("feature-name", visible(feature.name));
+  setText("feature-note", feature.kind === "term" || terms.length ? TERMS : "");
   fill(byId("feature-facts"), [...weightFacts(feature), ...inputFacts(feature)]);
   fillByKey(byId("terms"), terms.map(termRow));
   showHistory("history-chart", view, [feature]);
@@ -72,19 +74,33 @@ const termRow = (term) =>
   );
 
 function showEffect(feature) {
-  const { values, logit, high } = feature.effect;
+  const { values, logit, high, knee } = feature.effect;
+  const place = (value) => (knee ? Math.asinh(value / knee) : value);
+  const [x, ticks] = [values.map(place), knee && logTicks(knee, values.at(-1))];
   const margins = high.map((end, i) => end - logit[i]);
   const curve = {
-    ...line(values, logit, colourOf(feature)),
-    hovertemplate: "%{y:+.2f} logits at %{x:.4~g}<extra></extra>",
+    ...line(x, logit, colourOf(feature)),
+    customdata: values,
+    hovertemplate: "%{y:+.2f} logits at %{customdata:.4~g}<extra></extra>",
   };
   setText("effect-title", "Effect on the logit, with its terms");
-  draw("effect-chart", [band(values, logit, margins, colourOf(feature)), curve], {
-    xaxis: { title: title(chartText(feature.name, 40)) },
+  draw("effect-chart", [band(x, logit, margins, colourOf(feature)), curve], {
+    xaxis: {
+      title: title(chartText(feature.name, 40) + (knee ? " (log scale)" : "")),
+      ...(knee && { tickvals: ticks.map(place), ticktext: ticks.map(pace) }),
+    },
     yaxis: { zeroline: true },
     uirevision: feature.column,
-    hovermode: "x",
+    hovermode: knee ? "closest" : "x",
   });
+}
+
+/** Zero, and round values from `low` to `high`. */
+function logTicks(low, high) {
+  const [first, last] = [low, high].map((end) => Math.floor(Math.log10(end)));
+  const powers = Array.from({ length: last - first + 1 }, (_, i) => 10 ** (first + i));
+  const round = powers.flatMap((power) => (powers.length > 3 ? [power] : [power, 3 * power]));
+  return [0, ...round.filter((value) => value >= low)];
 }
 
 function showPeers(feature) {

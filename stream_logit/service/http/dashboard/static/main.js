@@ -81,7 +81,9 @@ function ask(change) {
 async function open(button) {
   const { open, label } = button.dataset;
   opener = button;
+  button.setAttribute("aria-busy", "true");
   await ask({ opened: Number(open), label: label ?? query.label });
+  button.removeAttribute("aria-busy");
   byId("feature-card").scrollIntoView({ block: "nearest" });
   byId("feature-card").focus({ preventScroll: true });
 }

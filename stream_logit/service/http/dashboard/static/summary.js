@@ -70,7 +70,7 @@ function showQuality(recent) {
     fact(
       "Average precision",
       fixed(recent.average_precision),
-      positives > 0 && `${fixed(recent.positive_rate)} by chance`,
+      recent.chance_precision !== null && `${fixed(recent.chance_precision)} by chance`,
     ),
     isBinary
       ? fact(

@@ -16,6 +16,9 @@ import { alongEvents, band, colour, draw, line, paddedRange } from "./plot.js";
 const COLOURS = 8;
 const LONGEST_NAME = 48;
 const POINTING_MS = 3000;
+export const TERMS =
+  "In a term, x a..b is a ramp from 0 where x is a to 1 where x is b, level beyond them. " +
+  "Factors are multiplied.";
 
 const colours = new Map(); // Of the charted weights, by column. Each keeps its own while it stays.
 let shownSearch = null;
@@ -86,7 +89,8 @@ const describe = ({ name, scale }, [event, mean, margin]) =>
   `${signed(mean * scale)} per typical change of ${significant(scale)}<br>` +
   `${significant(mean)} ${plusMinus(margin)} per unit`;
 
-function showTable({ features, learned, weights: { groups, search, found } }) {
+function showTable({ features, learned, weights: table }) {
+  const { groups, search, found, largest, shares_weights } = table;
   const weights = groups.flatMap((group) => group.rows).filter(({ kind }) => kind !== "intercept");
   const listed = weights.filter(({ kind }) => kind !== "term").length;
   const top =
@@ -94,15 +98,16 @@ function showTable({ features, learned, weights: { groups, search, found } }) {
   const matches = `${counted(found, "match", "matches")}${found > weights.length + 1 ? ", the commonest shown" : ""}`;
   const note = found === null ? top : matches;
   const isEmpty = !(features || learned);
-  setText(
-    "table-note",
-    isEmpty ? "None yet." : `${note}. Open a name for more, or mark it to chart it.`,
-  );
+  const hint =
+    found === 0 && shares_weights
+      ? "The model is at its limit of names. Later ones share weights, listed as (shared N)."
+      : "Open a name for more, or mark it to chart it.";
+  setText("table-note", isEmpty ? "None yet." : `${note}. ${hint}`);
+  setText("terms-note", weights.some(({ kind }) => kind === "term") ? TERMS : "");
 
-  const largest = Math.max(1e-9, ...weights.map(({ mean, scale }) => Math.abs(mean * scale)));
   const rows = (isEmpty ? [] : groups).flatMap((group) => [
     ...(group.field === null ? [] : [fieldRow(group)]),
-    ...group.rows.map((weight) => weightRow(weight, 40 / largest)),
+    ...group.rows.map((weight) => weightRow(weight, 40 / (largest || 1))),
   ]);
   fillByKey(byId("weights"), search === shownSearch ? inSteadyOrder(rows) : rows);
   shownSearch = search;
