@@ -79,7 +79,10 @@ class InputDrift:
         for place in found:
             change, profile = self._change(event, place), self._profiles[place]
             is_of_values = change.kind in _OF_VALUES
-            is_normal = is_of_values and (self._is_clock(place) or self._is_turnover(place))
+            if is_of_values:
+                is_normal = self._is_clock(place) or self._is_turnover(place)
+            else:
+                is_normal = self._comes_of_date(str(change.feature))
             if not (is_normal or self._habits.note(place, change)):
                 if is_of_values and profile["calm_at"] < self._folds_until:
                     late.append(self._field(place))
@@ -144,7 +147,8 @@ class InputDrift:
             is_away = profile["mean_tests"] <= 2 or profile["dispersion"] >= _ALWAYS_AWAY
         else:
             is_away = self._shares["dispersion"][place // 2] >= _ALWAYS_AWAY
-        return is_away or self._is_of_date(str(self._field(place)))
+        field = str(self._field(place))
+        return is_away or self._is_date(field) or self._comes_of_date(field)
 
     def _is_turnover(self, place: int) -> bool:
         """A shared bucket has grown by many categories, as when users come and go."""
@@ -154,11 +158,22 @@ class InputDrift:
         bucket = shares["named"]
         return bucket >= mixes.OWN and shares["votes"][bucket] < shares["new_counts"][bucket] / 4
 
-    def _is_of_date(self, field: str) -> bool:
-        schema, (parent, _, part) = self._model.schema, field.rpartition(".")
-        types = schema.types if schema else {}
-        votes = types.get(parent if part in CALENDAR and parent in types else field)
-        return votes is not None and votes.kind is FieldKind.DATE
+    def _is_date(self, field: str) -> bool:
+        schema = self._model.schema
+        if schema is None:  # Then only a date's hour and weekday set it apart from a number.
+            vocabulary = self._model.vocabulary
+            parts = (vocabulary.categories_of(f"{field}.{part}") for part in CALENDAR)
+            return vocabulary.has_number(field) and all(map(len, parts))
+        votes = schema.types.get(field)
+        return field == schema.time or (votes is not None and votes.kind is FieldKind.DATE)
+
+    def _comes_of_date(self, field: str) -> bool:
+        """A date's hour or weekday, or a cross with one of those or with the date."""
+        parent, _, part = field.rpartition(".")
+        if part in CALENDAR and self._is_date(parent):
+            return True
+        sides = field.split(":")
+        return len(sides) == 2 and any(self._is_date(s) or self._comes_of_date(s) for s in sides)
 
     def _change(self, event: int, place: int) -> Alarm:
         profile, column, category = self._profiles[place], self._known_columns(place)[0], None

@@ -1,4 +1,5 @@
 import itertools
+from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
@@ -195,6 +196,27 @@ def test_the_hour_and_weekday_of_a_time_are_quiet_from_the_start(stream):
     model = BayesianLogisticRegression(schema=Schema())
     assert input_alarms(stream, model, placed=times) == []
     assert "placed.hour=23" in model.weights
+
+
+@pytest.mark.parametrize("step", [3, 11, 90])
+@pytest.mark.parametrize(
+    "schema",
+    [None, Schema(), Schema(time="at"), Schema(time="at", cross=["at.weekday:shop"])],
+    ids=["no schema", "a date", "the time", "crossed"],
+)
+def test_what_comes_of_a_date_is_quiet_at_any_rate(schema, step):
+    stream = Stream(0, length=4000)
+    times = [datetime(2026, 3, 1, 21) + timedelta(seconds=step * i) for i in range(stream.length)]
+    model = BayesianLogisticRegression(schema=schema)
+    assert input_alarms(stream, model, at=times, shop=shops(stream, [1, 1], [1, 1])) == []
+    assert "at.weekday=Mon" in model.weights
+
+
+def test_a_date_that_goes_missing_is_named_alone():
+    stream = Stream(0, length=3000)
+    times = [datetime(2026, 3, 1) + timedelta(seconds=i) for i in range(2000)] + [None] * 1000
+    (alarm,) = input_alarms(stream, BayesianLogisticRegression(schema=Schema()), at=times)
+    assert (alarm.kind, alarm.feature, alarm.others) == ("missing", "at", ())
 
 
 def test_steady_fields_of_every_shape_are_quiet():
