@@ -83,7 +83,7 @@ class HealthChecks:
         stops = list(self._stops(progress, now))
         found = [
             *self._faults_of_service(progress, rejects, now),
-            *stops,
+            *(stops or self._scarce_labels(now)),
             *self._oddities(odd_values, now),
             *(() if stops else _shortfalls(tails, now)),  # An old loss says nothing of now.
         ]
@@ -159,12 +159,14 @@ class HealthChecks:
         elif labels.have_stopped(now) and is_due and not is_first_wait:
             reason = f"No labels are arriving: none for the last {unlabelled:,} events."
             yield Failure("labels", reason, labels.last_at)
-        elif collapse := self._label_share.collapse(now):
+        elif rare.have_stopped(now) and _is_overdue(common, self._labels_at_rare_label, rare.count):
+            yield Failure("labels", f"The last {common:,} labels were all alike.", rare.last_at)
+
+    def _scarce_labels(self, now: float) -> Iterator[Failure]:
+        if collapse := self._label_share.collapse(now):
             share, usual = (f"{100 * part:.3g}%" for part in (collapse.share, collapse.usual))
             reason = f"Only {share} of events get a label, down from {usual}."
             yield Failure("labels", reason, collapse.since)
-        elif rare.have_stopped(now) and _is_overdue(common, self._labels_at_rare_label, rare.count):
-            yield Failure("labels", f"The last {common:,} labels were all alike.", rare.last_at)
 
     def _oddities(self, odd_values: list[DataProblem], now: float) -> Iterator[Failure]:
         if share := _high_share(self._odd_values, odd_values):

@@ -145,6 +145,10 @@ def test_a_collapse_in_the_share_of_labels_fails_until_it_ends_or_has_lasted_a_d
     assert ["labels" in checks for checks in hours] == [True] * 24 + [False] * 6
 
 
+def test_the_few_labels_that_remain_still_judge_the_model(service):
+    assert [*failing(service.run(25, every=10, inverted=True))] == ["labels", "loss"]
+
+
 def test_hourly_labels_on_top_of_a_trickle_become_usual(service):
     def wait_an_hour():
         health = service.run(4, events=200, seconds=900, every=100)

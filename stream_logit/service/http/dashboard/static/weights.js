@@ -17,8 +17,7 @@ const COLOURS = 8;
 const LONGEST_NAME = 48;
 const POINTING_MS = 3000;
 export const TERMS =
-  "In a term, x a..b is a ramp from 0 where x is a to 1 where x is b, level beyond them. " +
-  "Factors are multiplied.";
+  "A term such as “x 77..24” is a ramp from 0 at x = 77 to 1 at x = 24, and level beyond.";
 
 const colours = new Map(); // Of the charted weights, by column. Each keeps its own while it stays.
 let shownSearch = null;
