@@ -210,6 +210,7 @@ def main(folder: Path | None = None) -> None:
         ("mean by 1 deviation", lambda random, after: random.normal(after)),
         ("spread by half as much again", lambda random, after: random.normal(0, 1 + after / 2)),
         ("lognormal amount doubles", lambda random, after: random.lognormal(after * math.log(2))),
+        ("the same, sigma 1.3", lambda random, after: random.lognormal(after * math.log(2), 1.3)),
         ("two categories, from 50% to 70%", mix([1, 1], [3, 7])),
         ("one of 200 categories takes 20%", mix([1] * 200, [1] * 199 + [50])),
     ]:

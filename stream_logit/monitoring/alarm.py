@@ -2,8 +2,8 @@
 
 import math
 import time
-from dataclasses import dataclass, field
-from typing import Literal, get_args
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self, get_args
 
 from stream_logit.features.names import Name
 from stream_logit.models.scores import Label
@@ -55,12 +55,20 @@ class Alarm:
     """In a change of mix, the category whose share moved most clearly, as in "country=NO"."""
     others: tuple[Name, ...] = ()
     """The other fields that changed along with an input."""
+    other_changes: tuple[str, ...] = field(default=(), repr=False)
+    """A sentence on each of the first few `others`, as far as their changes have been measured."""
     column: int = field(default=0, repr=False)
     """The feature's place in the vocabulary, or that of one of the field's categories."""
     time: float = field(default_factory=time.time, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "others", tuple(self.others))  # It is saved as a list.
+        for name in ("others", "other_changes"):  # They are saved as lists.
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+
+    def along_with(self, others: list[Name], measured: list[Self]) -> Self:
+        """`measured` has the changes of the first `others`."""
+        changes = tuple(alarm._change for alarm in measured[:_NAMED_OTHERS])
+        return replace(self, others=tuple(others), other_changes=changes)
 
     @property
     def direction(self) -> Literal["up", "down"]:
@@ -68,12 +76,13 @@ class Alarm:
 
     @property
     def message(self) -> str:
-        if not self.others:
-            return self._change
-        names = ", ".join(map(printable, self.others[:_NAMED_OTHERS]))
-        more = len(self.others) - _NAMED_OTHERS
-        rest = f" and {more:,} more" if more > 0 else ""
-        return f"{self._change} At the same time, {names}{rest} changed."
+        sentences = [self._change, *self.other_changes]
+        names = ", ".join(map(printable, self.others[len(self.other_changes) : _NAMED_OTHERS]))
+        if (more := len(self.others) - _NAMED_OTHERS) > 0:
+            names = f"{names} and {more:,} more" if names else f"{more:,} more"
+        if names:
+            sentences.append(f"At the same time, {names} changed.")
+        return " ".join(sentences)
 
     @property
     def _change(self) -> str:

@@ -1,6 +1,6 @@
 """Changes in the events themselves: in a number's level, a field's categories or its presence."""
 
-import dataclasses
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
 from stream_logit.monitoring.alarm import Alarm, Kind
 from stream_logit.monitoring.capacity import grown, room_for
-from stream_logit.monitoring.habits import Habits
+from stream_logit.monitoring.habits import WANDERING, Habits
 from stream_logit.monitoring.kernels import inputs, levels, mixes, profiles
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.records import by_name
@@ -28,6 +28,8 @@ _KINDS: dict[int, Kind] = {
 _OF_VALUES = ("input_mean", "input_spread", "category_mix")
 _ALWAYS_AWAY = 32.0
 """The dispersion of blocks that each hold one or two values, as those of a clock do."""
+_LEAST_MOVE = 0.2
+"""Of a share that wanders, in standard deviations."""
 _SAME_TIME = 128
 """A slower change that began up to this many events after an alarm is part of that one."""
 _LARGEST_SHIFT = 1000.0
@@ -78,12 +80,16 @@ class InputDrift:
         found = np.flatnonzero(self._profiles["found"]).tolist()
         for place in found:
             change, profile = self._change(event, place), self._profiles[place]
+            if self._is_cycle(place, change):
+                self._dismiss_mix(place)
+                continue
             is_of_values = change.kind in _OF_VALUES
             if is_of_values:
                 is_normal = self._is_clock(place) or self._is_turnover(place)
             else:
                 is_normal = self._comes_of_date(str(change.feature))
-            if not (is_normal or self._habits.note(place, change)):
+            dispersion = self._dispersion(place) if is_of_values else 1.0
+            if not (is_normal or self._habits.note(place, change, dispersion)):
                 if is_of_values and profile["calm_at"] < self._folds_until:
                     late.append(self._field(place))
                 else:
@@ -96,7 +102,8 @@ class InputDrift:
         # A field that is lost or broken comes before one that has only moved.
         order = sorted(news, key=lambda p: (news[p].kind in _OF_VALUES, -abs(news[p].shift)))
         fields = [*map(self._field, order + self._moving_too(event))]
-        return [dataclasses.replace(news[order[0]], others=tuple(fields[1:]))], fields + late
+        first, *rest = (news[place] for place in order)
+        return [first.along_with(fields[1:], rest)], fields + late
 
     def to_state(self) -> State:
         return {
@@ -142,13 +149,23 @@ class InputDrift:
 
     def _is_clock(self, place: int) -> bool:
         """A clock, a counter or a calendar is always away from its past."""
-        profile = self._profiles[place]
-        if place % 2:
-            is_away = profile["mean_tests"] <= 2 or profile["dispersion"] >= _ALWAYS_AWAY
-        else:
-            is_away = self._shares["dispersion"][place // 2] >= _ALWAYS_AWAY
+        is_away_at_once = place % 2 and self._profiles["mean_tests"][place] <= 2
+        is_away = is_away_at_once or self._dispersion(place) >= _ALWAYS_AWAY
         field = str(self._field(place))
         return is_away or self._is_date(field) or self._comes_of_date(field)
+
+    def _dispersion(self, place: int) -> float:
+        if place % 2:
+            profile = self._profiles[place]
+            return float(max(profile["dispersion"], profile["log_dispersion"]))
+        return float(self._shares["dispersion"][place // 2])
+
+    def _is_cycle(self, place: int, change: Alarm) -> bool:
+        """Shares that swing to and fro gather evidence, though on average they have not moved."""
+        if change.kind != "category_mix" or self._dispersion(place) < WANDERING:
+            return False
+        share = change.before or 0.0
+        return abs(change.shift) < _LEAST_MOVE * math.sqrt(share * (1 - share))
 
     def _is_turnover(self, place: int) -> bool:
         """A shared bucket has grown by many categories, as when users come and go."""
@@ -210,6 +227,13 @@ class InputDrift:
             return np.flatnonzero(vocabulary.is_numeric(every))[place // 2 :][:1]
         columns = np.flatnonzero(vocabulary.field_numbers(every) == place // 2)
         return columns[: max(np.count_nonzero(columns <= self._clock["newest_column"]), 1)]
+
+    def _dismiss_mix(self, place: int) -> None:
+        """Drop the evidence but keep the baseline, which has learned how the shares swing."""
+        for name in ("rising", "falling", "scatter", "peak"):
+            self._shares[place // 2][name] = 0
+        for name in ("peak", "found"):
+            self._profiles[place][name] = 0
 
     def _restart(self, place: int, *, whole: bool) -> None:
         """Take a new baseline for the field's values, or for how often it has any too."""

@@ -47,6 +47,19 @@ def add_buffers(state: State) -> State:
     return state | {"copies": None, "inputs": inputs, "weights": weights}
 
 
+def add_logarithms(state: State) -> State:
+    """No number was tested on a log scale."""
+    old = state["inputs"]["profiles"]
+    profiles = _with_fields(
+        old,
+        "log_centre log_variance log_count log_shift log_squares "
+        "logs_seen log_blocks log_dispersion new_log_count new_log_shift",
+        level_evidence=6,
+    )
+    profiles["level_evidence"][:, :4] = old["level_evidence"]
+    return state | {"inputs": state["inputs"] | {"profiles": profiles}}
+
+
 def _with_fields(records: NDArray[Any], scalars: str, **lengths: int) -> NDArray[Any]:
     """A copy with more fields, all zero. They replace any of the same name."""
     kept = [name for name in records.dtype.names or () if name not in lengths]

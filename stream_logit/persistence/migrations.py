@@ -131,6 +131,7 @@ MIGRATIONS: dict[Part, list[Callable[[State], State]]] = {
         monitor_steps.pack_history,
         drift_steps.add_spreads_and_mixes,
         drift_steps.add_buffers,
+        drift_steps.add_logarithms,
     ],
     "waiting": [_name_waiting_fields, waiting_steps.pack_events],
     "checkpoint": [

@@ -129,6 +129,17 @@ def test_a_change_of_spread(stream, factor):
     assert CHANGE < alarm.event < CHANGE + 500
 
 
+@pytest.mark.parametrize("factor", [0.5, 2])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_long_tailed_amount_that_is_rescaled(seed, factor):
+    stream = Stream(seed, length=8000)
+    amount = stream.random.lognormal(3.5, 1.3, stream.length) * np.where(stream.after, factor, 1)
+    (alarm,) = input_alarms(stream, amount=amount)
+    assert (alarm.kind, alarm.feature) == ("input_mean", "amount")
+    assert alarm.after / alarm.before == pytest.approx(factor, rel=0.4)
+    assert CHANGE < alarm.event < CHANGE + 700
+
+
 @pytest.mark.parametrize(
     ("before", "after", "named"),
     [
@@ -157,7 +168,24 @@ def test_inputs_that_move_together_make_one_alarm(stream):
     (alarm,) = monitor.alarms
     assert alarm.feature == "x1"
     assert {"x0", "x2", "shop"} <= set(alarm.others) <= {"x0", "x2", "x3", "shop"}
-    assert "At the same time" in alarm.message
+    assert all(name in alarm.message for name in alarm.others)
+
+
+def test_each_input_of_an_alarm_keeps_its_own_kind_and_size(stream):
+    stream.x[stream.after, 3] = np.nan
+    monitor = watch(stream.frame(fee=np.where(stream.after, 100, 5)), stream.labels(-9))
+    (alarm,) = restored(monitor).alarms
+    assert alarm.message == (
+        "x3 is missing from 100% of events, up from 0%. The mean of fee rose from 5 to about 100."
+    )
+
+
+def test_an_alarm_on_many_inputs_describes_six():
+    first, *rest = (Alarm(9, "missing", name, 1.0, before=0.0, after=1.0) for name in "abcdefgh")
+    message = first.along_with([*"bcdefghi"], rest).message
+    assert message.count("is missing") == 6
+    assert message.endswith("At the same time, 3 more changed.")
+    assert first.along_with(["b", "i"], rest[:1]).message.endswith("At the same time, i changed.")
 
 
 def test_inputs_that_move_apart_make_two(stream):
@@ -174,6 +202,15 @@ def test_a_weekday_is_quiet_once_it_has_stepped_twice_but_is_missed_when_it_goes
     assert [alarm.event // 2400 for alarm in monitor.alarms if alarm.feature == "day"] == [1, 2]
     (alarm,) = monitor.observe(monitor.model.score_and_learn(events[50_000:].drop("day")))
     assert (alarm.kind, alarm.feature) == ("vanished", "day")
+
+
+@pytest.mark.parametrize(("day", "night", "days"), [(2000, 580, 21), (8000, 660, 6)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_daily_cycle_is_quiet_once_it_has_repeated(day, night, days, seed):
+    stream = Stream(seed, length=days * day)
+    stream.after = np.arange(stream.length) % day < night
+    alarms = input_alarms(stream, channel=shops(stream, [3, 3, 4], [30, 15, 1]))
+    assert 0 < alarms[-1].event < 3 * day
 
 
 def test_a_fault_that_comes_back_much_later_is_news_again():
@@ -240,6 +277,16 @@ def test_a_burst_of_one_event_is_no_change():
     place = np.arange(stream.length)
     order = place.repeat(np.where(place % 1000 == 999, 150, 1))
     alarms = watch(stream.x[order], stream.labels()[order]).alarms
+    assert [alarm for alarm in alarms if alarm.before is not None] == []
+
+
+@pytest.mark.parametrize("seed", [3, 10])
+@pytest.mark.parametrize("base", [-3, -7])
+def test_repeated_events_with_many_users_are_quiet(seed, base):
+    stream = Stream(seed, length=2500)
+    users = (20_000 * stream.random.random(stream.length) ** 2).astype(int).astype(str)
+    order = np.arange(stream.length).repeat(stream.random.choice([1, 1, 2, 5, 20], stream.length))
+    alarms = watch(stream.frame(user=users)[order], stream.labels(base)[order]).alarms
     assert [alarm for alarm in alarms if alarm.before is not None] == []
 
 

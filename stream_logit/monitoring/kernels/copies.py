@@ -69,7 +69,9 @@ def _continues_burst(repeats: Record, row: Record, hashed: np.uint32) -> bool:
     elif repeats.burst:
         repeats.burst += 1
     repeats.last_arrived = row.arrived = hashed
-    return 1 < repeats.burst < _LONGEST_BURST and (repeats.share < 0.5 or _are_copies(repeats))
+    # With rare positives, proof would come late, and the inputs would seem to change when it did.
+    may_be_copies = repeats.expected_conflicts >= 4 * repeats.conflicts
+    return 1 < repeats.burst < _LONGEST_BURST and (repeats.share < 0.5 or may_be_copies)
 
 
 @subroutine

@@ -1,4 +1,7 @@
-"""CUSUM tests on a number's mean, and on its spread: the mean distance from its centre."""
+"""CUSUM tests on a number's mean, and on its spread: the mean distance from its centre.
+
+A long tail hides a change of scale from both, so such a number's logarithm is tested too.
+"""
 
 import math
 
@@ -37,6 +40,9 @@ MIN_VALUES = 16
 
 _SHIFT = 0.5
 _NORMAL_DISTANCE_VARIANCE = 1 - 2 / math.pi
+_LONG_TAIL = 0.68
+"""The usual distance in standard deviations is 0.8 for a normal, and 0.74 for an exponential."""
+_LEAST_LOG_DEVIATION = 0.5
 
 
 @shared_subroutine
@@ -51,6 +57,8 @@ def take_in(profile: Record, buffer: Record) -> None:
             glimpse(profile, values[first])
         first += 1
     _add_sums(profile, values, first, count)
+    if _has_long_tail(profile):
+        _add_logs(profile, values, first, count)
     if profile.peak > SUSPECT:
         for i in range(first, count):
             _add_to_new_level(profile, values[i])
@@ -78,6 +86,32 @@ def _add_sums(profile: Record, values: Floats, first: int, last: int) -> None:
 
 
 @subroutine
+def _has_long_tail(profile: Record) -> bool:
+    is_wide = 0 < profile.centre * profile.inverse_scale < 2
+    return is_wide and 0 < profile.usual_distance < _LONG_TAIL
+
+
+@subroutine
+def _log_deviation(profile: Record) -> float:
+    return max(math.sqrt(profile.log_variance), _LEAST_LOG_DEVIATION)
+
+
+@subroutine
+def _add_logs(profile: Record, values: Floats, first: int, last: int) -> None:
+    limit = 3 * _log_deviation(profile) if profile.logs_seen else math.inf
+    for i in range(first, last):
+        if values[i] > 0:
+            step = math.log(values[i]) - profile.log_centre
+            if profile.peak > SUSPECT:
+                profile.new_log_count += 1
+                profile.new_log_shift += step
+            step = clip(step, limit)
+            profile.log_count += 1
+            profile.log_shift += step
+            profile.log_squares += step * step
+
+
+@subroutine
 def _add_to_new_level(profile: Record, value: float) -> None:
     """The ruler clips what is far off, so a new level is taken from raw values."""
     if not math.isnan(value):
@@ -96,11 +130,16 @@ def test_level(profile: Record) -> None:
     variance = max(1 - usual * usual, _NORMAL_DISTANCE_VARIANCE)
     excess = (profile.distance - count * usual) / math.sqrt(variance)
     squares = (profile.squares - usual * (2 * profile.distance - count * usual)) / variance
+    # Where a tail is long, logarithms show best whether values come in sessions.
+    dispersion = max(profile.dispersion, profile.log_dispersion)
     if profile.values_seen >= WARM_UP:
         profile.mean_tests += 1
-        _weigh(profile, 0, profile.shift, profile.squares, profile.dispersion)
+        trust = discount(dispersion, profile.blocks)
+        _weigh(profile, 0, profile.shift, profile.squares, count, trust)
     if profile.distances_seen >= 2 * WARM_UP:
-        _weigh(profile, 2, excess, squares, max(profile.dispersion, profile.spread_dispersion))
+        trust = discount(max(dispersion, profile.spread_dispersion), profile.blocks)
+        _weigh(profile, 2, excess, squares, count, trust)
+    _test_logs(profile)
 
     if _counts_up(profile):
         for i in range(len(profile.level_evidence)):
@@ -113,16 +152,30 @@ def test_level(profile: Record) -> None:
         profile.old_centre, profile.old_inverse_scale = profile.centre, profile.inverse_scale
     if evidence <= SUSPECT:
         profile.new_count = profile.new_mean = profile.new_squares = 0.0
+        profile.new_log_count = profile.new_log_shift = 0.0
     if evidence <= UNDER_WAY:
         _learn_baseline(profile, excess)
+        _learn_logs(profile)
     profile.mass = profile.sum = profile.sum_of_squares = 0.0
     profile.shift = profile.squares = profile.distance = 0.0
+    profile.log_count = profile.log_shift = profile.log_squares = 0.0
+
+
+@subroutine
+def _test_logs(profile: Record) -> None:
+    if profile.log_count and profile.logs_seen >= 2 * WARM_UP:
+        deviation = _log_deviation(profile)
+        total, squares = profile.log_shift / deviation, profile.log_squares / deviation**2
+        trust = discount(profile.log_dispersion, profile.log_blocks)
+        _weigh(profile, 4, total, squares, profile.log_count, trust)
+    else:
+        profile.level_evidence[4] = profile.level_evidence[5] = 0.0
 
 
 @subroutine
 def level_peak(profile: Record) -> float:
     evidence = profile.level_evidence
-    return max(evidence[0], evidence[1], evidence[2], evidence[3])
+    return max(evidence[0], evidence[1], evidence[2], evidence[3], evidence[4], evidence[5])
 
 
 @subroutine
@@ -136,21 +189,38 @@ def _counts_up(profile: Record) -> bool:
 
 
 @subroutine
-def _weigh(profile: Record, first: int, total: float, squares: float, dispersion: float) -> None:
-    evidence, trust = profile.level_evidence, discount(dispersion, profile.blocks)
+def _weigh(
+    profile: Record, first: int, total: float, squares: float, count: float, trust: float
+) -> None:
+    evidence = profile.level_evidence
     for side in range(2):
-        step = evidence_of_shift(_SHIFT * (1 - 2 * side), total, squares, profile.mass)
+        step = evidence_of_shift(_SHIFT * (1 - 2 * side), total, squares, count)
         evidence[first + side] = accumulated(evidence[first + side], step * trust)
 
 
 @subroutine
 def _report(profile: Record) -> None:
     """A mean that moves also takes values away from the old centre, so it is named first."""
-    if max(profile.level_evidence[0], profile.level_evidence[1]) > SUSPECT:
-        report(profile, MEAN, profile.old_centre, profile.new_mean)
+    evidence = profile.level_evidence
+    deviation = math.sqrt(profile.new_squares / max(profile.new_count - 1, 1.0))
+    mean = _new_mean(profile, deviation)
+    of_logs = evidence[4] if mean > profile.old_centre else evidence[5]
+    if max(evidence[0], evidence[1], of_logs) > SUSPECT:
+        report(profile, MEAN, profile.old_centre, mean)
     else:
-        deviation = math.sqrt(profile.new_squares / max(profile.new_count - 1, 1.0))
         report(profile, SPREAD, 1 / profile.old_inverse_scale, deviation)
+
+
+@subroutine
+def _new_mean(profile: Record, deviation: float) -> float:
+    """Logarithms size a change of scale better, if the values' own mean allows that it is one."""
+    of_logs = max(profile.level_evidence[4], profile.level_evidence[5])
+    if not profile.new_log_count or of_logs <= SUSPECT:
+        return profile.new_mean
+    factor = math.exp(profile.new_log_shift / profile.new_log_count)
+    error = max(deviation, factor / profile.old_inverse_scale) / math.sqrt(profile.new_count)
+    scaled = factor * profile.old_centre
+    return scaled if abs(scaled - profile.new_mean) < 2 * error else profile.new_mean
 
 
 @subroutine
@@ -176,3 +246,25 @@ def _learn_baseline(profile: Record, excess: float) -> None:
     profile.usual_distance = min(
         profile.usual_distance * profile.inverse_scale / old_inverse_scale, 1.0
     )
+
+
+@subroutine
+def _learn_logs(profile: Record) -> None:
+    count, seen = profile.log_count, profile.logs_seen
+    if not _has_long_tail(profile):
+        profile.logs_seen = profile.log_blocks = profile.log_dispersion = 0.0
+        return
+    if not count:
+        return
+    if seen:
+        profile.log_blocks += 1
+        dispersion = (profile.log_shift / _log_deviation(profile)) ** 2 / count
+        profile.log_dispersion = dispersion_with(
+            profile.log_dispersion, dispersion, profile.log_blocks, seen >= 2 * WARM_UP
+        )
+    rate = 1 - fading(count, seen)
+    step = rate * profile.log_shift / count
+    squares = (1 - rate) * profile.log_variance + rate * profile.log_squares / count
+    profile.log_centre += step
+    profile.log_variance = max(squares - step * step, 0.0)
+    profile.logs_seen += count

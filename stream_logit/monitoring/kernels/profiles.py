@@ -12,6 +12,8 @@ LEVEL = RULER + (
     "shift squares distance values_seen mean_tests blocks dispersion "
     "distances_seen usual_distance spread_dispersion "
     "old_centre old_inverse_scale new_count new_mean new_squares "
+    "log_centre log_variance log_count log_shift log_squares logs_seen log_blocks log_dispersion "
+    "new_log_count new_log_shift "
 )
 """What a number's tests of mean and spread keep, apart from their evidence."""
 PROFILE = record(
@@ -20,7 +22,7 @@ PROFILE = record(
     counts=3,
     past_counts=3,
     evidence=3,
-    level_evidence=4,
+    level_evidence=6,
 )
 
 WARM_UP = 256
