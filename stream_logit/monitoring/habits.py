@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from stream_logit.monitoring.alarm import Alarm
+from stream_logit.monitoring.alarm import KINDS, Alarm
 
 WANDERING = 3.0
 """Blocks that vary this many times more than they would have a cycle or sessions in them."""
@@ -52,12 +52,10 @@ class Habits:
         )
         return run.changes >= _ALARMS and size <= _LARGER * run.largest
 
-    def restless(self, event: int) -> set[int]:
-        """The places of the fields that are expected to change."""
-        runs = self._runs.items()
-        return {
-            place for (place, _), run in runs if run.changes >= _ALARMS and _is_going(run, event)
-        }
+    def is_restless(self, place: int, event: int, dispersion: float) -> bool:
+        """Whether a field is expected to change."""
+        runs = filter(None, (self._runs.get((place, kind)) for kind in KINDS))
+        return any(run.changes >= _ALARMS and _is_continued(run, event, dispersion) for run in runs)
 
     def to_state(self) -> list[list]:
         return [[*key, *run] for key, run in self._runs.items()]

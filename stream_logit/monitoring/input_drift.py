@@ -141,8 +141,8 @@ class InputDrift:
     def _moving_too(self, event: int) -> list[int]:
         """The fields that are well on their way to an alarm of their own, which this forestalls."""
         moving = np.flatnonzero(self._profiles["peak"] > profiles.UNDER_WAY).tolist()
-        restless = self._habits.restless(event)
-        places = [place for place in moving if not (place in restless or self._is_clock(place))]
+        settled = (p for p in moving if not self._habits.is_restless(p, event, self._dispersion(p)))
+        places = [place for place in settled if not self._is_clock(place)]
         for place in places:
             self._restart(place, whole=True)
         return places

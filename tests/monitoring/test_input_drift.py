@@ -213,6 +213,20 @@ def test_a_daily_cycle_is_quiet_once_it_has_repeated(day, night, days, seed):
     assert 0 < alarms[-1].event < 3 * day
 
 
+def test_a_daily_cycle_is_not_named_beside_another_change():
+    stream = Stream(0, length=40_000)
+    place = np.arange(stream.length)
+    stream.after = place % 2000 < 580
+    stream.x[:, :5] += 3 * (place[:, None] >= 20_000 + 4100 * np.arange(5))
+    stream.weights[:5] = 0
+    channel = shops(stream, [3, 3, 4], [30, 15, 1])
+    alarms = input_alarms(stream, channel=channel)
+    assert [alarm.feature for alarm in alarms[:2]] == ["channel"] * 2
+    assert [(alarm.feature, alarm.others) for alarm in alarms[2:]] == [
+        (f"x{i}", ()) for i in range(5)
+    ]
+
+
 def test_a_fault_that_comes_back_much_later_is_news_again():
     stream = Stream(0, length=24_000)
     place = np.arange(stream.length)
