@@ -57,7 +57,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Labels have stopped, or are all alike.
+          summary: Labels have stopped, are scarce, or are all alike.
           runbook: docs/alerts.md#streamlogitnolabels
 
       - alert: StreamLogitRejecting

@@ -12,6 +12,7 @@ from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
 from stream_logit.monitoring.alarm import Alarm, Kind
 from stream_logit.monitoring.capacity import grown, room_for
+from stream_logit.monitoring.gaps import Gap, Gaps
 from stream_logit.monitoring.habits import WANDERING, Habits
 from stream_logit.monitoring.kernels import inputs, levels, mixes, profiles
 from stream_logit.persistence.archive import State
@@ -47,6 +48,7 @@ class InputDrift:
         self._clock = np.zeros(1, inputs.CLOCK)
         self._clock["newest_column"] = len(model.vocabulary) - 1
         self._habits = Habits()
+        self._gaps = Gaps()
         self._folds_until = 0
         # These follow from the vocabulary and the shares, so they are not saved.
         self._profile_of = np.zeros(1, np.int32)
@@ -94,6 +96,7 @@ class InputDrift:
                     late.append(self._field(place))
                 else:
                     news[place] = change
+                    self._gaps.note(place, profile, self._field(place), event)
             self._restart(place, whole=not is_of_values)
         if not news:
             return [], late
@@ -105,6 +108,9 @@ class InputDrift:
         first, *rest = (news[place] for place in order)
         return [first.along_with(fields[1:], rest)], fields + late
 
+    def gaps(self) -> tuple[Gap, ...]:
+        return self._gaps.lasting(self._profiles)
+
     def to_state(self) -> State:
         return {
             "profiles": self._profiles.copy(),
@@ -112,6 +118,7 @@ class InputDrift:
             "shares": self._shares.copy(),
             "clock": self._clock.copy(),
             "habits": self._habits.to_state(),
+            "gaps": self._gaps.to_state(),
             "folds_until": self._folds_until,
         }
 
@@ -123,6 +130,7 @@ class InputDrift:
             self._shares = by_name(state["shares"], mixes.SHARES)
         self._clock = by_name(state["clock"], inputs.CLOCK)
         self._habits.restore(state["habits"])
+        self._gaps.restore(state["gaps"])
         self._folds_until = state["folds_until"]
         owners = self._shares["columns"][:, : mixes.OWN].astype(int)
         self._bucket_of = np.zeros(room_for(len(self._model.vocabulary)), np.uint8)
@@ -144,6 +152,7 @@ class InputDrift:
         settled = (p for p in moving if not self._habits.is_restless(p, event, self._dispersion(p)))
         places = [place for place in settled if not self._is_clock(place)]
         for place in places:
+            self._gaps.note(place, self._profiles[place], self._field(place), event)
             self._restart(place, whole=True)
         return places
 

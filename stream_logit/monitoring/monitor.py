@@ -143,6 +143,7 @@ class Monitor:
             alarms=tuple(self.alarms),
             news=news,
             alarm_counts=dict(self.alarm_counts),
+            gaps=self._inputs.gaps(),
             history=(),
         )
         self._history = history.extended(self._history, snapshot.as_point())

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from stream_logit.arrays import Floats
 from stream_logit.monitoring.alarm import Alarm, Kind
 from stream_logit.monitoring.catalogue import Weight
+from stream_logit.monitoring.gaps import Gap
 from stream_logit.monitoring.health import Health
 from stream_logit.monitoring.history import History, Point, bands
 from stream_logit.monitoring.input_statistics import InputTable
@@ -48,6 +49,7 @@ class Snapshot:
     news: tuple[Alarm, ...]
     """Those of them that are still recent."""
     alarm_counts: dict[Kind, int]
+    gaps: tuple[Gap, ...]
     history: History
 
     def alarmed_columns(self) -> dict[Alarm, int]:

@@ -60,6 +60,11 @@ def add_logarithms(state: State) -> State:
     return state | {"inputs": state["inputs"] | {"profiles": profiles}}
 
 
+def add_gaps(state: State) -> State:
+    """A field that went missing was forgotten after its alarm."""
+    return state | {"inputs": state["inputs"] | {"gaps": []}}
+
+
 def _with_fields(records: NDArray[Any], scalars: str, **lengths: int) -> NDArray[Any]:
     """A copy with more fields, all zero. They replace any of the same name."""
     kept = [name for name in records.dtype.names or () if name not in lengths]

@@ -132,6 +132,7 @@ MIGRATIONS: dict[Part, list[Callable[[State], State]]] = {
         drift_steps.add_spreads_and_mixes,
         drift_steps.add_buffers,
         drift_steps.add_logarithms,
+        drift_steps.add_gaps,
     ],
     "waiting": [_name_waiting_fields, waiting_steps.pack_events],
     "checkpoint": [

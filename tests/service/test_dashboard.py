@@ -301,7 +301,7 @@ def test_marks_are_true_to_class_kind_and_age_and_legible_on_a_phone(page, url, 
     assert set(page.locator("#weights mark").all_inner_texts()) == {"input mean", "vanished"}
     monkeypatch.setattr("stream_logit.monitoring.health.is_news", lambda *_: False)
     learn(records, "bayes-softmax")
-    expect(page.locator("#weights mark")).to_have_count(0)
+    expect(page.locator("#weights mark")).to_have_text(["missing"])  # "gone" is still gone.
 
 
 def broken(records):
@@ -312,10 +312,19 @@ def broken(records):
 def test_a_feature_that_is_named_beside_another_does_not_take_its_mark(page, url, learn):
     learn(broken(events(["a", "b"])))
     show(page, url)
-    expect(page.locator("#alarms li").last).to_contain_text(
-        re.compile("a is missing.* fee changed")
-    )
+    expect(page.locator("#alarms li").last).to_contain_text(re.compile("a is missing.* fee"))
     expect(page.locator("#weights tr", has_text="fee").locator("mark")).to_have_text("changed")
+
+
+def test_a_field_that_stays_null_stays_marked_after_its_alarm(page, url, learn, monkeypatch):
+    monkeypatch.setattr("stream_logit.monitoring.health.is_news", lambda *_: False)
+    learn(broken(events(["a", "b"])))
+    show(page, url)
+    text = re.compile("a has no value in 100.0% of recent events still happeningUp from 0")
+    expect(page.locator("#problems li")).to_have_text([text])
+    marked = page.locator("#weights tr:has(mark) bdi")
+    expect(marked).to_have_text(["a", "a"])  # The number, and the field of its flag.
+    expect(page.locator("#weights mark")).to_have_text(["missing"] * 2)
 
 
 def test_focus_and_choices_stay_with_their_feature_while_rows_sort_anew(page, url, learn):

@@ -82,7 +82,7 @@ tests:
         exp_alerts:
           - exp_labels: {job: stream-logit, severity: warning}
             exp_annotations:
-              summary: Labels have stopped, or are all alike.
+              summary: Labels have stopped, are scarce, or are all alike.
               runbook: docs/alerts.md#streamlogitnolabels
 
   - name: Rejects that keep coming in bursts raise an alert

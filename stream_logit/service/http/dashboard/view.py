@@ -12,6 +12,7 @@ from stream_logit.monitoring.summary import figures
 Json = dict[str, Any]
 
 _FIGURES = [name for name in Point._fields if name != "bands"]
+_MOST_GAPS = 100
 
 
 def view(snapshot: Snapshot) -> Json:
@@ -42,6 +43,7 @@ def view(snapshot: Snapshot) -> Json:
             for is_reject, problems in ((True, health.rejects), (False, health.odd_values))
             for problem in problems
         ],
+        "gaps": [g._replace(field=valid(g.field))._asdict() for g in snapshot.gaps[-_MOST_GAPS:]],
         "alarm_count": sum(snapshot.alarm_counts.values()),
         "alarms": [_alarm(alarm, columns.get(alarm)) for alarm in reversed(snapshot.alarms)],
         "history": {

@@ -88,6 +88,7 @@ class WeightsView:
             and (alarm.label is None or printable(alarm.label) == self._label)
         ]
         marks = {(True, valid(name)): "changed" for alarm in news for name in alarm.others}
+        marks |= {(True, valid(gap.field)): "missing" for gap in self._snapshot.gaps}
         return marks | {(a.kind != "weight", valid(a.feature)): a.kind for a in news}
 
     def _mark(self, weight: Weight) -> str | None:

@@ -116,7 +116,7 @@ function showFlow(view) {
   ]);
 }
 
-function showProblems({ problems, now }) {
+function showProblems({ problems, gaps, now }) {
   const item = ({ field, total, example, last_at, is_ongoing, is_reject }) => {
     const what = is_reject
       ? `${counted(total, "record")} rejected`
@@ -131,8 +131,21 @@ function showProblems({ problems, now }) {
       element("small", {}, visible(example)),
     );
   };
-  byId("problems-card").hidden = !problems.length;
-  fill(byId("problems"), problems.toSorted((a, b) => b.is_ongoing - a.is_ongoing).map(item));
+  const gapItem = ({ field, event, before, share }) =>
+    element(
+      "li",
+      {},
+      element("b", {}, element("bdi", {}, visible(field))),
+      ` has no value in ${percent(share)} of recent events `,
+      element("mark", {}, "still happening"),
+      element("small", {}, `Up from ${percent(before)}, found at event ${count(event)}`),
+    );
+  byId("problems-card").hidden = !(problems.length || gaps.length);
+  fill(byId("problems"), [
+    ...problems.filter(({ is_ongoing }) => is_ongoing).map(item),
+    ...gaps.map(gapItem),
+    ...problems.filter(({ is_ongoing }) => !is_ongoing).map(item),
+  ]);
 }
 
 function showThresholds({ thresholds, accuracy, baseline_accuracy }) {
