@@ -110,7 +110,8 @@ def test_a_secret_reaches_no_log_checkpoint_metric_or_page(broker):
     with Service("run", broker.url(topic, "SASLTLS"), *options, env=environment) as service:
         service.wait_for("learned_total", 10)
         texts = [service.request(path)[1] for path in ("/", "/metrics", "/readyz")]
-        texts += [path.read_text("latin-1") for path in Path(service.stop()["state"]).iterdir()]
+        saved = filter(Path.is_file, Path(service.stop()["state"]).rglob("*"))
+        texts += [path.read_text("latin-1") for path in saved]
         assert not any(PASSWORD in text for text in [*texts, service.log])
 
 
