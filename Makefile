@@ -9,7 +9,7 @@ demo: .venv/.product  ## A simulated stream with drift, and its dashboard
 	$(BIN)/stream-logit demo
 
 test: .venv/.test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile
 
 bounds: .venv/.test  ## The learners' shorter tests, with every index in a kernel checked
 	NUMBA_BOUNDSCHECK=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest $(BOUNDED) -k "not ($(LONG))"

@@ -1,7 +1,7 @@
 """One process that reads a whole source. Its checkpoint is the truth."""
 
 import logging
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -169,15 +169,29 @@ class LoneWorker(Worker):
         options: SourceOptions,
         resources: ExitStack,
     ) -> None:
-        source, before = None, self.settings.predecessor
-        is_heir = not self.saved and (name == "source" or self._continues_file)
-        if is_heir and before and Path(address).is_file() and (read := before.state.get(name)):
-            with suppress(StateError):  # It is another file.
-                source = open_source(address, decoder, resume=read, options=options)
-                self._continues_file = True
+        source = None if self.saved else self._continue_file(name, address, decoder, options)
         resume = (self.saved or {}).get(name)
         source = source or open_source(address, decoder, resume=resume, options=options)
         self._sources[name] = resources.enter_context(closing(source))
+
+    def _continue_file(
+        self, name: str, address: str, decoder: EventDecoder, options: SourceOptions
+    ) -> Source | None:
+        """The rest of a file whose start the predecessor has read. None for any other source."""
+        before = self.settings.predecessor
+        is_wanted = Path(address).is_file() and (name == "source" or self._continues_file)
+        if not (before and is_wanted and name in before.state):
+            return None
+        try:
+            source = FileSource(address, decoder, before.state[name], options)
+        except StateError:
+            return None
+        if name == "source" and next(source.look_ahead(), None) is None:
+            source.close()
+            log.warning("%s has learned all of %s, which now counts twice", before.path, address)
+            return None
+        self._continues_file = True
+        return source
 
     def _open_intake(self, saved: State) -> Intake:
         settings, source = self.settings, self._sources["source"]

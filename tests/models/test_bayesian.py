@@ -223,6 +223,8 @@ def test_a_processor_with_narrower_registers_gets_the_same_posterior(tmp_path):
     np.savez(tmp_path / "in.npz", X=X, y=2 * y - 1)
     script = (
         "import numpy as np, stream_logit;"
+        "from stream_logit.native.first_run import FillingCache;"
+        "FillingCache.is_filling = True;"  # So that only this kernel is compiled.
         "np.save('out.npy', stream_logit.vb_logit_fit_iter(**np.load('in.npz'))[1])"
     )
     command = ["env", "NUMBA_CPU_NAME=generic", sys.executable, "-c", script]

@@ -101,6 +101,10 @@ def test_a_successor_does_not_learn_the_same_file_again(cli, run):
     assert cli("run", "in.jsonl", *options, "--state", "next")["events"] == 1000
     assert load("next").n_learned == 2500
     assert cli("run", "in.jsonl", *options, "--no-state", "--start", "earliest")["events"] == 3000
+    assert cli("run", "in.jsonl", *LATE, "--initial-model", "next", "--no-state", "--json")[
+        "events"
+    ]
+    assert "has learned all of in.jsonl" in cli.log
     write_lines("in.jsonl", click_stream(100, seed=1))
     assert cli("run", "in.jsonl", *options, "--no-state")["events"] == 100
 

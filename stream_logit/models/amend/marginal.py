@@ -59,7 +59,8 @@ def marginalized(state: Bayes | Sgd, block: Block, lost: Integers, terms: list[T
 
     logits = events.z @ block.mean.T + events.offsets
     offsets = _remaining_offsets(events, outside, gone)
-    start, prior = z @ block.mean.T[stays] + offsets, _widened_priors(state, block)[stays]
+    centre, prior, share = block.mean.T[stays], _widened_priors(state, block)[stays], 0.0
+    start = z @ centre + offsets
     is_bayes = isinstance(state, Bayes)
     variances = _logit_variances(events.z, block.covariance) * is_bayes + outside.uncertainty
     if events.labels is None:
@@ -68,16 +69,20 @@ def marginalized(state: Bayes | Sgd, block: Block, lost: Integers, terms: list[T
     level = events.weights @ _expected(logits, variances, is_softmax)
     move = _fit(z, events, wanted, start, prior, is_softmax)
     if events.labels is not None:
-        # As far as the lost columns gave the labels away, the labels are the better guide.
+        # As far as the lost columns gave the labels away, the labels are the better guide, and
+        # the old weights a poor one.
         p = _expected(start + z @ move, 0.0, is_softmax)
         lost_error, error = (events.weights @ (y - p) ** 2 for y in (wanted, events.labels))
         share = min(lost_error.sum() / max(error.sum(), 1e-300), 1.0)
         wanted += share * (events.labels - wanted)
         level += share * (events.weights @ events.labels - level)
+        centre = (1 - share) * centre
+        start = z @ centre + offsets
         move = _fit(z, events, wanted, start, prior, is_softmax)
 
-    fitted, mean = start + z @ move, block.mean[:, stays] + move.T
-    covariance = _covariance(events, block, stays, prior, wanted, _expected(fitted, 0, is_softmax))
+    fitted, mean = start + z @ move, (centre + move).T
+    p = _expected(fitted, 0.0, is_softmax)
+    covariance = _covariance(events, block, stays, prior, wanted, p, 1 - share)
     needed = (mean**2 + 2 * diagonals(covariance)).max(axis=0, initial=0)
     prior = np.clip(needed, block.prior[stays], prior)
     covariance = _within(covariance, prior)
@@ -131,16 +136,27 @@ def _fit(
 
 
 def _covariance(
-    events: Population, block: Block, stays: np.ndarray, prior: Floats, wanted: Floats, p: Floats
+    events: Population,
+    block: Block,
+    stays: np.ndarray,
+    prior: Floats,
+    wanted: Floats,
+    p: Floats,
+    trust: float,
 ) -> Floats:
-    """The old covariance as the fit passes it on, and the fit's own error from sampling."""
+    """The old covariance as the fit passes it on, and the fit's own error from sampling.
+
+    `trust` is the share of the old weights that the fit was centred on.
+    """
     w, z = events.weights * events.worth, events.z[:, stays]
     scatter = w**2 if events.rows is not None else w
     results = []
     for V, q, fitted in zip(block.covariance, wanted.T, p.T, strict=True):
         solve = inverse((z.T * (w * fitted * (1 - fitted))) @ z + np.diag(1 / prior))
-        follows = (z.T * (w * q * (1 - q))) @ events.z + np.eye(len(V))[stays] / prior[:, None]
-        noise = (z.T * (scatter * (q - fitted) ** 2)) @ z
+        follows = (z.T * (w * q * (1 - q))) @ events.z + trust * np.eye(len(V))[stays] / prior[
+            :, None
+        ]
+        noise = (z.T * (scatter * (q - fitted) ** 2)) @ z + np.diag((1 - trust**2) / prior)
         results.append(solve @ (follows @ V @ follows.T + noise) @ solve)
     return np.array(results).reshape(len(results), len(prior), len(prior))
 

@@ -117,10 +117,12 @@ def _set_block(
     terms, covariance = renumbered(block.terms, index), block.covariance[:, at[:, None], at]
     if new._max_terms:
         window.watch_only(state.core, index[members])
-    new._store(Block(index[members], terms, block.prior[at], block.mean[:, at], covariance))
-    before, after = (weights.columns_of_terms(s.core) for s in (old, new._state))
-    for was, term in zip(block.terms, terms, strict=True):
-        new._state.core.columns["count"][after[term]] = old.core.columns["count"][before[was]]
+    held, counts = weights.columns_of_terms(old.core), old.core.columns["count"]
+    pairs = zip(terms, block.terms, strict=True)
+    heights = {term: counts[held[was]] / max(new.n_learned, 1) for term, was in pairs}
+    new._store(
+        Block(index[members], terms, block.prior[at], block.mean[:, at], covariance, heights)
+    )
 
 
 def _with_prior(block: Block, variance: float) -> Block:
