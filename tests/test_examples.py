@@ -50,8 +50,8 @@ def test_the_way_from_shadow_mode_to_live_decisions(tmp_path):
     assert len({score["model_version"] for score in live}) == 1
     labels = [row["label"] for row in read_lines(tmp_path / "payments.jsonl") if "label" in row]
     for start in (16_000, 32_000):  # Just after the amendment, and just after the rollback.
-        mean = sum(score["probability"] for score in scores[start : start + 500]) / 500
-        assert mean == pytest.approx(sum(labels[:24_000]) / 24_000, rel=0.3)
+        expected = sum(score["probability"] for score in scores[start : start + 1000])
+        assert expected == pytest.approx(sum(labels[start : start + 1000]), rel=0.3)
 
 
 def test_the_kafka_example_goes_end_to_end(broker, tmp_path):
