@@ -1,7 +1,7 @@
 """Card payments as a producer sends them, the main case of the file and Kafka benchmarks.
 
 They are nested, with a string id, an ISO time, integer codes, three fields of high cardinality,
-gaps of three kinds (a null, a null object, an absent key) and about 0.7% positives.
+gaps of three kinds (a null, a null object, an absent key) and about 0.5% positives.
 """
 
 import heapq
