@@ -9,7 +9,7 @@ from typing import NamedTuple
 from benchmarks.timing import print_header, print_row
 from stream_logit import load
 from tests.support.broker import Broker
-from tests.support.service import Service, click_stream, produce, until, without, write_lines
+from tests.support.service import Service, click_stream, produce, without, write_lines
 
 
 class Outcome(NamedTuple):
@@ -29,7 +29,7 @@ def records(size, late_labels):
 
 
 def soak(folder, kills, size, late_labels, broker=None):
-    """Each kill comes at a random time after the run has written its first checkpoint."""
+    """Each kill comes a random moment after the run has scored a random share of the events."""
     if broker:
         produce(broker, topic := broker.create_topic(), records(size, late_labels))
         source = [broker.url(topic), "--exit-at-end", "--port", 0]
@@ -43,22 +43,19 @@ def soak(folder, kills, size, late_labels, broker=None):
             "--output", folder / f"{name}.scores.csv", "--dead-letter", folder / f"{name}.dead.csv",
         )  # fmt: skip
 
-    def written(name):
-        checkpoint = folder / name / "checkpoint"
-        try:
-            return checkpoint.stat().st_mtime_ns
-        except FileNotFoundError:
-            return None
+    def scored(name):
+        path = folder / f"{name}.scores.csv"
+        return path.stat().st_size if path.exists() else 0
 
     with start("whole") as service:
-        until(lambda: written("whole"), "a checkpoint")
-        began, expected = time.monotonic(), service.finish(600)
-    pause, chance, landed = (time.monotonic() - began) / (kills + 1), random.Random(0), 0
-    for _ in range(kills):
-        before = written("broken")
+        expected = service.finish(600)
+    chance, landed = random.Random(0), 0
+    for share in sorted(chance.uniform(0.05, 0.6) for _ in range(kills)):
+        target = max(share * scored("whole"), scored("broken"))
         with start("broken") as service:
-            until(lambda: written("broken") not in (None, before), "a checkpoint")  # noqa: B023
-            time.sleep(chance.uniform(0, pause))
+            while scored("broken") <= target and service.process.poll() is None:
+                time.sleep(0.002)
+            time.sleep(chance.uniform(0, 0.03))
             landed += service.process.poll() is None
     with start("broken") as service:
         summary = service.finish(600)

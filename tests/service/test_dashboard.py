@@ -269,7 +269,7 @@ def test_odd_values_show_their_field_an_example_and_that_they_go_on(page, url, l
     expect(page.locator("#status")).to_have_text("degraded")
     expect(page.locator("#since")).to_contain_text("since")
     text = re.compile(r"b 500 odd values .* still happening'<i>lots' is not a number")
-    expect(page.locator("#problems li")).to_have_text([text])
+    expect(page.locator("#problems li")).to_have_text([text, re.compile("b has no value in 100")])
 
 
 def test_marks_are_true_to_class_kind_and_age_and_legible_on_a_phone(page, url, learn, monkeypatch):

@@ -31,7 +31,7 @@ def search(state: Bayes, vocabulary: Vocabulary) -> tuple[Block | None, bool]:
 
     generator = np.random.default_rng(state.window.search["searches"][0])
     try:
-        with np.errstate(invalid="raise"):
+        with np.errstate(invalid="raise", over="ignore"):
             at = Linearisation(state, Sample.of(state))
             state.window.search["information"] = at.h.sum()
             set_misfit(state, len(at.block.terms))
