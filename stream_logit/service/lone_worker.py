@@ -143,11 +143,15 @@ class LoneWorker(Worker):
         if not change:
             return model, identity
         before, model = model, change.applied(model)
-        undo = revisions.keep(self.folder, self.history, saved, revisions.BEFORE_AMENDMENT)
+        undo = revisions.keep(
+            self.folder, self.history, saved, before.version, revisions.BEFORE_AMENDMENT
+        )
         self.saved = saved | {"identity": change.identity}
         if model is not before:
             self.saved = revisions.with_model(saved, model, change.identity)
-        revisions.keep(self.folder, self.history, self.saved, f"amended to {change.note}")
+        revisions.keep(
+            self.folder, self.history, self.saved, model.version, f"amended to {change.note}"
+        )
         log.warning("amended to %s; to undo that, roll back to %s", change.note, undo.time)
         return model, change.identity
 
@@ -179,8 +183,8 @@ class LoneWorker(Worker):
     ) -> Source | None:
         """The rest of a file whose start the predecessor has read. None for any other source."""
         before = self.settings.predecessor
-        is_wanted = Path(address).is_file() and (name == "source" or self._continues_file)
-        if not (before and is_wanted and name in before.state):
+        is_wanted = name == "source" or self._continues_file
+        if not (before and is_wanted and name in before.state and Path(address).is_file()):
             return None
         try:
             source = FileSource(address, decoder, before.state[name], options)

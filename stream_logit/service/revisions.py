@@ -30,18 +30,20 @@ def with_model(saved: State, model: Learner[Any], identity: State) -> State:
     }
 
 
-def keep(folder: StateFolder, history: History, state: State, note: str) -> HistoryEntry:
+def keep(
+    folder: StateFolder, history: History, state: State, version: int, note: str
+) -> HistoryEntry:
     """Make it the checkpoint and its fallback, and add it to the history."""
     folder.double_next()
     folder.write(state | {"note": note})
-    return history.add(state, learner_from_state(state["model"]).version, note)
+    return history.add(state, version, note)
 
 
 def finish(folder: StateFolder, history: History, saved: State, version: int) -> None:
     """A crash may have come between the two steps of `keep`."""
     last = history.entries[-1] if history.entries else None
     if "note" in saved and (last and (last.note, last.model_version)) != (saved["note"], version):
-        keep(folder, history, saved, saved["note"])
+        keep(folder, history, saved, version, saved["note"])
 
 
 def restored(

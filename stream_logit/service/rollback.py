@@ -43,7 +43,7 @@ def roll_back(path: Path, seconds: float, client: ClientSettings) -> State:
             history, entry, saved["identity"], saved["summary"]["waiting"]
         )
         model.set_version(version + 1)
-        undo = revisions.keep(folder, history, saved, revisions.BEFORE_ROLLBACK)
-        note = revisions.rollback_note(entry)
-        revisions.keep(folder, history, revisions.with_model(saved, model, identity), note)
+        undo = revisions.keep(folder, history, saved, version, revisions.BEFORE_ROLLBACK)
+        after, note = revisions.with_model(saved, model, identity), revisions.rollback_note(entry)
+        revisions.keep(folder, history, after, model.version, note)
         return revisions.rollback_report(entry, model, saved["identity"], identity, undo)

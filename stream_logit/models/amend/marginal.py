@@ -18,6 +18,7 @@ from stream_logit.models.amend.population import Population, Spread, class_share
 from stream_logit.models.fit.objective import Objective, minimize
 from stream_logit.models.kernels.priors import INTERCEPT_PRIOR, NUMBER_GUESS
 from stream_logit.models.kernels.state import Bayes, Sgd
+from stream_logit.models.kernels.window import UNKNOWN_CLASS
 from stream_logit.models.terms.block import Block
 from stream_logit.models.terms.definitions import Term
 from stream_logit.models.terms.linearisation import inverse
@@ -96,7 +97,7 @@ def marginalized(state: Bayes | Sgd, block: Block, lost: Integers, terms: list[T
 
 def _remaining_offsets(events: Population, outside: Spread, gone: Spread) -> Floats:
     """Only the sum of the weights outside the block is known for an event, so it is scaled down."""
-    is_known = events.offsets > -50  # Not so for a class that had not appeared.
+    is_known = events.offsets > UNKNOWN_CLASS / 2
     w = events.weights[:, None] * is_known
     centre = (w * events.offsets).sum(axis=0) / np.maximum(w.sum(axis=0), 1e-300)
     share = 1 - gone.variance / np.maximum(outside.variance, 1e-300)

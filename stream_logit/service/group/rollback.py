@@ -88,7 +88,7 @@ class GroupRollback:
             "summary": self._saved["summary"] | counts,
             "loss_sums": [float(ledger.quality[name]) for name in ("weight", "loss")],
         }
-        entry = revisions.keep(folder, history, self._saved, note)
+        entry = revisions.keep(folder, history, self._saved, ledger.model.version, note)
         if self._listings is not None and entry in history.entries:
             self._topic.write(
                 self._admin, entry, history.path(entry).read_bytes(), history.most_bytes
