@@ -1,17 +1,18 @@
-"""A state that is given as --initial-model. What it has read of a topic is not learned again."""
+"""A state that is given as --initial-model. What it has read is not learned again."""
 
 import logging
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from stream_logit.models.learner import Learner
-from stream_logit.models.saving import learner_from_state
+from stream_logit.errors import StateError
+from stream_logit.features.schema import Schema
 from stream_logit.persistence import archive
 from stream_logit.persistence.archive import State
 from stream_logit.service.earlier_schemas import with_earlier_schema
-from stream_logit.streams.options import Bookmark
+from stream_logit.streams.decoding.events import EventDecoder
+from stream_logit.streams.files.source import FileSource
+from stream_logit.streams.options import Bookmark, SourceOptions
 
 log = logging.getLogger(__name__)
 
@@ -36,16 +37,33 @@ class Predecessor:
     def has_read(self, topic_ids: Collection[str | None]) -> bool:
         return any(bookmark.topic_id in topic_ids for bookmark in self.bookmarks().values())
 
-    def hand_over(self, folder: Path | None, model: Learner[Any]) -> State:
-        """Copy its waiting events to a new folder, and return what is needed to read them."""
+    def rest_of_file(
+        self, name: str, address: str, decoder: EventDecoder, options: SourceOptions
+    ) -> FileSource | None:
+        """If it has read the start of this file as its "source" or its "labels"."""
+        if not (name in self.state and Path(address).is_file()):
+            return None
+        try:
+            rest = FileSource(address, decoder, self.state[name], options)
+        except StateError:
+            return None
+        if name == "source" and next(rest.look_ahead(), None) is None:
+            rest.close()
+            log.warning("%s has learned all of %s, which now counts twice", self.path, address)
+            return None
+        return rest
+
+    def hand_over(
+        self, folder: Path | None = None, before: Schema | None = None, after: Schema | None = None
+    ) -> State:
+        """Copy its waiting events to a new folder, and return what is needed to read them.
+
+        `before` is its own schema, and `after` that of the new state.
+        """
         log.info(
             "going on from the positions of %s; --start earliest reads it all again", self.path
         )
-        state, before, after = (
-            self.state,
-            learner_from_state(self.state["model"]).schema,
-            model.schema,
-        )
+        state = self.state
         is_same_join = before and after and (before.id, before.time) == (after.id, after.time)
         if folder and is_same_join and self.path.is_dir() and "journal" in state:
             for path in self.path.glob("waiting.*"):
@@ -58,7 +76,7 @@ class Predecessor:
                 "clock": state["clock"],
                 "earlier_schemas": earlier,
             }
-        if waiting := self.state["summary"]["waiting"]:
+        if waiting := state["summary"]["waiting"]:
             log.warning(
                 "%s events wait for their labels in %s, and stay there; to keep them, run that "
                 "state or its group with --amend",

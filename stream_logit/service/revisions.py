@@ -1,5 +1,6 @@
 """Replacing the model in a checkpoint, for an amendment or a rollback."""
 
+import logging
 from typing import Any
 
 from stream_logit.errors import StateError
@@ -10,40 +11,76 @@ from stream_logit.persistence.archive import State
 from stream_logit.persistence.folder import StateFolder
 from stream_logit.persistence.history import History, HistoryEntry
 from stream_logit.service.earlier_schemas import with_earlier_schema
-from stream_logit.service.identity import changed_options, join_obstacle, with_model_of
+from stream_logit.service.identity import (
+    Existing,
+    amendment,
+    changed_options,
+    join_obstacle,
+    with_model_of,
+)
+from stream_logit.service.settings import Settings
 
 BEFORE_AMENDMENT, BEFORE_ROLLBACK = "before an amendment", "before a rollback"
 ROLLED_BACK = "rolled back"
 
-
-def with_model(saved: State, model: Learner[Any], identity: State) -> State:
-    """Its positions, waiting events and totals stay."""
-    schema, before = model.schema, learner_from_state(saved["model"]).schema
-    monitor = Monitor.from_state(model, saved["monitor"], is_same_model=False)
-    earlier = with_earlier_schema(saved["earlier_schemas"], before, schema, saved["positions"])
-    return saved | {
-        "identity": identity,
-        "model": model.to_state(),
-        "monitor": monitor.to_state(),
-        "earlier_schemas": earlier,
-        "fields": saved["fields"] if schema == before else [],
-    }
+log = logging.getLogger(__name__)
 
 
-def keep(
-    folder: StateFolder, history: History, state: State, version: int, note: str
-) -> HistoryEntry:
-    """Make it the checkpoint and its fallback, and add it to the history."""
-    folder.double_next()
-    folder.write(state | {"note": note})
-    return history.add(state, version, note)
+class Checkpoint:
+    """A saved state with its model, and the folder and history that its revisions go to."""
+
+    def __init__(self, state: State, folder: StateFolder, history: History) -> None:
+        self.state, self.folder, self.history = state, folder, history
+        self.model = learner_from_state(state["model"])
+
+    def replace(self, model: Learner[Any], identity: State) -> None:
+        """Its positions, waiting events and totals stay."""
+        state, before, after = self.state, self.model.schema, model.schema
+        self.state = state | {"identity": identity}
+        if model is not self.model:
+            monitor = Monitor.from_state(model, state["monitor"], is_same_model=False)
+            earlier, positions = state["earlier_schemas"], state["positions"]
+            self.model = model
+            self.state |= {
+                "model": model.to_state(),
+                "monitor": monitor.to_state(),
+                "earlier_schemas": with_earlier_schema(earlier, before, after, positions),
+                "fields": state["fields"] if before == after else [],
+            }
+
+    def save(self, note: str) -> HistoryEntry:
+        """Make it the folder's checkpoint and its fallback, and add it to the history."""
+        self.folder.double_next()
+        self.folder.write(self.state | {"note": note})
+        return self.history.add(self.state, self.model.version, note)
+
+    def finish_saving(self) -> None:
+        """A crash may have come between the two steps of `save`."""
+        last = [(entry.note, entry.model_version) for entry in self.history.entries[-1:]]
+        if "note" in self.state and last != [(self.state["note"], self.model.version)]:
+            self.save(self.state["note"])
 
 
-def finish(folder: StateFolder, history: History, saved: State, version: int) -> None:
-    """A crash may have come between the two steps of `keep`."""
-    last = history.entries[-1] if history.entries else None
-    if "note" in saved and (last and (last.note, last.model_version)) != (saved["note"], version):
-        keep(folder, history, saved, version, saved["note"])
+def resumed(checkpoint: Checkpoint, settings: Settings) -> Checkpoint | None:
+    """With any amendment made and saved. None if the run is to start afresh."""
+    checkpoint.finish_saving()
+    model, identity = checkpoint.model, checkpoint.state["identity"]
+    name, summary = f"the state in {checkpoint.folder.path}", checkpoint.state["summary"]
+    existing = Existing(name, identity, model, summary["odd_values"], bool(summary["waiting"]))
+    try:
+        change = amendment(settings, existing)
+    except StateError:
+        if summary["learned"] or summary["waiting"] or (model.n_learned and summary["events"]):
+            raise
+        log.info("%s learned nothing under other options; starting it afresh", name)
+        return None
+    if change:
+        model = change.applied(model)
+        undo = checkpoint.save(BEFORE_AMENDMENT)
+        checkpoint.replace(model, change.identity)
+        checkpoint.save(f"amended to {change.note}")
+        log.warning("amended to %s; to undo that, roll back to %s", change.note, undo.time)
+    return checkpoint
 
 
 def restored(

@@ -160,7 +160,7 @@ class GroupConnection:
             starts = first_offsets(self.admin, found, settings.reading)
             model, before = settings.first_model(), settings.predecessor
             if before and before.has_read(ids.values()):
-                before.hand_over(None, model)
+                before.hand_over()
             first = Ledger(
                 settings.identity() | sources | {"topic_ids": ids},
                 model,

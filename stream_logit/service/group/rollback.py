@@ -44,7 +44,8 @@ class GroupRollback:
         source = history if self._fetch(history, own, seconds) else own
         entry, before = source.at(seconds), ledger.identity
         model, identity = revisions.restored(source, entry, before, before["--label-wait"])
-        undo = self._keep(folder, history, ledger, revisions.BEFORE_ROLLBACK)
+        checkpoint = revisions.Checkpoint(self._saved, folder, history)
+        undo = self._keep(checkpoint, ledger, revisions.BEFORE_ROLLBACK)
 
         id = uuid.uuid4().hex
         rollback = Rollback(identity, model.to_state(), revisions.rollback_note(entry))
@@ -53,7 +54,7 @@ class GroupRollback:
                 self._log.increment_messages(Increment(id, 1, rollback=rollback)), {}, None
             )
         ledger = self._ledger()
-        self._keep(folder, history, ledger, ledger.note)
+        self._keep(checkpoint, ledger, ledger.note)
         return revisions.rollback_report(entry, ledger.model, before, identity, undo)
 
     def _ledger(self) -> Ledger:
@@ -78,17 +79,16 @@ class GroupRollback:
                     return True
         return False
 
-    def _keep(
-        self, folder: StateFolder, history: History, ledger: Ledger, note: str
-    ) -> HistoryEntry:
+    def _keep(self, checkpoint: revisions.Checkpoint, ledger: Ledger, note: str) -> HistoryEntry:
         """A snapshot of the group as it is now."""
         counts = {"events": ledger.counts.events, "learned": ledger.counts.learned}
-        self._saved = revisions.with_model(self._saved, ledger.model, ledger.identity) | {
+        checkpoint.replace(ledger.model, ledger.identity)
+        checkpoint.state |= {
             "revision": ledger.revision,
             "summary": self._saved["summary"] | counts,
             "loss_sums": [float(ledger.quality[name]) for name in ("weight", "loss")],
         }
-        entry = revisions.keep(folder, history, self._saved, ledger.model.version, note)
+        entry, history = checkpoint.save(note), checkpoint.history
         if self._listings is not None and entry in history.entries:
             self._topic.write(
                 self._admin, entry, history.path(entry).read_bytes(), history.most_bytes
