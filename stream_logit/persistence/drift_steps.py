@@ -9,60 +9,35 @@ from stream_logit.persistence.archive import State
 
 
 def add_spreads_and_mixes(state: State) -> State:
-    """The tests keep their baselines. Those of spreads, mixes and copies form from here on."""
-    inputs, weights = state["inputs"], state["weights"]
+    """The tests keep their baselines. Those of spreads, logs, mixes and copies start here."""
+    inputs, weights = dict(state["inputs"]), dict(state["weights"])
     profiles = _with_fields(
         inputs["profiles"],
         "distance distances_seen usual_distance spread_dispersion "
         "old_centre old_inverse_scale new_count new_mean new_squares "
-        "latest sampled rises falls peak calm_at",
+        "latest sampled rises falls peak calm_at "
+        "log_centre log_variance log_count log_shift log_squares "
+        "logs_seen log_blocks log_dispersion new_log_count new_log_shift",
         evidence=3,
-        level_evidence=4,
+        level_evidence=6,
     )
     profiles["evidence"] = inputs["profiles"]["evidence"][:, :3]
     profiles["old_centre"] = profiles["centre"]
     profiles["old_inverse_scale"] = profiles["inverse_scale"]
+    inputs |= {"profiles": profiles, "clock": _with_fields(inputs["clock"], "to_skip")}
+    inputs |= {"shares": None, "buffers": None, "habits": [], "gaps": [], "folds_until": 0}
+
     tests = _with_fields(
-        weights["tests"], "last_score heading is_sizing followed", scores_by_size=6
+        weights["tests"],
+        "last_score heading is_sizing followed settled_column since_refit",
+        scores_by_size=6,
     )
     clock = _with_fields(
-        weights["clock"], "dispersion block_squares event_squares blocks recovered_at"
+        weights["clock"], "dispersion block_squares event_squares blocks recovered_at version"
     )
     clock["recovered_at"] = clock["quiet_until"] + 4000
-    return state | {
-        "copies": None,
-        "inputs": inputs | {"profiles": profiles, "shares": None, "habits": [], "folds_until": 0},
-        "weights": weights
-        | {"tests": tests, "clock": clock, "last_finding": [], "repeats_until": 0},
-    }
-
-
-def add_buffers(state: State) -> State:
-    """Numbers were summed one by one, and no test passed over any block."""
-    inputs, weights = dict(state["inputs"]), dict(state["weights"])
-    inputs["buffers"] = None
-    inputs["clock"] = _with_fields(inputs["clock"], "to_skip")
-    weights["tests"] = _with_fields(weights["tests"], "settled_column since_refit")
-    weights["clock"] = _with_fields(weights["clock"], "version")
+    weights |= {"tests": tests, "clock": clock, "last_finding": [], "repeats_until": 0}
     return state | {"copies": None, "inputs": inputs, "weights": weights}
-
-
-def add_logarithms(state: State) -> State:
-    """No number was tested on a log scale."""
-    old = state["inputs"]["profiles"]
-    profiles = _with_fields(
-        old,
-        "log_centre log_variance log_count log_shift log_squares "
-        "logs_seen log_blocks log_dispersion new_log_count new_log_shift",
-        level_evidence=6,
-    )
-    profiles["level_evidence"][:, :4] = old["level_evidence"]
-    return state | {"inputs": state["inputs"] | {"profiles": profiles}}
-
-
-def add_gaps(state: State) -> State:
-    """A field that went missing was forgotten after its alarm."""
-    return state | {"inputs": state["inputs"] | {"gaps": []}}
 
 
 def _with_fields(records: NDArray[Any], scalars: str, **lengths: int) -> NDArray[Any]:

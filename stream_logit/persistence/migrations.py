@@ -130,9 +130,6 @@ MIGRATIONS: dict[Part, list[Callable[[State], State]]] = {
         monitor_steps.sum_quality_by_block,
         monitor_steps.pack_history,
         drift_steps.add_spreads_and_mixes,
-        drift_steps.add_buffers,
-        drift_steps.add_logarithms,
-        drift_steps.add_gaps,
     ],
     "waiting": [_name_waiting_fields, waiting_steps.pack_events],
     "checkpoint": [
