@@ -59,8 +59,7 @@ class Assignment:
 
     @property
     def is_first(self) -> bool:
-        """Whether this worker holds the first partition, and so does what only one should."""
-        return Partition(min(self._group.topics), 0) in self.positions()
+        return self._group.first_partition in self.positions()
 
     def positions(self) -> dict[Partition, Position]:
         return {part: at for share in self._shares for part, at in share.own_positions.items()}

@@ -17,7 +17,7 @@ from stream_logit.service.settings import Settings
 from stream_logit.streams.contract import POLL_SECONDS
 from stream_logit.streams.kafka.address import Address
 from stream_logit.streams.kafka.connecting import connect
-from stream_logit.streams.kafka.protocols import KafkaError, Message, Transactor
+from stream_logit.streams.kafka.protocols import KafkaError, Message, Partition, Transactor
 from stream_logit.streams.kafka.reader import ABORT_SECONDS, Position
 from stream_logit.streams.kafka.sink import only_topic
 from stream_logit.streams.kafka.survey import Survey, first_offsets, patiently, survey
@@ -41,6 +41,8 @@ class GroupConnection:
         labels = Address.parse(settings.labels).topics if settings.labels else ()
         self.topics = [*source.topics, *labels]
         require_topics(self.admin, self.topics)
+        self.first_partition = Partition(min(self.topics), 0)
+        """Its owner does what only one worker should."""
         self.is_stale = False
         """The ledger is not to be used until `read` has recovered it."""
         self._transactor: Transactor | None = None

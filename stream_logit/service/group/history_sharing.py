@@ -8,6 +8,7 @@ from contextlib import closing
 
 from stream_logit.errors import StreamLogitError
 from stream_logit.persistence.history import INTERVAL_SECONDS, History, HistoryEntry, thinned
+from stream_logit.service.group.connection import GroupConnection
 from stream_logit.service.group.history_topic import HistoryTopic, Listing
 from stream_logit.streams.kafka.protocols import KafkaError
 
@@ -19,8 +20,9 @@ log = logging.getLogger(__name__)
 class HistorySharing:
     """A failure costs only copies of snapshots."""
 
-    def __init__(self, topic: HistoryTopic, history: History) -> None:
-        self._topic, self._history, self._known = topic, history, history.entries
+    def __init__(self, group: GroupConnection, history: History) -> None:
+        self._topic = HistoryTopic(group.client, group.own_topic("history"), group.ledger.lineage)
+        self._history, self._known = history, history.entries
         self._queue: queue.SimpleQueue[tuple[HistoryEntry, bytes] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="history", daemon=True)
         self._thread.start()

@@ -14,18 +14,17 @@ from typing import cast
 
 from stream_logit.models.bayesian import BayesianLearner
 from stream_logit.models.merge.evidence import follower
-from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.progress import Progress
 from stream_logit.monitoring.quality import Quality
 from stream_logit.persistence.archive import State
 from stream_logit.service.counts import Counts
-from stream_logit.service.group.assignment import Assignment
+from stream_logit.service.group.assignment import Assignment, Offsets
 from stream_logit.service.group.checks import check_group, check_lineage, own_state
 from stream_logit.service.group.connection import GroupConnection
+from stream_logit.service.group.exchange import Exchange, Round
 from stream_logit.service.group.history_sharing import HistorySharing
-from stream_logit.service.group.history_topic import HistoryTopic
-from stream_logit.service.group.ledger import IN_OFFSETS, Increment, Proposal, evidence_state
-from stream_logit.service.group.renumbering import renumbered
+from stream_logit.service.group.ledger import IN_OFFSETS, Increment, Proposal
+from stream_logit.service.group.readiness import Readiness
 from stream_logit.service.group.transaction import Transaction
 from stream_logit.service.identity import changed_options
 from stream_logit.service.join.entries import Changes
@@ -33,8 +32,8 @@ from stream_logit.service.pacer import Pacer
 from stream_logit.service.pipeline import Result
 from stream_logit.service.revisions import BEFORE_AMENDMENT, BEFORE_ROLLBACK, ROLLED_BACK
 from stream_logit.service.settings import Settings
-from stream_logit.service.worker import Worker, announce
-from stream_logit.streams.contract import POLL_SECONDS, EventBatch
+from stream_logit.service.worker import Worker
+from stream_logit.streams.contract import POLL_SECONDS
 from stream_logit.streams.kafka.hanging import HangingTransactions
 from stream_logit.streams.kafka.membership import Lease, Membership
 from stream_logit.streams.kafka.protocols import KafkaError
@@ -42,24 +41,8 @@ from stream_logit.streams.kafka.reader import Position
 
 EXCHANGE_SECONDS = 0.25
 MOST_EVENTS_PER_EXCHANGE = 50_000
-_TROUBLING_FAILURES = 3
-_REBALANCE_SECONDS = 15.0
-"""A rebalance that takes longer than this makes the worker not ready."""
 
 log = logging.getLogger(__name__)
-
-
-@dataclasses.dataclass
-class _Round:
-    """Work that is not yet committed."""
-
-    model: BayesianLearner
-    common_columns: int
-    results: list[Result] = dataclasses.field(default_factory=list)
-    counts: Counts = dataclasses.field(default_factory=Counts)
-    records: int = 0
-    sent_positions: dict[str, Position] = dataclasses.field(default_factory=dict)
-    """How far the dead letters of the group's own topics have been sent."""
 
 
 class GroupWorker(Worker):
@@ -77,60 +60,53 @@ class GroupWorker(Worker):
             name: group.open_sink(address, self._transaction)
             for name, address in settings.destinations.items()
         }
-        self._sharing, self._is_first = None, False
+        self._sharing = None
         if self.history and self.history.most_bytes:
-            topic = HistoryTopic(group.client, group.own_topic("history"), group.ledger.lineage)
-            self._sharing = HistorySharing(topic, self.history)
-            resources.callback(self._sharing.close)
+            self._sharing = resources.enter_context(closing(HistorySharing(group, self.history)))
         self.model = cast(BayesianLearner, settings.model)  # Until the ledger's is adopted.
         self._reading = resources.enter_context(ExitStack())
         self._revision = self.saved["revision"] if self.saved else group.ledger.revision
         self._adopt_ledger(settings, self.saved)
         self.saved = None
         group.propose_amendment()
+
         written = [group.log.partition.topic, *(sink.topic.name for sink in sinks.values())]
         written += [group.own_topic("waiting")] if settings.label_wait is not None else []
         hanging = HangingTransactions(group.client.admin(), written)
-        self._hanging = resources.enter_context(closing(hanging))
+        resources.callback(hanging.close)
         member = group.client.member(settings.group or "", group.topics)
         self._membership = resources.enter_context(closing(Membership(member)))
-
+        self._readiness = Readiness(self._membership, hanging)
         self._lease: Lease | None = None
-        self._last_lease: Lease | None = None
-        self._lease_ended_at = time.monotonic()
-        self._failure: str | None = None
-        self._failures = 0
+        self._last_share: Offsets = {}
+        """The partitions of the latest lease, also while a rebalance lasts."""
         self._round = self._new_round()
-        self._in_doubt: tuple[Increment, _Round] | None = None
-        self._sent = self._alarms_seen = 0
-        self._exchanges = Pacer(EXCHANGE_SECONDS, share=0.05)
-        self._alarms: list[Alarm] = []
-        self._shared_quality = self.monitor.lifetime
-        self._show_alarms()
+        self._exchange = Exchange(group, self.monitor)
+        self._commits = Pacer(EXCHANGE_SECONDS, share=0.05)
 
     @property
     def finished(self) -> bool:
         """With --exit-at-end, workers wait for each other, as a dead one's share may move."""
         is_done = self._lease and self.intake.finished and not self._has_uncommitted_work()
-        return bool(is_done) and not self._is_revising and self._assignment.is_group_at_end()
+        ledger = self._group.ledger
+        is_revising = ledger.proposal or ledger.revision != self._revision
+        return bool(is_done) and not is_revising and self._assignment.is_group_at_end()
 
     def work(self) -> None:
         try:
             self._work()
         except KafkaError as error:
-            self._give_up(error)
+            self._readiness.note_failure(error)
+            self._start_over(None)
+            self._group.drop_transactor()
             time.sleep(POLL_SECONDS)
 
     def lag(self) -> dict[str, int]:
-        lease = self._membership.lease or self._last_lease
-        return self._assignment.lag(lease.offsets if lease else {})
+        lease = self._membership.lease
+        return self._assignment.lag(lease.offsets if lease else self._last_share)
 
     def progress(self) -> Progress:
-        progress = super().progress()
-        problem = self._hanging.problem() or self._failure or self._membership.failure
-        is_overdue = time.monotonic() - self._lease_ended_at > _REBALANCE_SECONDS
-        if is_overdue and not (problem or self._lease):
-            problem = "the group has not finished rebalancing"
+        progress, problem = super().progress(), self._readiness.problem(has_lease=bool(self._lease))
         return dataclasses.replace(
             progress,
             problem=progress.problem or problem,
@@ -163,10 +139,6 @@ class GroupWorker(Worker):
     @property
     def _lifetime(self) -> Quality:
         return self._group.ledger.quality
-
-    @property
-    def _is_revising(self) -> bool:
-        return bool(self._group.ledger.proposal) or self._group.ledger.revision != self._revision
 
     def _adopt_ledger(self, settings: Settings, saved: State | None) -> None:
         """Take its model, and read by these options. If Kafka fails, nothing has changed."""
@@ -217,9 +189,10 @@ class GroupWorker(Worker):
         if lease is None:
             self._read_log(POLL_SECONDS)
             return
-        if self._is_revising:
-            if self._group.ledger.revision == self._revision and self._group.ledger.proposal:
-                self._pause(self._group.ledger.proposal)
+        if self._group.ledger.revision != self._revision:
+            return
+        if proposal := self._group.ledger.proposal:
+            self._pause(proposal)
             return
 
         self._assignment.limit_steps(self.intake, self._transaction.step_size)
@@ -228,30 +201,26 @@ class GroupWorker(Worker):
         if not self._has_uncommitted_work():
             self._read_log(0.0)
             if not any(source.backlog() for source in self.intake.sources):
-                self._failure, self._failures = None, 0
+                self._readiness.note_success()
         elif self._is_commit_due():
-            with self._exchanges.doing():
+            with self._commits.doing():
                 self.commit()
 
     def _is_commit_due(self) -> bool:
         return (
-            self._exchanges.is_due
+            self._commits.is_due
             or self._transaction.is_full(self.intake.change_count)
             or self._round.records >= MOST_EVENTS_PER_EXCHANGE
             or self._round.counts.learned >= self._assignment.exchange_size(self.model.n_learned)
         )
 
     def _has_uncommitted_work(self) -> bool:
-        has_unshared_quality = self.monitor.evaluated != self._shared_quality.events
-        has_news = self._alarms or has_unshared_quality or self._round.results
-        return bool(
-            has_news or self._round.sent_positions or self._assignment.uncommitted_positions()
-        )
+        work = self._round
+        has_news = work.results or work.sent_positions or self._exchange.has_news(self.monitor)
+        return bool(has_news or self._assignment.uncommitted_positions())
 
     def _accept(self, result: Result) -> None:
-        self._round.results.append(dataclasses.replace(result, batch=EventBatch.empty()))
-        self._round.counts.add(result.counts)
-        self._round.records += len(result.scores.targets) + len(result.rejects)
+        self._round.add(result)
 
     def _checkpoint(self, note: str = "") -> None:
         """The folder holds only a copy of the model, so no commit waits for it."""
@@ -262,7 +231,7 @@ class GroupWorker(Worker):
             topics = self._group.topics
             own["positions"] = {n: at for n, at in known.items() if n.rpartition("/")[0] in topics}
         entry = None if self._group.is_stale else self._save(own, note)
-        if entry and self._sharing and self._is_first:
+        if entry and self._sharing and self._group.first_partition in self._last_share:
             self._sharing.publish(entry)
 
     def _write_waiting(self, changes: Changes) -> State:
@@ -275,7 +244,7 @@ class GroupWorker(Worker):
         increment, transaction = self._new_increment(), self._transaction
         offsets = {part: at.offset for part, at in self._assignment.positions().items()}
         messages = transaction.messages + self._group.log.increment_messages(increment)
-        self._in_doubt, start = (increment, self._round), time.monotonic()
+        start = time.monotonic()
         try:
             self._group.prepare().commit(messages, offsets, self._lease.token)
         finally:
@@ -283,28 +252,25 @@ class GroupWorker(Worker):
             transaction.clear()
 
     def _confirm(self) -> None:
-        self._group.read_back(self._sent)
-        self._failure, self._failures = None, 0
+        self._group.read_back(self._exchange.number)
+        self._readiness.note_success()
         self._settle()
 
     def _clean_up(self) -> None:
-        if self._is_first:
+        if self._assignment.is_first:
             self._group.snapshot_if_due()
 
     def _new_increment(self) -> Increment:
-        work, self._sent = self._round, self._sent + 1
-        quality = self.monitor.lifetime - self._shared_quality
-        positions = self._assignment.uncommitted_positions() | work.sent_positions
-        evidence = evidence_state(self.model, work.model) if work.counts.learned else None
-        worker, alarms = self._group.worker, list(self._alarms)
         ours, shared = self.intake.source.schema, self.model.schema
-        is_news = shared and ours is not shared and not self.settings.no_learn
-        schema = ours.since(shared).to_state() if shared and is_news else None
-        increment = Increment(
-            worker, self._sent, work.counts, evidence, quality, alarms, positions, schema
+        is_news = ours is not shared and not self.settings.no_learn
+        return self._exchange.increment(
+            self._round,
+            self.monitor,
+            positions=self._assignment.uncommitted_positions() | self._round.sent_positions,
+            schema=ours.since(shared).to_state() if shared and is_news else None,
+            revision=self._revision,
+            paused=[*map(str, self._assignment.positions())] if self._group.ledger.proposal else [],
         )
-        paused = map(str, self._assignment.positions()) if self._group.ledger.proposal else ()
-        return dataclasses.replace(increment, revision=self._revision, paused=[*paused])
 
     def _read_log(self, seconds: float) -> None:
         if self._group.read(seconds):
@@ -312,31 +278,11 @@ class GroupWorker(Worker):
 
     def _settle(self) -> None:
         """Count our own work once it is in the ledger, and go on from the ledger's model."""
-        if self._in_doubt and self._group.last_number >= self._in_doubt[0].number:
-            (increment, work), self._in_doubt = self._in_doubt, None
-            self._alarms = self._alarms[len(increment.alarms) :]
-            self._shared_quality = self.monitor.lifetime
+        if work := self._exchange.settle(self.monitor):
             self.counts.add(work.counts)
             for result in work.results:
-                if seen := renumbered(result, work.model, self.model, work.common_columns):
-                    self._alarms += self.monitor.detect(
-                        seen.scores, seen.arrived, seen.served, seen.baselines
-                    )
                 self.diagnostics.note(result)
-        self._show_alarms()
         self._round, self._has_news = self._new_round(), True
-
-    def _show_alarms(self) -> None:
-        ledger = self._group.ledger
-        news, self._alarms_seen = ledger.alarm_count - self._alarms_seen, ledger.alarm_count
-        shown = {alarm.time for alarm in self.monitor.alarms} if news else set()
-        for shared in ledger.alarms[-news:] if news else ():
-            if shared.alarm.time not in shown:
-                is_own = shared.workers[0] == self._group.worker
-                alarm = dataclasses.replace(shared.alarm, event=self.monitor.events)
-                self.monitor.record(alarm, is_own=is_own)
-                if is_own:
-                    announce(shared.alarm)
 
     def _send_unusable_records(self) -> None:
         """Once in each round, as the commit of the round marks them as sent."""
@@ -349,31 +295,20 @@ class GroupWorker(Worker):
             work.sent_positions = {r.partition: Position(r.offset + 1) for r in rejects}
 
     def _start_over(self, lease: Lease | None) -> None:
-        if self._lease:
-            self._lease_ended_at = time.monotonic()
         self._lease, self._round = None, self._new_round()
         self._transaction.clear()
         self.intake = self._assignment.take({})
         if lease:
-            self._last_lease = lease
+            self._last_share = lease.offsets
             self._group.read_to_the_end()
             self._settle()
             self.intake, self._lease = self._assignment.take(lease.offsets), lease
-            self._is_first = self._assignment.is_first
             log.info("reading %s", ", ".join(sorted(map(str, lease.offsets))) or "no partition")
 
-    def _give_up(self, error: KafkaError) -> None:
-        """Every rebalance makes a commit fail, so only a run of failures is news."""
-        self._failures += 1
-        if self._failures >= _TROUBLING_FAILURES:
-            self._failure = f"commits fail: {error}"
-        self._start_over(None)
-        self._group.drop_transactor()
-
-    def _new_round(self) -> _Round:
+    def _new_round(self) -> Round:
         """Fields are read by the group's schema, whatever this worker had made of them."""
         model = follower(self.model)
         self.settings.resume(model)
         if model.schema and model.schema is not self.intake.source.schema:
             self.intake.source.decoder.reset(model.schema)
-        return _Round(model, len(self.model.vocabulary))
+        return Round(model, len(self.model.vocabulary))
