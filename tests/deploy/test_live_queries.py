@@ -73,6 +73,7 @@ def server(workers, broker, tmp_path_factory):
         server.wait_for(f"sum(stream_logit_events_total) == {learned + UNLABELLED}")
         server.wait_for("sum(stream_logit_rejected_total) == 1")
         server.wait_for(f"count(stream_logit_drift_alarm_timestamp_seconds) >= {workers}")
+        server.hold()
         (labels, _), *_ = server.query('stream_logit_weight_info{feature="amount"}')
         CHOICES["feature"] = labels["key"]
         yield server

@@ -19,12 +19,12 @@ def stopped_after(seconds):
     return [sys.executable, "-c", f"{change}; from stream_logit.cli.main import main; main()"]
 
 
-def keep_sending(broker, topic, records, until_shown):
+def keep_sending(broker, topic, records, until_shown, also=lambda: True):
     """A few at a time, as a live stream would."""
     for start in range(0, len(records), 40):
         produce(broker, topic, records[start : start + 40])
         until_shown.page.wait_for_timeout(400)
-        if until_shown.is_visible():
+        if until_shown.is_visible() and also():
             return
     raise AssertionError(until_shown.page.locator("#health").inner_text())
 
@@ -52,9 +52,11 @@ def test_late_labels_are_awaited_judged_and_missed(broker, page):
         expect(figure(page, "Gain over the incumbent")).to_have_text(re.compile(r"^\d\d\.\d%"))
 
         more = [event | {"id": f"later-{event['id']}"} for event in arrivals]
-        keep_sending(broker, topic, more, saying(page, "degraded", "No labels are arriving"))
+        missed = saying(page, "degraded", "No labels are arriving")
+        keep_sending(
+            broker, topic, more, missed, lambda: service.metric("check_failing", 'check="labels"')
+        )
         expect(page.locator("#window")).to_contain_text("The latest came")
-        assert 'check_failing{check="labels"} 1' in service.request("/metrics")[1]
         expect(saying(page, "degraded", "No events are arriving")).to_be_visible()
         expect(figure(page, "Waiting")).to_have_text(f"{service.metric('waiting_events'):,.0f}")
 
@@ -82,8 +84,7 @@ def test_each_worker_of_a_group_shows_its_share_and_sums_up_the_whole(broker, pa
     command = ["run", broker.url(topic), *group, *SHORT_SESSION, "--baseline", "old", "--no-state"]
     program = stopped_after(600)
     with Service(*command, program=program) as first, Service(*command, program=program) as second:
-        for worker in first, second:
-            until(lambda: re.search(r"reading [^,\s]+/\d\n$", worker.log), "a share")  # noqa: B023
+        until(lambda: len(first.share) == len(second.share) == 1, "a partition each")
         produce(broker, topic, EVENTS)
         shares = []
         for worker in first, second:

@@ -121,11 +121,12 @@ def test_a_worker_that_inherits_a_backlog_goes_back_in_event_time(broker, start)
     options = [broker.url(views), "--labels", broker.url(clicks), "--label-wait", "30s"]
     options += ["--time", "t", "--unlabelled", "negative"]
     a, b = start("a", *options), start("b", *options)
-    until(lambda: a.log.count("info: reading t") > 1, "the rebalance")
+    until(lambda: len(a.share) == 2, "the rebalance")
     b.process.send_signal(signal.SIGSTOP)
     produce(broker, clicks, labels)
     produce(broker, views, [without(event, "label") for event in stream])
     until(lambda: a.metric("learned_total") + a.metric("waiting_events") == 6000, "the backlog")
+    until(lambda: not a.metric("lag_records"), "the last labels")
     outcomes = a.stop()["label_outcomes"]
     assert outcomes["joined"] == len(labels)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from stream_logit import load
-from tests.service.test_lifecycle import LATE, flipped, leaking, with_late_labels
+from tests.service.test_lifecycle import flipped, leaking, with_late_labels
 from tests.support.service import SHORT_SESSION, Service, click_stream, consume, produce, until
 
 
@@ -17,9 +17,16 @@ def score_of(worker, event):
     return status == 200 and text
 
 
+def slope(state, feature):
+    """Its own weight would leave out any term, which the order of learning may bring by chance."""
+    low, high = load(state).effect(feature, [-1, 1]).logit
+    return (high - low) / 2
+
+
 def test_an_amendment_under_load_loses_nothing_and_reaches_every_worker(broker, group, cli):
     topic, scores, events = broker.create_topic(4), broker.create_topic(), leaking(12_000)
-    options = [broker.url(topic), *group, *LATE, *SHORT_SESSION, "--output", broker.url(scores)]
+    options = [broker.url(topic), *group, *SHORT_SESSION, "--output", broker.url(scores)]
+    options += ["--time", "t", "--label-wait", "1h"]  # No wait ends, however partitions arrive.
     produce(broker, topic, with_late_labels(events, 0, 6000))
     amended, sent = threading.Event(), [6000]
 
@@ -40,15 +47,15 @@ def test_an_amendment_under_load_loses_nothing_and_reaches_every_worker(broker, 
                 amended.set()
                 sender.join()
             produce(broker, topic, with_late_labels(events, sent[0], 12_000))
-            until(lambda: old.metric("events_total") + new.metric("events_total") == 12_000, "all")
+            totals = {"events_total": 12_000, "learned_total": 11_500, "waiting_events": 500}
+            until(lambda: {n: old.metric(n) + new.metric(n) for n in totals} == totals, "all")
             plain, flagged = ({"price": 100, "review": review} for review in (5, 9))
             until(lambda: score_of(old, plain) == score_of(old, flagged), "/predict to follow")
-            waiting = old.metric("waiting_events") + new.metric("waiting_events")
             old.stop()
             summary = new.stop()
 
     model = load("new")
-    assert model.n_learned == summary["learned"] == pytest.approx(12_000 - waiting, abs=50)
+    assert model.n_learned == summary["learned"] == 11_500
     assert not any("review" in name for state in ("old", "new") for name in load(state).weights)
     rows = consume(broker, scores)
     assert sorted(row["id"] for row in rows) == sorted(event["id"] for event in events)
@@ -82,7 +89,7 @@ def test_a_rollback_reaches_running_and_stopped_workers_and_can_be_undone(
         running.wait_for("events_total", 4000)
         assert running.stop()["events"] == 6000
     assert load("b").n_learned == 4000
-    assert load("b").weights["b"] == pytest.approx(-1, abs=0.2)
+    assert slope("b", "b") == pytest.approx(-1, abs=0.2)
     versions = {int(row["id"][1:]): row["model_version"] for row in consume(broker, scores)}
     assert sorted(versions) == list(range(6000))
     assert min(versions[i] for i in range(4000, 6000)) == report["model_version"] > 4000
@@ -90,10 +97,13 @@ def test_a_rollback_reaches_running_and_stopped_workers_and_can_be_undone(
     cli("rollback", "a", "--to", report["undo"], *client)
     cli("run", *options, "--state", "b", "--exit-at-end")
     assert load("b").weights == load("a", at=report["undo"]).weights
-    assert load("b").weights["b"] > -0.3
+    assert slope("b", "b") > -0.3
 
 
-def test_a_worker_with_an_empty_disk_has_the_groups_history(broker, group, cli, library):
+def test_a_worker_with_an_empty_disk_has_the_groups_history(
+    broker, group, cli, library, monkeypatch
+):
+    monkeypatch.setattr("stream_logit.service.group.history_sharing._STOP_SECONDS", 60)
     topic, events = broker.create_topic(), click_stream(900)
     options = [broker.url(topic), *group, "--kafka-client", library, "--exit-at-end"]
     for start in (0, 300, 600):

@@ -1,6 +1,7 @@
 """A group's own topics: its positions, its settings, and records that cannot be used."""
 
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from kafka import KafkaProducer, TopicPartition
 
 from stream_logit import load
 from stream_logit.persistence import archive
-from stream_logit.service.group import connection, ledger, model_log, transaction
+from stream_logit.service.group import connection, ledger, model_log, readiness, transaction
 from stream_logit.streams.kafka.protocols import TRANSACTION_SECONDS, KafkaError, Message
 from tests.support.service import click_stream, consume, produce, until, without
 from tests.support.simulation import fingerprint
@@ -241,3 +242,14 @@ def test_a_slow_transaction_makes_the_next_smaller():
     for _ in range(20):
         pending.note_duration(0.0)
     assert pending.step_size == full_size
+
+
+def test_a_rebalance_is_overdue_by_its_own_time_and_not_that_of_a_slow_start(monkeypatch):
+    clock = SimpleNamespace(now=1.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(readiness, "time", clock)
+    state = readiness.Readiness(SimpleNamespace(failure=None), SimpleNamespace(problem=str))
+    found = []
+    for has_lease in (False, False, True, False):
+        clock.now += readiness.REBALANCE_SECONDS + 1
+        found.append(state.problem(has_lease=has_lease))
+    assert found == [None, "the group has not finished rebalancing", None, None]

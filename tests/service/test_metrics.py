@@ -166,7 +166,7 @@ def test_grafana_can_choose_and_show_a_weight_whatever_its_name():
     (panel,) = [panel for panel in board["panels"] if panel.get("repeat") == "feature"]
     pattern = menu["regex"].strip("/").replace("(?<", "(?P<")
     with exporting(monitor) as target, prometheus(target) as server:
-        server.wait_for("up == 1")
+        server.hold()
 
         def ask(query, **choices):
             return server.query(Template(query).substitute(choices, job="stream-logit", top=64))
@@ -187,7 +187,7 @@ def test_grafana_can_choose_and_show_a_weight_whatever_its_name():
 def test_prometheus_adds_up_workers_and_sees_a_first_alarm():
     one, other = drifted(), awkwardly_named()
     with exporting(one) as first, exporting(other) as second, prometheus(first, second) as server:
-        server.wait_for("sum(up) == 2")
+        server.hold()
         ((_, loss),) = server.query(
             "sum(stream_logit_evaluated_loss_total) / sum(stream_logit_evaluated_total)"
         )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.service import Service, click_stream, until, write_lines
+from tests.support.service import Service, until
 
 
 def ignore_signals():
@@ -27,13 +27,12 @@ def test_a_signal_ends_a_start_that_is_blocked():
 
 
 def test_a_signal_ends_the_first_compile(tmp_path):
-    source = write_lines("events.jsonl", click_stream(10))
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "empty")}
-    with Service("run", source, "--json", env=environment, preexec_fn=ignore_signals) as service:
+    with Service("run", "-", "--json", env=environment, preexec_fn=ignore_signals) as service:
         locks = lambda: list(tmp_path.glob("empty/*/*.lock"))  # noqa: E731
         until(lambda: "compiling" in service.log and len(locks()) == 2, "the compilers")
         service.process.terminate()
-        assert service.process.wait(20) == 0
+        assert service.finish(20)["events"] == 0
         assert "stopped while starting" in service.log
     for path in locks():
         with path.open() as lock:

@@ -1,4 +1,5 @@
 import logging
+import re
 from contextlib import closing
 from dataclasses import replace
 
@@ -8,18 +9,13 @@ import pytest
 from stream_logit.errors import StreamLogitError
 from stream_logit.streams.kafka.confluent import admin
 from stream_logit.streams.kafka.kafka_python import connection
+from stream_logit.streams.kafka.protocols import CONNECT_SECONDS
 from stream_logit.streams.opening import open_sink
 from stream_logit.streams.options import SASL_MECHANISMS, ClientSettings, SourceOptions
 from tests.streams.reading import read
 from tests.support.broker import HOST, PASSWORD, USERNAME, free_ports, make_certificate
 
 LOGIN = {"sasl_username": USERNAME, "sasl_password": PASSWORD}
-
-
-@pytest.fixture
-def impatient(monkeypatch):
-    for module in (admin, connection):
-        monkeypatch.setattr(module, "CONNECT_SECONDS", 1)
 
 
 def round_trip(broker, listener, client):
@@ -45,11 +41,12 @@ def test_sasl_over_tls_leaks_no_password(broker, client, mechanism, caplog, capf
     assert capfd.readouterr().err == ""
 
 
-@pytest.mark.usefixtures("impatient")
 @pytest.mark.parametrize(
     "fault", ["no broker", "password", "authority", "no certificate", "no TLS"]
 )
-def test_a_failure_to_connect_is_one_line_with_its_fix(broker, client, tmp_path, capfd, fault):
+def test_a_failure_to_connect_is_one_line_with_its_fix(
+    broker, client, tmp_path, capfd, monkeypatch, fault
+):
     if fault == "authority":
         make_certificate(tmp_path / "other.pem", tmp_path / "key.pem")
     address, settings, fix = {
@@ -59,9 +56,15 @@ def test_a_failure_to_connect_is_one_line_with_its_fix(broker, client, tmp_path,
         "no certificate": (broker.url("t", "TLS"), {"tls_ca": broker.certificate}, "--tls"),
         "no TLS": (broker.url("t", "TLS"), {}, "expects --tls"),
     }[fault]
-    with pytest.raises(StreamLogitError, match=f"^cannot connect to Kafka at .*{fix}") as raised:
-        read(address, client=replace(client, **settings))
-    assert "hunter2" not in str(raised.value)
+    for seconds in (1, CONNECT_SECONDS):  # A busy broker may not refuse within the first.
+        for module in (admin, connection):
+            monkeypatch.setattr(module, "CONNECT_SECONDS", seconds)
+        with pytest.raises(StreamLogitError, match=r"^cannot connect to Kafka at ") as raised:
+            read(address, client=replace(client, **settings))
+        assert "hunter2" not in str(raised.value)
+        if re.search(fix, str(raised.value)):
+            break
+    raised.match(fix)
     assert capfd.readouterr().err == ""
 
 

@@ -16,19 +16,35 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Prometheus:
-    def __init__(self, url):
-        self.url = url
+    def __init__(self, url, targets):
+        self.url, self._targets, self._held_at = url, targets, None
 
     def query(self, expression):
-        """The series that match now, as (labels, value) pairs. A bad expression raises."""
-        address = f"{self.url}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
-        with _DIRECT.open(address, timeout=10) as response:
-            result = json.load(response)["data"]["result"]
-        return [(series["metric"], float(series["value"][1])) for series in result]
+        """The series that match, as (labels, value) pairs. A bad expression raises."""
+        return self._ask(expression, self._held_at)
 
     def wait_for(self, expression, timeout=30):
-        """The first answer to `query` that has any series."""
-        return _until(lambda: self.query(expression), timeout, f"data for {expression}")
+        """The first answer from now on that has any series."""
+        return _until(lambda: self._ask(expression), timeout, f"data for {expression}")
+
+    def hold(self):
+        """Have `query` answer for one moment, at which each target's last scrape had succeeded.
+
+        A scrape gets no longer than the interval, and one that fails hides its target's series.
+        """
+
+        def whole_moment():
+            now = round(time.time(), 3)
+            self.wait_for(f"min(timestamp(up)) > {now}")  # A scrape is dated by its start.
+            return self._ask(f"sum(up) == {len(self._targets)}", now) and now
+
+        self._held_at = _until(whole_moment, 60, "a scrape of every target")
+
+    def _ask(self, expression, moment=None):
+        query = urllib.parse.urlencode({"query": expression, "time": moment or ""})
+        with _DIRECT.open(f"{self.url}/api/v1/query?{query}", timeout=60) as response:
+            result = json.load(response)["data"]["result"]
+        return [(series["metric"], float(series["value"][1])) for series in result]
 
 
 @contextlib.contextmanager
@@ -55,7 +71,7 @@ def prometheus(*targets, interval="200ms", rule_files=()):
         ):
             try:
                 address = _until(lambda: _address(process, folder / "log"), 30, "Prometheus")
-                yield Prometheus(f"http://{address}")
+                yield Prometheus(f"http://{address}", targets)
             finally:
                 process.kill()
 

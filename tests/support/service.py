@@ -57,6 +57,12 @@ class Service:
 
         return until(find, "the server")[0]
 
+    @property
+    def share(self):
+        """The partitions that a group last gave it."""
+        lines = re.findall(r"info: reading (no partition|\S+/\d.*)", self.log)
+        return re.findall(r"[\w.-]+/\d+", lines[-1]) if lines else []
+
     def request(self, path, body=None):
         """The status and the text of the answer."""
         body = body if isinstance(body, bytes | None) else json.dumps(body).encode()
@@ -66,12 +72,10 @@ class Service:
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()
 
-    def metric(self, name):
+    def metric(self, name, labels=".*"):
         """The sum over a metric's series."""
-        values = re.findall(
-            rf"^stream_logit_{name}(?:{{.*}})? (\S+)$", self.request("/metrics")[1], re.M
-        )
-        return sum(map(float, values))
+        line = rf"^stream_logit_{name}(?:{{{labels}}})? (\S+)$"
+        return sum(map(float, re.findall(line, self.request("/metrics")[1], re.M)))
 
     def wait_for(self, name, at_least):
         until(lambda: self.metric(name) >= at_least, f"{name} to reach {at_least}")
