@@ -10,6 +10,7 @@ from stream_logit.arrays import Floats, Integers, Mask
 from stream_logit.features.lexicon import NUMBERS
 from stream_logit.features.rows import INTERCEPT
 from stream_logit.models import weights
+from stream_logit.models.fit.calls import expectations
 from stream_logit.models.kernels import window
 from stream_logit.models.kernels.state import Bayes, Sgd
 from stream_logit.models.terms.block import Block
@@ -44,6 +45,7 @@ class Spread(NamedTuple):
 class Population(NamedTuple):
     """With a row for each event."""
 
+    is_softmax: bool
     z: Floats
     offsets: Floats
     """What the weights outside the block add to each logit."""
@@ -53,6 +55,15 @@ class Population(NamedTuple):
     rows: NDArray[np.int64] | None = None
     """In the window. A simulation has none, and no labels."""
     labels: Floats | None = None
+
+    def logits(self, mean: Floats) -> Floats:
+        return self.z @ mean.T + self.offsets
+
+    def variances(self, covariance: Floats) -> Floats:
+        return np.column_stack([((self.z @ V) * self.z).sum(axis=1).clip(0) for V in covariance])
+
+    def probabilities(self, logits: Floats, variances: Floats | float = 0.0) -> Floats:
+        return expectations(logits, variances, self.is_softmax)[0]
 
 
 def population(state: Bayes | Sgd, block: Block, outside: Spread) -> Population:
@@ -80,7 +91,7 @@ def class_shares(state: Bayes | Sgd) -> Floats | None:
 def _from_window(state: Bayes, block: Block, rows: NDArray[np.int64]) -> Population:
     core, ring = state.core, state.window
     kept, offsets = ring.window_rows[rows], ring.window_offsets[rows, : len(block.mean)]
-    if core.totals["softmax"][0]:
+    if is_softmax := bool(core.totals["softmax"][0]):
         offsets[np.arange(len(rows)), kept["expected"]] -= kept["log_kept"]
     else:
         offsets[:, 0] -= kept["log_kept"] * (2 * kept["expected"] - 1)
@@ -91,9 +102,9 @@ def _from_window(state: Bayes, block: Block, rows: NDArray[np.int64]) -> Populat
     surprise = (1 - (np.bincount(targets, w) / w.sum())[targets]) ** 2 + 1e-9
     worth = w.sum() * (w @ surprise) / (w**2 @ surprise)
     z = _design(state, block, values, core.terms.watched_places)
-    classes = np.arange(len(block.mean)) if core.totals["softmax"][0] else [1]
+    classes = np.arange(len(block.mean)) if is_softmax else [1]
     labels = 1.0 * (targets[:, None] == classes)
-    return Population(z, offsets, w / w.sum(), float(worth), rows, labels)
+    return Population(is_softmax, z, offsets, w / w.sum(), float(worth), rows, labels)
 
 
 def _simulated(state: Bayes | Sgd, block: Block, outside: Spread) -> Population:
@@ -108,6 +119,7 @@ def _simulated(state: Bayes | Sgd, block: Block, outside: Spread) -> Population:
     shares = class_shares(state)
     rarity = 0.25 if shares is None else (shares * (1 - shares)).sum()
     return Population(
+        bool(core.totals["softmax"][0]),
         _design(state, block, values, places),
         outside.mean + np.sqrt(outside.variance) * noise,
         np.full(_SIMULATED, 1 / _SIMULATED),

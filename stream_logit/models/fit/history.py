@@ -156,9 +156,9 @@ def _fill_block(state: Bayes, columns: Integers, names: list[Name]) -> list[int]
 def _expect(
     state: Bayes, history: _History, means: Floats, variances: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    weights, p, slopes = history.weights.copy(), means.copy(), variances.copy()
-    calls.expect(by_address(state), history.targets, weights, p, slopes)
-    return weights, p / p.sum(axis=1, keepdims=True) if history.classes else p, slopes
+    weights, means = history.weights.copy(), means.copy()
+    calls.offset(by_address(state), history.targets, weights, means, variances)
+    return weights, *calls.expectations(means, variances, bool(history.classes))
 
 
 def _set_covariance(
