@@ -22,7 +22,7 @@ _MOST_CATEGORIES = 100
 
 @dataclass(frozen=True)
 class Effect:
-    """The logit at each of a feature's values, less its usual mean, with a credible band."""
+    """The logit at each of a feature's values, less its mean over events, with a credible band."""
 
     values: Any
     """Numbers, or the values of a field of categories."""
@@ -38,14 +38,15 @@ def effects(
     check_number("level", level, above=0, below=1)
     if vocabulary.has_number(feature):
         inputs = vocabulary.find_numbers([feature])
-        usual = _range(state, inputs)[:, None]
-        values = usual[:, 0] if values is None else np.asarray(values, float).ravel()
-        varied = values[:, None]
+        grid, usual = _number_values(state, inputs)
+        values = grid if values is None else np.asarray(values, float).ravel()
+        usual, shares, varied = usual[:, None], None, values[:, None]
     else:
         inputs, values, usual, varied = _categories(state, vocabulary, feature, values)
+        shares = usual @ state.core.columns["count"][inputs]
 
     columns, z = _design(state, inputs, np.vstack([usual, varied]))
-    z = z[len(usual) :] - z[: len(usual)].mean(axis=0)
+    z = z[len(usual) :] - np.average(z[: len(usual)], axis=0, weights=shares)
     means = z @ weights.means(state, columns)
     variances = ((z @ weights.covariances(state, columns[None])[:, 0]) * z).sum(axis=2)
     terms = weights.term_columns(state.core)
@@ -54,18 +55,23 @@ def effects(
     return [Effect(values, m, m - d, m + d) for m, d in zip(means.T, reaches, strict=True)]
 
 
-def _range(state: Bayes, number: Integers) -> Floats:
-    """That of nearly all recent values. Without those, that of the number's unit."""
-    recent = latest_events(state, number, state.window.search["kept"][0]).values
-    recent = recent[np.isfinite(recent)]
+def _number_values(state: Bayes, number: Integers) -> tuple[Floats, Floats]:
+    """A grid over nearly all recent values, and values that each stand for as many events.
+
+    Without recent events, they go by the number's unit.
+    """
+    events = latest_events(state, number, state.window.search["kept"][0])
+    is_given = np.isfinite(events.values[:, 0])
+    recent, counts = events.values[is_given, 0], events.rows["stands_for"][is_given]
     if recent.any():
+        middles = (np.arange(_POINTS) + 0.5) / _POINTS
+        counts = counts + (not counts.any())  # An earlier release did not save them.
+        usual = np.quantile(recent, middles, method="inverted_cdf", weights=counts)
         low, high = np.quantile(recent, [0.005, 0.995])
-        return np.linspace(low, high, _POINTS)
-    origin, per_unit = (
-        weights.units_of(state.core, number)["origin"],
-        weights.per_unit(state.core, number),
-    )
-    return origin + np.linspace(-2.5 if origin else 0.0, 2.5, _POINTS) / per_unit
+        return np.linspace(low, high, _POINTS), usual
+    origin = weights.units_of(state.core, number)["origin"]
+    steps = np.linspace(-2.5 if origin else 0.0, 2.5, _POINTS)
+    return origin + steps / weights.per_unit(state.core, number), origin
 
 
 def _categories(

@@ -131,10 +131,20 @@ def test_an_interaction_after_a_million_events_is_found_and_goes_when_it_ends():
     assert model.terms == []
 
 
+def test_an_effect_averages_zero_over_skewed_events():
+    rng = np.random.default_rng(0)
+    amount, shop = rng.lognormal(size=8000), rng.choice(["big", "small"], 8000, p=[0.9, 0.1])
+    labels = rng.logistic(size=8000) < 1.5 * np.log(amount) + 2 * (shop == "small") - 3
+    model = BayesianLogisticRegression()
+    model.learn_many(pl.DataFrame({"amount": amount, "shop": shop}), labels)
+    for name, values in [("amount", amount), ("shop", shop)]:
+        assert model.effect(name, values).logit.mean() == pytest.approx(0, abs=0.1)
+
+
 def test_an_effect_follows_the_true_curve(taught):
     effect = taught.effect("age")
     truth = 1.2 * abs(effect.values - 40) / 10
-    truth -= truth.mean()
+    truth -= 1.2 * np.sqrt(2 / np.pi)
     assert effect.logit == pytest.approx(truth, abs=0.3)
     assert np.mean((effect.low <= truth) & (truth <= effect.high)) > 0.8
     assert np.ptp(taught.effect("age", [20, 40]).logit) == pytest.approx(2.4, abs=0.3)
