@@ -322,9 +322,8 @@ def test_a_field_that_stays_null_stays_marked_after_its_alarm(page, url, learn, 
     show(page, url)
     text = re.compile("a has no value in 100.0% of recent events still happeningUp from 0")
     expect(page.locator("#problems li")).to_have_text([text])
-    marked = page.locator("#weights tr:has(mark) bdi")
-    expect(marked).to_have_text(["a", "a"])  # The number, and the field of its flag.
-    expect(page.locator("#weights mark")).to_have_text(["missing"] * 2)
+    expect(page.locator("#weights tr:has(mark) td bdi")).to_have_text(["a"])
+    expect(page.locator("#weights mark")).to_have_text(["missing"])
 
 
 def test_focus_and_choices_stay_with_their_feature_while_rows_sort_anew(page, url, learn):

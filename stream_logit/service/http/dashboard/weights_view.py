@@ -112,7 +112,11 @@ class WeightsView:
         return [*dict.fromkeys([*alarmed[-1:], *top])][:_CHARTED_AT_FIRST]
 
     def _groups(self, listed: list[Weight], known: list[Weight]) -> list[Json]:
-        """A field's categories stand together, where the first of them would."""
+        """A field's categories stand together, where the first of them would.
+
+        A number that may be null is a field too, and only its own row gets its mark.
+        """
+        numbers = {weight.feature for weight in listed if weight.kind == "number"}
         groups = collections.defaultdict(list)
         for weight in listed:
             groups[weight.column if weight.field is None else weight.field].append(weight)
@@ -120,7 +124,7 @@ class WeightsView:
         return [
             {
                 "field": (field := weights[0].field),
-                "mark": self._marks.get((True, field or "")) if field else None,
+                "mark": self._marks.get((True, field)) if field and field not in numbers else None,
                 "has_more": field is not None and sizes[field] > len(weights),
                 "rows": [*map(self._row, weights)],
             }
