@@ -79,7 +79,9 @@ def resumed(checkpoint: Checkpoint, settings: Settings) -> Checkpoint | None:
         undo = checkpoint.save(BEFORE_AMENDMENT)
         checkpoint.replace(model, change.identity)
         checkpoint.save(f"amended to {change.note}")
-        log.warning("amended to %s; to undo that, roll back to %s", change.note, undo.time)
+        is_kept = undo in checkpoint.history.entries
+        way_back = f"; to undo that, roll back to {undo.time}" if is_kept else ""
+        log.warning("amended to %s%s", change.note, way_back)
     return checkpoint
 
 

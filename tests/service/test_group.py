@@ -87,7 +87,7 @@ def test_workers_that_join_leave_die_and_freeze_learn_one_model(broker, start, l
     loss = losses(single, frame.drop("id", "label"), frame["label"]).mean()
     p = np.array([served[id] for id in frame["id"]])
     assert -np.log(np.where(frame["label"], p, 1 - p)).mean() < 1.02 * loss
-    # The order of learning varies. Now and then it shows a chance term, which shares in some weights.
+    # The order of learning varies, and may show a chance term, which shares in some weights.
     shared = {field for fields in load("a").term_fields for field in fields}
     names = [name for name in single.weight_table().names if name.split("=")[0] not in shared]
     names = names[bool(shared) :]

@@ -311,6 +311,13 @@ def test_history_stays_within_its_size(cli, run):
     assert 0 < sum(path.stat().st_size for path in Path("state/history").iterdir()) <= most
 
 
+@pytest.mark.parametrize(("size", "is_offered"), [("1GB", True), ("0", False)])
+def test_an_amendment_offers_its_undoing_only_if_a_snapshot_is_kept(cli, run, size, is_offered):
+    run(click_stream(100), "--history-size", size)
+    run([], "--history-size", size, "--ignore", "price", "--amend")
+    assert ("amended to" in cli.log, "roll back to" in cli.log) == (True, is_offered)
+
+
 def test_a_month_of_snapshots_thins_to_minutes_hours_and_days():
     entries, minute = [], 60_000
     times = [*range(0, 40 * 1440, 60), *range(40 * 1440, 40 * 1440 + 200)]
