@@ -73,7 +73,7 @@ class InputDrift:
         return inputs.scan_inputs(
             self._profiles, self._buffers, self._shares, self._clock,
             self._profile_of, self._bucket_of, self._columns - 1,
-            arrived, scores.targets, *scores.rows, start,
+            arrived, scores.versions, scores.targets, *scores.rows, start,
         )  # fmt: skip
 
     def judge(self, event: int) -> tuple[list[Alarm], list[Name]]:

@@ -44,6 +44,23 @@ def test_a_second_pass_does_not_count_as_input(stream):
     assert monitor.events == stream.length
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_categories_that_late_labels_make_known_are_no_change_of_mix(seed):
+    rng, size = np.random.default_rng(seed), 20_000
+    codes = {"channel": 3, "country": 12, "shop": 5000}
+    events = [{f: f"c{int(n * rng.random() ** 3)}" for f, n in codes.items()} for _ in range(size)]
+    events[15_000:] = [
+        x | {"channel": "c2"} if x["channel"] == "c1" else x for x in events[15_000:]
+    ]
+    times = np.concatenate([np.arange(size), np.arange(size) + rng.uniform(0, 50_000, size)])
+    steps = np.argsort(times, kind="stable")[: np.count_nonzero(times < size)]
+    labels = np.where(steps < size, np.nan, rng.random(len(steps)) < 0.1)
+    monitor = Monitor(model := BayesianLogisticRegression())
+    scores = model.score_and_learn([events[i % size] for i in steps], labels)
+    (alarm,) = monitor.observe(scores, arrived=steps < size)
+    assert (alarm.kind, alarm.feature, alarm.event // 1000) == ("category_mix", "channel", 15)
+
+
 def test_values_that_are_held_for_a_session_are_normal():
     stream = Stream(0, length=60_000)
     stream.x[:, 3] = stream.x[::10, 3].repeat(10)

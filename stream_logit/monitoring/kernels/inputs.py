@@ -46,6 +46,7 @@ def scan_inputs(
     bucket_of: NDArray[np.uint8],
     last_column: int,
     arrived: NDArray[np.bool_],
+    versions: NDArray[np.int64],
     targets: NDArray[np.int32],
     starts: NDArray[np.int64],
     columns: NDArray[np.int32],
@@ -93,7 +94,8 @@ def scan_inputs(
         if targets[event] >= 0 and newest < last_column:
             for entry in range(first, last):
                 clock.newest_column = max(clock.newest_column, columns[entry])
-        if is_read and clock.events % _BLOCK == 0 and _sweep(profiles, buffers, shares, clock):
+        is_due = is_read and clock.events % _BLOCK == 0
+        if is_due and _sweep(profiles, buffers, shares, clock, versions[event] + 1):
             return event + 1
     return -1
 
@@ -107,7 +109,9 @@ def _attend(profile: Record, clock: Record, place: int, now: int) -> None:
 
 
 @subroutine
-def _sweep(profiles: NDArray, buffers: NDArray, shares: NDArray, clock: Record) -> bool:
+def _sweep(
+    profiles: NDArray, buffers: NDArray, shares: NDArray, clock: Record, learned: int
+) -> bool:
     """Test the fields in turn, absent ones too, at a cost in proportion to the block's size."""
     found, is_calm = False, True
     for _ in range(min(clock.last_place, _BLOCK + clock.entries // 2)):
@@ -126,7 +130,7 @@ def _sweep(profiles: NDArray, buffers: NDArray, shares: NDArray, clock: Record) 
             is_hidden = _is_hidden(profile, field, clock)
             peak = _test_rates(profile, clock.events, is_hidden)
             if mixes.is_due(field):
-                mixes.test_mix(profile, field, is_hidden)
+                mixes.test_mix(profile, field, is_hidden, learned)
             profile.peak = max(peak, field.peak)
         if profile.peak <= SUSPECT:
             profile.calm_at = clock.events

@@ -73,7 +73,7 @@ def is_due(shares: Record) -> bool:
 
 
 @subroutine
-def test_mix(profile: Record, shares: Record, is_hidden: bool) -> None:
+def test_mix(profile: Record, shares: Record, is_hidden: bool, learned: int) -> None:
     """Close a block of values. While some may be hidden in shared columns, only learn from it."""
     values, was_suspect = shares.values, shares.peak > SUSPECT
     is_tested = shares.values_seen >= 2 * WARM_UP and not is_hidden
@@ -106,6 +106,8 @@ def test_mix(profile: Record, shares: Record, is_hidden: bool) -> None:
         _report(profile, shares)
     if shares.peak <= UNDER_WAY:
         _learn_baseline(shares, chi_square / (values * freedom), is_tested)
+    # A category counts only once it has been learned, so a baseline is no older than the labels.
+    shares.values_seen = min(shares.values_seen, learned)
     shares.values = 0.0
     for i in range(shares.used):
         shares.counts[i] = 0.0
