@@ -20,6 +20,7 @@ from stream_logit.features.spelling import (
     NOT_A_NUMBER,
     as_category,
     as_text,
+    decimal_marks,
     is_missing,
     read_number,
     respelled,
@@ -229,6 +230,8 @@ class FieldTypes:
                 return _choose(readings, votes, value)
             if is_missing(value):
                 return None
+            if votes.kind is Kind.DATE and not decimal_marks(value):
+                raise ValueError(f"{show(value)} is not a date")
             number = read_number(value, self.decimal)
         elif isinstance(value, datetime):
             return dates.seconds_of(value)

@@ -32,6 +32,17 @@ class Cells(NamedTuple):
     def of(cls, cells: list[Any]) -> "Cells":
         return cls(cells, np.arange(len(cells), dtype=np.int32))
 
+    @classmethod
+    def of_polars_text(cls, series: Any) -> "Cells":
+        import polars as pl
+
+        if len(series) >= _FEWEST_CODED:
+            text = series.cast(pl.String)
+            if 4 * len(distinct := text.unique().drop_nulls()) < len(text):
+                codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32)
+                return cls([*distinct.to_list(), None], codes.fill_null(len(distinct)).to_numpy())
+        return cls.of(series.to_list())
+
 
 @dataclass
 class Table:
@@ -134,13 +145,6 @@ def _is_categorical(series: Any) -> bool:
     return series.dtype in (nw.Categorical, nw.Enum)
 
 
-def table_of(frame: Events) -> Table:
-    """A frame with no categorical column, read with no learner at hand."""
-    import narwhals.stable.v2 as nw
-
-    return _read_frame(nw.from_native(frame, eager_only=True), lambda _: False)
-
-
 def _read_frame(frame: "nw.DataFrame[Any]", is_number: Callable[[Name], bool]) -> Table:
     import narwhals.stable.v2 as nw
 
@@ -167,13 +171,8 @@ def _read_cells(series: Any) -> Cells:
     import narwhals.stable.v2 as nw
 
     is_text = series.dtype == nw.String or _is_categorical(series)
-    if is_text and series.implementation.is_polars() and len(series) >= _FEWEST_CODED:
-        polars = nw.get_native_namespace(series)
-        text = series.to_native().cast(polars.String)
-        distinct = text.unique().drop_nulls()
-        if 4 * len(distinct) < len(text):
-            codes = text.cast(polars.Enum(distinct)).to_physical().cast(polars.Int32)
-            return Cells([*distinct.to_list(), None], codes.fill_null(len(distinct)).to_numpy())
+    if is_text and series.implementation.is_polars():
+        return Cells.of_polars_text(series.to_native())
     return Cells.of(series.to_list())
 
 

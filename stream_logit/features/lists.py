@@ -1,5 +1,7 @@
 """What a list means: a vector, a bag of categories, or a bag of objects."""
 
+import operator
+from functools import reduce
 from itertools import chain
 from typing import Any
 
@@ -7,6 +9,7 @@ from stream_logit.features.columns import Column, values_of
 from stream_logit.features.field_types import FieldTypes, OnError, are_finite
 from stream_logit.features.schema import Role
 from stream_logit.features.spelling import as_text, words
+from stream_logit.features.type_votes import Look, look_of
 from stream_logit.features.values import as_plain
 
 
@@ -50,12 +53,18 @@ def total(values: list[Any], role: Role | None) -> Any:
         bag = list(chain.from_iterable(bags))
         return sorted(set(bag)) if role is Role.TEXT else bag
     numbers = [value for value in values if value is not None]
-    return sum(numbers, 0.0) if numbers else None
+    return (
+        reduce(operator.add, numbers, 0.0) if numbers else None
+    )  # `sum` rounds otherwise in 3.12.
 
 
 def _is_vector(items: list[Any]) -> bool:
+    """Beside a word, whole numbers are codes. Among measurements, a word is a bad value."""
     held = list(map(type, items))
-    return dict not in held and 2 * held.count(str) <= len(held) - held.count(type(None))
+    if dict in held or 2 * held.count(str) > len(held) - held.count(type(None)):
+        return False
+    has_word = str in held and any(type(x) is str and look_of(x) is Look.WORD for x in items)
+    return not has_word or any(type(x) is float and x % 1 for x in items)
 
 
 def _texts(items: list[Any], row: int, on_error: OnError) -> list[str]:

@@ -8,7 +8,7 @@ for `EventReader`, which has the rules.
 import math
 
 from stream_logit.arrays import Floats, Mask
-from stream_logit.features import messagepack
+from stream_logit.features import messagepack, plain_text
 from stream_logit.features.lexicon import spell_digits
 from stream_logit.features.messagepack import (
     ARRAY,
@@ -21,6 +21,7 @@ from stream_logit.features.messagepack import (
     token,
 )
 from stream_logit.features.packed import Places
+from stream_logit.features.plain_lists import take_objects
 from stream_logit.features.plain_values import (
     FEATURES,
     FIRST_ROLE,
@@ -28,6 +29,7 @@ from stream_logit.features.plain_values import (
     SET_ASIDE,
     Fields,
     add_calendar,
+    spell_key,
     take_value,
 )
 from stream_logit.features.type_votes import SMALL_NUMBER
@@ -41,10 +43,6 @@ TAKEN, PARTLY_TAKEN, NOT_TAKEN = range(3)
 PATH_BYTES = 256
 RESERVE = 8 * PATH_BYTES
 """Room for a name, and for the calendar parts of a date and of the time."""
-
-_DOT = ord(".")
-_SPARE_BYTES = 40
-"""After a name: for a position or a calendar part, and the slack."""
 
 
 @batch_kernel
@@ -113,7 +111,7 @@ def _find_root(fields: Fields, event: Text, at: int) -> int:
             kind, at, size = token(event, at)
             if kind != STRING:
                 return -1
-            if _are_equal(event[at - size : at], root[step - wanted : step]):
+            if plain_text.are_equal(event[at - size : at], root[step - wanted : step]):
                 found = at
             at = messagepack.skip(event, at, fields.skipped)
             if at < 0:
@@ -142,7 +140,7 @@ def _take_event(
             end, position = spell_digits(path, prefix, position), position + 1
         else:
             kind, at, size = token(event, at)
-            end = _spell_key(fields, event[at - size : at], prefix) if kind == STRING else -1
+            end = spell_key(fields, event[at - size : at], prefix) if kind == STRING else -1
             if end < 0:
                 return False
         number = strings.find(fields.names, path[:end])
@@ -158,13 +156,14 @@ def _take_event(
             parent = fields.parents[depth]
             parent[0], parent[1], parent[2] = left, prefix, position
             depth, left, prefix, position = depth + 1, value, end + 1, 0 if is_vector else -1
-            path[end] = _DOT
+            path[end] = ord(".")
             continue
         if kind in (ARRAY, MAP, messagepack.INVALID):
             at = messagepack.skip(event, start, fields.skipped)
         # A text's words take at most twice its size.
         if at < 0 or max(progress.ends[0], progress.ends[1]) + 2 * (at - start) > progress.room:
             return False
+        may_hold_objects = kind == ARRAY and value > 0 and field.is_open
         if field.reading == SET_ASIDE:
             is_scalar = NULL <= kind <= STRING and not math.isnan(
                 messagepack.as_number(kind, value)
@@ -172,23 +171,14 @@ def _take_event(
             if spans[field.slot, 1] or not is_scalar:
                 return False
             spans[field.slot, 0], spans[field.slot, 1] = start, at
-        elif not take_value(fields, number, end, event[start:at], is_typed, out[FEATURES]):
+        elif not (
+            take_value(fields, number, end, event[start:at], is_typed, out[FEATURES])
+            or (may_hold_objects and take_objects(fields, end, event[start:at], out[FEATURES]))
+        ):
             name_end = messagepack.write_string(out[REST], progress.ends[REST], path[:end])
             progress.ends[REST] = strings.copy(event[start:at], out[REST], name_end)
             progress.counts[REST] += 1
     return True
-
-
-@subroutine
-def _spell_key(fields: Fields, key: Text, prefix: int) -> int:
-    """Where the name ends in the path, or -1. A key with a dot might name part of another field."""
-    if prefix + len(key) + _SPARE_BYTES > len(fields.path):
-        return -1
-    for i, byte in enumerate(key):
-        if byte == _DOT and strings.find(fields.names, fields.path[: prefix + i]):
-            return -1
-        fields.path[prefix + i] = byte
-    return prefix + len(key)
 
 
 @subroutine
@@ -198,11 +188,3 @@ def _is_vector(event: Text, at: int, size: int) -> bool:
         if not NULL <= kind <= REAL:
             return False
     return size > 0
-
-
-@subroutine
-def _are_equal(a: Text, b: Text) -> bool:
-    same = 0
-    while same < min(len(a), len(b)) and a[same] == b[same]:
-        same += 1
-    return same == len(a) == len(b)

@@ -78,6 +78,7 @@ class PlainFields:
                 np.frombuffer(bytearray(names.spell(schema.time or "")), np.uint8),
                 np.frombuffer(self._nulls, np.uint8),
                 np.zeros(1, plain_values.PROGRESS),
+                has_points=schema.decimal != ",",
                 path=np.empty(plain_events.PATH_BYTES, np.uint8),
                 parents=np.empty((messagepack.DEEPEST, 3), np.int64),
                 skipped=np.empty(messagepack.DEEPEST, np.int64),

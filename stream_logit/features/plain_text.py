@@ -11,6 +11,7 @@ from stream_logit.features import messagepack
 from stream_logit.features.packed import Places
 from stream_logit.features.spelling import SPECIAL
 from stream_logit.native.compiling import shared_subroutine, subroutine
+from stream_logit.native.decimals import read_float
 from stream_logit.native.strings import Text
 
 MOST_WORDS = 512
@@ -43,6 +44,18 @@ def is_tidy(text: Text) -> bool:
     while at < len(text) and _ZERO <= text[at] <= _ZERO + 9:
         at += 1
     return not (text[-1] == _ZERO and at < len(text) and text[at] in (_POINT, _COMMA))
+
+
+@shared_subroutine
+def decimal(text: Text, spare: Text) -> float:
+    """Of digits with perhaps a minus and a point, or NaN. `spare` has room for one more byte."""
+    for i, byte in enumerate(text):
+        if not (_ZERO <= byte <= _ZERO + 9 or byte in (_POINT, _MINUS)):
+            return math.nan
+        spare[i] = byte
+    spare[len(text)] = 0
+    number, end = read_float(spare, 0)
+    return number if 0 < end == len(text) else math.nan
 
 
 @shared_subroutine
@@ -97,6 +110,14 @@ def _insert(text: Text, found: Places, count: int, start: int, stop: int) -> int
 
 
 @subroutine
+def are_equal(a: Text, b: Text) -> bool:
+    same = 0
+    while same < min(len(a), len(b)) and a[same] == b[same]:
+        same += 1
+    return same == len(a) == len(b)
+
+
+@subroutine
 def _compare(a: Text, b: Text) -> int:
     for i in range(min(len(a), len(b))):
         if _LOWER[a[i]] != _LOWER[b[i]]:
@@ -122,9 +143,10 @@ def iso_seconds(text: Text) -> float:
     at, sign = 10, 1
     if len(text) > at:
         hour = _pair(text, 11, _SPACE if text[at] == _SPACE else _T, 23)
-        clock = 3600 * hour + 60 * _pair(text, 14, _COLON, 59) + _pair(text, 17, _COLON, 59)
-        at, unit = 19, 100_000
-        if at + 1 < len(text) and text[at] == _POINT and _ZERO <= text[at + 1] <= _ZERO + 9:
+        clock, at, unit = 3600 * hour + 60 * _pair(text, 14, _COLON, 59), 16, 100_000
+        if at < len(text) and text[at] == _COLON:
+            clock, at = clock + _pair(text, 17, _COLON, 59), 19
+        if 19 <= at < len(text) - 1 and text[at] == _POINT and _ZERO <= text[at + 1] <= _ZERO + 9:
             at += 1
             while at < len(text) and _ZERO <= text[at] <= _ZERO + 9:
                 micros, unit, at = micros + unit * (text[at] & 15), unit // 10, at + 1
@@ -133,7 +155,10 @@ def iso_seconds(text: Text) -> float:
         elif at < len(text):
             sign = -1 if text[at] == _MINUS else 1
             hour = _pair(text, at + 1, _MINUS if sign < 0 else _PLUS, 23)
-            zone, at = 3600 * hour + 60 * _pair(text, at + 4, _COLON, 59), at + 6
+            zone, at = 3600 * hour, at + 3
+            if at < len(text):
+                at += text[at] == _COLON
+                zone, at = zone + 60 * _pair(text, at, 0, 59), at + 2
     if at != len(text) or min(clock, zone) < 0:
         return math.nan
     return exact_seconds((86400 * days + clock - sign * zone) * 1_000_000 + micros)

@@ -55,6 +55,9 @@ PROGRESS = np.dtype(
 FEATURES, REST, FIRST_ROLE = range(3)
 """The spans of an event. Those of roles are in the input."""
 
+_DOT = ord(".")
+_SPARE_BYTES = 40
+"""After a name: for a position or a calendar part, and the slack."""
 _CYCLES = np.array([(length, len(names)) for length, names in dates.CALENDAR.values()])
 _SPELLINGS = np.zeros((len(_CYCLES), 1 + _CYCLES[:, 1].max(), 16), np.uint8)
 """For each part, its ending of a name and then its categories, each after its size."""
@@ -75,10 +78,23 @@ class Fields(NamedTuple):
     time: Text
     nulls: Text
     progress: Records
+    has_points: bool  # as decimal marks
     path: Text
     parents: Places  # for each level of nesting: the members left, the prefix, the next position
     skipped: Places
     words: Places
+
+
+@subroutine
+def spell_key(fields: Fields, key: Text, prefix: int) -> int:
+    """Where the name ends in the path, or -1. A key with a dot might name part of another field."""
+    if prefix + len(key) + _SPARE_BYTES > len(fields.path):
+        return -1
+    for i, byte in enumerate(key):
+        if byte == _DOT and strings.find(fields.names, fields.path[: prefix + i]):
+            return -1
+        fields.path[prefix + i] = byte
+    return prefix + len(key)
 
 
 @subroutine
@@ -120,6 +136,9 @@ def take_value(
     elif reading == NUMBER and messagepack.is_number(kind):
         if math.isfinite(messagepack.as_number(kind, value)):
             end = strings.copy(whole, out, start)
+    elif reading == NUMBER and kind == STRING and fields.has_points and not is_typed:
+        amount = plain_text.decimal(text, out[start:])
+        end = messagepack.write_real(out, start, amount) if math.isfinite(amount) else -1
     elif reading == CATEGORY and kind == INTEGER and (field.has_role or not is_typed):
         end = spell_digits(out, start + 1, value)
         messagepack.write_string_head(out, start, end - start - 1)

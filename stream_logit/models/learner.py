@@ -128,17 +128,24 @@ class Learner(Explaining[Family], Copying[Family]):
 
     @exclusive
     def score_and_learn(
-        self, events: Events, labels: Any = None, weights: Any = None, *, strict: bool = False
+        self,
+        events: Events,
+        labels: Any = None,
+        weights: Any = None,
+        *,
+        strict: bool = False,
+        in_place: bool = False,
     ) -> Scores:
         """Score each event and then learn from it, unless its label is None or NaN.
 
         An event that is refused is reported in the result, and the others still count. With
-        `strict` it raises instead, as in `learn_many`.
+        `strict` it raises instead, as in `learn_many`. `in_place` saves a copy of the weights, for
+        a caller that drops the model if the call is interrupted.
         """
         batch = self._encode(events, labels, weights, strict)
         is_learned = batch.targets != UNLABELLED
         versions = np.cumsum(is_learned) - is_learned + self.version
-        probabilities, logits = self._score(batch)
+        probabilities, logits = self._score(batch, in_place)
         counts = self.stream_weights(batch.targets, batch.weights)
         rows = concatenate(batch.chunks)
         return Scores(
@@ -192,16 +199,16 @@ class Learner(Explaining[Family], Copying[Family]):
         self._labels = batch.classes or self._labels
         return batch
 
-    def _score(self, batch: LabelledRows) -> tuple[Floats, Floats | None]:
+    def _score(self, batch: LabelledRows, in_place: bool = False) -> tuple[Floats, Floats | None]:
         """Probabilities by class and, where known, the logit's mean and variance."""
         out = np.zeros((len(batch.targets), len(self._labels) if self.multiclass else 3))
-        self._run(batch, out)
+        self._run(batch, out, in_place)
         if self.multiclass:
             return out, None
         logits = out[:, 1:] if isinstance(self._state, Bayes) else None
         return np.column_stack([1 - out[:, 0], out[:, 0]]), logits
 
-    def _run(self, batch: LabelledRows, out: Floats) -> None:
+    def _run(self, batch: LabelledRows, out: Floats, in_place: bool = False) -> None:
         """Step through a batch, and search for terms wherever that falls due."""
         self._make_room()
         learned = np.flatnonzero(batch.targets >= 0)
@@ -210,7 +217,8 @@ class Learner(Explaining[Family], Copying[Family]):
         # Python runs between the steps, so they work on new arrays, which an interrupt discards.
         before, start, first = dict(vars(self)), 0, self.n_learned
         try:
-            self._replace_arrays(storage.lasting_arrays(self._state), self._capacity)
+            if not in_place:
+                self._replace_arrays(storage.lasting_arrays(self._state), self._capacity)
             while (due := self.n_learned - first + self._events_to_search) <= len(learned):
                 stop = learned[int(due) - 1] + 1
                 self._run_part(batch, out, start, stop)

@@ -66,7 +66,6 @@ class InputStatistics:
         self._columns = self._numbers = 0
 
     def add(self, scores: Scores) -> None:
-        self._make_room()
         self._events = moments.add_values(
             self._moments, self._nonzero, self._places, self._events,
             scores.targets, *scores.rows,
@@ -113,7 +112,7 @@ class InputStatistics:
     def restore(self, state: State) -> None:
         self._events, self._nonzero = state["events"], state["nonzero"].copy()
         self._moments = by_name(state["moments"], moments.MOMENTS)
-        self._make_room()
+        self.make_room()
 
     def _watched(self) -> Integers:
         return np.flatnonzero(self._places).astype(np.int32)
@@ -121,7 +120,7 @@ class InputStatistics:
     def _of_numbers(self, by_place: NDArray) -> NDArray:
         return by_place[..., 1 : 1 + self._numbers]
 
-    def _make_room(self) -> None:
+    def make_room(self) -> None:
         vocabulary = self._model.vocabulary
         if len(vocabulary) > self._columns:
             new = np.arange(self._columns, len(vocabulary))

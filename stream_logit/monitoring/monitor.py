@@ -3,11 +3,11 @@
 import collections
 import dataclasses
 import time
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stream_logit.arrays import Floats
+from stream_logit.arrays import Floats, Mask
 from stream_logit.models.learner import Learner
 from stream_logit.models.scores import Scores
 from stream_logit.monitoring import health, history
@@ -72,7 +72,7 @@ class Monitor:
         self,
         scores: Scores,
         *,
-        arrived: NDArray[np.bool_] | None = None,
+        arrived: Mask | None = None,
         served: Floats | None = None,
         incumbents: Floats | None = None,
     ) -> list[Alarm]:
@@ -82,27 +82,37 @@ class Monitor:
         `served` has the probabilities that each event got on its first. `incumbents` has another
         model's probability of the positive class for each pass, or NaN.
         """
-        alarms = self.detect(scores, arrived, served, incumbents)
+        alarms = self.prepare(scores, arrived, served, incumbents)()
         for alarm in alarms:
             self.record(alarm)
         return alarms
 
-    def detect(
+    def prepare(
         self,
         scores: Scores,
-        arrived: NDArray[np.bool_] | None,
+        arrived: Mask | None,
         served: Floats | None,
         incumbents: Floats | None,
-    ) -> list[Alarm]:
-        """`observe`, for a worker that records an alarm only once its group has agreed on it."""
+    ) -> Callable[[], list[Alarm]]:
+        """`observe` in two parts, for a caller that records the alarms itself.
+
+        Call the result before any other method. Another thread may do so while the model learns on.
+        """
         arrived = _arrivals(scores, arrived)
-        self._scorecard.add(scores, _served(scores, served), _incumbents(scores, incumbents))
-        self.input_statistics.add(scores)
+        served, incumbents = _served(scores, served), _incumbents(scores, incumbents)
         self._make_room()
-        alarms = self._test(scores, arrived)
-        self.events += int(np.count_nonzero(arrived))
         self.posterior_drift.roll()
-        return alarms
+        tested, originals = self._copies.originals(scores, arrived)
+        probabilities = self._weights.probabilities(tested)
+
+        def detect() -> list[Alarm]:
+            self._scorecard.add(scores, served, incumbents)
+            self.input_statistics.add(scores)
+            alarms = self._test(tested, probabilities, arrived, originals)
+            self.events += int(np.count_nonzero(arrived))
+            return alarms
+
+        return detect
 
     def record(self, alarm: Alarm, *, is_own: bool = True) -> None:
         """Another worker's alarm is shown, but not counted a second time."""
@@ -188,27 +198,30 @@ class Monitor:
         size = len(self.model.vocabulary), len(self.model.classes)
         if size != self._model_size:
             self._model_size = size
+            self.input_statistics.make_room()
             self._inputs.make_room()
             self._weights.make_room()
 
-    def _test(self, scores: Scores, arrived: NDArray[np.bool_]) -> list[Alarm]:
+    def _test(
+        self, scores: Scores, probabilities: Floats, arrived: Mask, originals: Mask
+    ) -> list[Alarm]:
         """Run both kinds of test, and judge their pauses in the order of the events."""
 
         def event_at(place: int) -> int:
             return self.events + int(np.count_nonzero(arrived[:place]))
 
-        scores, originals = self._copies.originals(scores, arrived)
-        probabilities = self._weights.probabilities(scores)
         alarms, start = [], 0
         while True:
             input_pause = self._inputs.scan(scores, originals, start)
             stop = input_pause if input_pause >= 0 else len(arrived)
             while (start := self._weights.scan(scores, probabilities, start, stop)) >= 0:
-                alarms += self._weights.judge(event_at(start), int(scores.versions[start - 1]))
+                with self.model.lock:
+                    alarms += self._weights.judge(event_at(start), int(scores.versions[start - 1]))
             if input_pause < 0:
                 return alarms
-            raised, changed = self._inputs.judge(event_at(stop))
-            self._weights.expect_errors_from(changed, int(scores.versions[stop - 1]))
+            with self.model.lock:
+                raised, changed = self._inputs.judge(event_at(stop))
+                self._weights.expect_errors_from(changed, int(scores.versions[stop - 1]))
             alarms += raised
             start = stop
 
@@ -217,7 +230,7 @@ class Monitor:
         return (self.events - last.events) / (now - last.time) if last and now > last.time else 0.0
 
 
-def _arrivals(scores: Scores, arrived: NDArray[np.bool_] | None) -> NDArray[np.bool_]:
+def _arrivals(scores: Scores, arrived: Mask | None) -> Mask:
     size = len(scores.targets)
     mask = np.ones(size, np.bool_) if arrived is None else np.array(arrived, np.bool_)
     if mask.shape != (size,):

@@ -12,9 +12,10 @@ from numba.extending import intrinsic
 
 from stream_logit.arrays import Floats
 
-__all__ = ["address_of", "aligned_zeros", "copy_bytes", "trailing_zeros", "word_at"]
+__all__ = ["address_of", "aligned_zeros", "copy_bytes", "prefetch", "trailing_zeros", "word_at"]
 
 _LINE = 8  # Floats in a cache line.
+_READ_DATA_INTO_ALL_CACHES = 0, 3, 1
 
 
 def aligned_zeros(*shape: int) -> Floats:
@@ -42,6 +43,20 @@ def word_at(_: Any, address: Any) -> Any:
         return builder.load(builder.inttoptr(arguments[0], ir.IntType(64).as_pointer()), align=1)
 
     return types.uint64(types.int64), build
+
+
+@intrinsic
+def prefetch(_: Any, vector: Any, index: Any) -> Any:
+    """Start to load an element into the processor's cache. Any index is harmless."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(vector)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, _READ_DATA_INTO_ALL_CACHES)])
+
+    return types.none(vector, types.intp), build
 
 
 @intrinsic

@@ -44,7 +44,8 @@ def copy(text: Text, out: Text, start: int) -> int:
 @subroutine
 def find(table: StringTable, name: Text) -> int:
     """The name's number, or 0."""
-    return int(np.int64(table.slots[_slot(table, name, _hash(table, name))] & _LOW_HALF))
+    code = hash_of(name, table.header[0].secret)
+    return int(np.int64(table.slots[_slot(table, name, code)] & _LOW_HALF))
 
 
 @subroutine
@@ -80,7 +81,7 @@ def index(table: StringTable) -> None:
     header = table.header[0]
     while header.indexed < header.size:
         name = table.text[table.ends[header.indexed - 1] : table.ends[header.indexed]]
-        code = _hash(table, name)
+        code = hash_of(name, header.secret)
         table.slots[_slot(table, name, code)] = code & ~_LOW_HALF | np.uint64(header.indexed)
         header.indexed += 1
 
@@ -99,9 +100,8 @@ def _slot(table: StringTable, name: Text, code: np.uint64) -> np.uint64:
 
 
 @subroutine
-def _hash(table: StringTable, name: Text) -> np.uint64:
-    secret = table.header[0].secret
-    code = secret + np.uint64(len(name))
+def hash_of(name: Text, secret: np.uint64) -> np.uint64:
+    code = secret * np.uint64(len(name) + 1)
     for start in range(0, len(name), 8):
         code ^= _word(address_of(name) + start, len(name) - start)
         for _ in range(2):

@@ -32,7 +32,7 @@ def describe_fields(
     samples: dict[str, list[Any]] = defaultdict(list)
     for event in events:
         for name, value in event.items():
-            if value not in (None, []):
+            if value is not None and value != []:
                 samples[name].append(value)
     readings = {
         name: _ROLES.get(Role(option), option)

@@ -1,12 +1,15 @@
 """One process that reads a whole source. Its checkpoint is the truth."""
 
 import logging
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from stream_logit.models.learner import Learner
+from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.quality import Quality
 from stream_logit.persistence.archive import State
 from stream_logit.service.counts import Counts
@@ -22,6 +25,9 @@ from stream_logit.service.worker import Worker, announce
 from stream_logit.streams.contract import Source
 from stream_logit.streams.files.source import FileSource
 from stream_logit.streams.opening import open_sink, open_source
+
+_FEWEST_TO_GO_AHEAD = 1000
+"""After a smaller batch the source has little more, and its alarms should not wait for that."""
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +60,8 @@ class LoneWorker(Worker):
                 address, resume=saved.get(name), client=reading.client, source_partitions=partitions
             )
             self.sinks[name] = resources.enter_context(closing(sink))
+        self._thread = resources.enter_context(ThreadPoolExecutor(1, "send"))
+        self._behind: tuple[Result, Future[list[Alarm]]] | None = None
         has_inherited, self.saved = bool(self.model.n_learned and not self.saved), None
         self._events_before, self._last_output = self.counts.events, saved.get("output", {})
         # A crash before the first batch must find where the sinks and a late start began.
@@ -61,7 +69,33 @@ class LoneWorker(Worker):
             self.checkpoint()
 
     def work(self) -> None:
-        self.step(self.model)
+        """A thread sends and monitors each batch while the model takes the next."""
+        result = self.step(self.model)
+        self.catch_up()
+        if not result:
+            return
+        detect = self.monitor.prepare(
+            result.scores, result.arrived, result.served, result.baselines
+        )
+        self._has_news = True
+        self._behind = result, self._thread.submit(self._send_and_detect, result, detect)
+        if len(result.scores.targets) < _FEWEST_TO_GO_AHEAD:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        if not self._behind:
+            return
+        result, done = self._behind
+        alarms, self._behind = done.result(), None
+        for alarm in alarms:
+            self.monitor.record(alarm)
+            announce(alarm)
+        self.counts.add(result.counts)
+        self.diagnostics.note(result)
+
+    def _send_and_detect(self, result: Result, detect: Callable[[], list[Alarm]]) -> list[Alarm]:
+        self.send(result)
+        return detect()
 
     def summary(self) -> State:
         return self._summarize(self.counts)
@@ -80,16 +114,6 @@ class LoneWorker(Worker):
     @property
     def _lifetime(self) -> Quality:
         return self.monitor.lifetime
-
-    def _accept(self, result: Result) -> None:
-        alarms = self.monitor.observe(
-            result.scores, arrived=result.arrived, served=result.served, incumbents=result.baselines
-        )
-        for alarm in alarms:
-            announce(alarm)
-        self.counts.add(result.counts)
-        self.diagnostics.note(result)
-        self._has_news = True
 
     def _checkpoint(self) -> None:
         self.commit()

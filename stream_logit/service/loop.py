@@ -48,7 +48,7 @@ def _tune_interpreter() -> None:
 
 
 def _report(worker: Worker, published: PublishedState | None, display: Display | None) -> None:
-    snapshot = worker.monitor.snapshot(worker.progress())
+    snapshot = worker.snapshot()
     if published:
         published.publish(snapshot, worker.model)
     if display:

@@ -1,6 +1,6 @@
 """Score, then learn: from steps to everything that comes of them."""
 
-import functools
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +31,8 @@ class Result:
     counts: Counts
     baselines: Floats | None = None
     """For each step, the probability that another model gave its event; NaN for none."""
+    started_at: float = 0.0
+    """By `time.perf_counter`."""
 
     def add_rejects(self, rejects: list[Reject]) -> None:
         self.rejects.extend(rejects)
@@ -47,19 +49,20 @@ class Result:
             partition=pl.lit(partition) if isinstance(partition, str) else pl.Series(partition),
             offset="offset",
         )
-        scores = score_table(self.scores)
-        table = positions.hstack(scores if self.arrived is None else scores[steps])
+        table = positions.hstack(score_table(self.scores, steps))
         if batch.kept is not None:
             table = table.hstack(batch.kept.rename(lambda n: f"event.{n}" if n in table else n))
         return table if is_scored.all() else table.filter(is_scored)
 
 
 def process(model: Learner[Any], steps: Steps, *, learn: bool) -> Result:
-    events = steps.events
+    start, events = time.perf_counter(), steps.events
     if isinstance(events, pl.DataFrame) and not events.width:
         events = [{}] * len(steps.labels)
-    score = model.score_and_learn if learn else functools.partial(score_with_labels, model)
-    scores = score(Prepared(events), steps.labels, steps.weights)
+    batch = Prepared(events), steps.labels, steps.weights
+    scores = (
+        model.score_and_learn(*batch, in_place=True) if learn else score_with_labels(model, *batch)
+    )
     served = steps.keep_scores(scores)
     rejects = [reject for reject in steps.batch.rejects if reject.reason != DELETE]
     deletes = len(steps.batch.rejects) - len(rejects)
@@ -74,7 +77,9 @@ def process(model: Learner[Any], steps: Steps, *, learn: bool) -> Result:
     counts.count_rejects(rejects)
     for odd in steps.batch.odd_values:
         counts.count_odd(printable(odd.field), 1, odd.detail)
-    return Result(scores, steps.arrives, served, steps.batch, rejects, counts, steps.baselines)
+    return Result(
+        scores, steps.arrives, served, steps.batch, rejects, counts, steps.baselines, start
+    )
 
 
 def _refusals(steps: Steps, scores: Scores) -> list[Reject]:

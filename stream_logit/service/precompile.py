@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from stream_logit.features.frames import Prepared
 from stream_logit.features.packed import PackedEvents
@@ -26,6 +27,7 @@ from stream_logit.service.join.warm_up import warm_up_join
 from stream_logit.service.lone_worker import LoneWorker
 from stream_logit.service.settings import Settings
 from stream_logit.service.warm_up import EVENTS, LABELS, warm_up
+from stream_logit.streams.decoding.iso_times import read_iso_times
 from stream_logit.streams.decoding.raw_records import RawRecords
 from stream_logit.streams.registry.avro_packing import AvroPacker
 
@@ -61,7 +63,8 @@ def _read_json() -> None:
             source.poll(1.0)
 
 
-def _read_avro() -> None:
+def _read_other_formats() -> None:
+    read_iso_times(pl.Series([""]))
     AvroPacker({"type": "record", "fields": []}, {})(RawRecords.of([bytes(5)]))
 
 
@@ -83,7 +86,7 @@ STEPS: dict[str, list[tuple[int, Callable[[], None]]]] = {
         (7, lambda: _learn_one(SGDLogisticRegression())),
         (5, _read_batches),
         (12, _read_json),
-        (4, _read_avro),
+        (4, _read_other_formats),
         (9, warm_up_join),
         (7, lambda: warm_up(SGDLogisticRegression(), explains=False, merges=False)),
     ],

@@ -1,9 +1,11 @@
 """Scores as users get them, from `--output` and from `POST /predict`."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from stream_logit.models.scores import Scores
 
@@ -24,8 +26,14 @@ def score_columns(scores: Scores) -> dict[str, Any]:
     return columns | {"model_version": scores.versions}
 
 
-def score_table(scores: Scores) -> pl.DataFrame:
-    columns = score_columns(scores)
+def score_table(scores: Scores, rows: NDArray[np.intp]) -> pl.DataFrame:
+    some = dataclasses.replace(
+        scores,
+        probabilities=scores.probabilities.take(rows, axis=0),
+        logits=None if scores.logits is None else scores.logits.take(rows, axis=0),
+        versions=scores.versions[rows],
+    )
+    columns = score_columns(some)
     if "prediction" in columns:
         columns["prediction"] = pl.Series(columns["prediction"].tolist(), dtype=pl.String)
         by_class = columns["probabilities"]

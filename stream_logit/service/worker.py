@@ -13,6 +13,7 @@ from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.monitor import Monitor
 from stream_logit.monitoring.progress import Progress
 from stream_logit.monitoring.quality import Quality
+from stream_logit.monitoring.snapshot import Snapshot
 from stream_logit.monitoring.summary import summarize_quality
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.folder import StateFolder
@@ -32,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 class Worker(abc.ABC):
-    """`step` and `commit` are the same for all. A subclass says where a commit goes."""
+    """`step`, `send` and `commit` are the same for all. A subclass says where a commit goes."""
 
     model: Learner[Any]
     """What is monitored, served and saved."""
@@ -57,28 +58,27 @@ class Worker(abc.ABC):
         self._checkpointed_at = time.time()
         self._checkpoints = Pacer(settings.checkpoint_seconds, share=0.1)
 
-    def step(self, model: Learner[Any]) -> None:
-        """Take one batch through the model and into the sinks, or wait a moment for one."""
+    def step(self, model: Learner[Any]) -> Result | None:
+        """Take one batch through the model, or wait a moment for one."""
         if (steps := self.intake.next_steps()) is None:
-            return
-        start = time.perf_counter()
+            return None
         self.diagnostics.look_at(steps)
         result = process(model, steps, learn=not self.settings.no_learn)
         if not self.settings.no_learn:
             model.use_schema(self.intake.source.schema)
+        return result
+
+    def send(self, result: Result) -> None:
+        """Hand a step's scores and dead letters to the sinks."""
         if (sink := self.sinks.get("output")) and result.counts.events:
             table, detail = result.table(), "the event's score is too large for --output"
-            result.add_rejects(
-                [
-                    Reject(
-                        table[row, "partition"], table[row, "offset"], Reason.TOO_LARGE, detail, b""
-                    )
-                    for row in sink.write(table)
-                ]
-            )
+            places = (table["partition", "offset"].row(row) for row in sink.write(table))
+            result.add_rejects([Reject(p, at, Reason.TOO_LARGE, detail, b"") for p, at in places])
         self._send_dead_letters(result.rejects)
-        self._accept(result)
-        self.monitor.time_batch(time.perf_counter() - start)
+        self.monitor.time_batch(time.perf_counter() - result.started_at)
+
+    def catch_up(self) -> None:  # noqa: B027
+        """Finish what the last turn of the loop left running."""
 
     def commit(self) -> None:
         """The order that makes each record count once, wherever it is broken off.
@@ -86,6 +86,7 @@ class Worker(abc.ABC):
         Until the third step has taken effect, a restart reads the same records again, and what the
         first two wrote is cut, ignored or aborted. After it, all of them stand.
         """
+        self.catch_up()
         sinks = {name: sink.commit() for name, sink in self.sinks.items()}
         waiting = self._write_waiting(self.intake.take_changes())
         self._write_model_and_positions(sinks | waiting)
@@ -103,10 +104,6 @@ class Worker(abc.ABC):
     @abc.abstractmethod
     def _lifetime(self) -> Quality:
         """Of all scores that the state or its group has given."""
-
-    @abc.abstractmethod
-    def _accept(self, result: Result) -> None:
-        """Count and monitor a step, now or once it is committed."""
 
     @abc.abstractmethod
     def _write_waiting(self, changes: Changes) -> State:
@@ -133,6 +130,7 @@ class Worker(abc.ABC):
         return self.intake.finished
 
     def stop(self) -> None:
+        self.catch_up()
         self.diagnostics.review(at_end=True)
         self._is_stopping = True
         if self.folder:
@@ -160,6 +158,10 @@ class Worker(abc.ABC):
     def lag(self) -> dict[str, int]:
         """Any thread may call it."""
         return {name: lag for source in self.intake.sources for name, lag in source.lag().items()}
+
+    def snapshot(self) -> Snapshot:
+        self.catch_up()
+        return self.monitor.snapshot(self.progress())
 
     def progress(self) -> Progress:
         sources, outcomes = self.intake.sources, dict(self.counts.label_outcomes)

@@ -13,6 +13,7 @@ from stream_logit.native.compiling import batch_kernel
 
 Bytes = NDArray[np.uint8]
 Places = NDArray[np.int64]
+_SLACK = np.zeros(strings.SLACK, np.uint8)
 
 
 class Blobs(NamedTuple):
@@ -52,11 +53,20 @@ class Blobs(NamedTuple):
         heads = np.minimum(sizes, self.sizes).clip(0)
         return self._replace(sizes=heads), Blobs(self.data, self.starts + heads, self.sizes - heads)
 
+    def copy_to(self, out: Bytes, starts: Places) -> None:
+        _copy(self, out, starts)
+
     def to_rows(self, dtype: np.dtype[Any]) -> NDArray[Any]:
         """Each string is cut or padded with zeros to fit."""
         out = np.zeros(len(self.sizes) * dtype.itemsize, np.uint8)
         _copy(self.split(dtype.itemsize)[0], out, np.arange(len(self.sizes)) * dtype.itemsize)
         return np.ndarray(len(self.sizes), dtype, out)
+
+    def hashes(self, secrets: NDArray[np.uint64]) -> NDArray[np.uint64]:
+        """A column for each secret, which is odd."""
+        out = np.empty((len(self.sizes), len(secrets)), np.uint64)
+        _hash(self._replace(data=np.append(self.data, _SLACK)), secrets, out)
+        return out
 
     def text_at(self, place: int) -> str:
         return self.data[self.starts[place] :][: self.sizes[place]].tobytes().decode()
@@ -87,3 +97,10 @@ def joined(*columns: Blobs) -> Blobs:
 def _copy(blobs: Blobs, out: Bytes, starts: Places) -> None:
     for i, start in enumerate(blobs.starts):
         strings.copy(blobs.data[start : start + blobs.sizes[i]], out, starts[i])
+
+
+@batch_kernel
+def _hash(blobs: Blobs, secrets: NDArray[np.uint64], out: NDArray[np.uint64]) -> None:
+    for i, start in enumerate(blobs.starts):
+        for k, secret in enumerate(secrets):
+            out[i, k] = strings.hash_of(blobs.data[start : start + blobs.sizes[i]], secret)

@@ -9,13 +9,14 @@ import pytest
 
 from benchmarks.kills import records
 from stream_logit import load
+from stream_logit.models.saving import read_state
 from stream_logit.service.group.transaction import TransactionSink
 from stream_logit.service.group.worker import GroupWorker
 from stream_logit.service.lone_worker import LoneWorker
 from stream_logit.streams.files import text
 from stream_logit.streams.files.sink import FileSink
 from stream_logit.streams.kafka.protocols import KafkaError
-from tests.support.service import consume, produce, without, write_lines
+from tests.support.service import click_stream, consume, produce, without, write_lines
 
 SIZE = 3000
 RECORDS = list(records(SIZE, late_labels=True))
@@ -62,6 +63,35 @@ def test_a_lone_worker_that_crashes_in_a_commit_equals_an_unbroken_one(cli, monk
         with pytest.raises(Crash):
             run("broken")
     assert run("broken") == run("whole")
+
+
+@pytest.mark.parametrize("model", ["bayes", "sgd"])
+def test_sending_beside_learning_changes_nothing_and_no_commit_passes_its_failure(
+    cli, monkeypatch, model
+):
+    def run(name, rows):
+        monkeypatch.setattr(text, "JSON_ROWS", rows)
+        options = ["--model", model, "--output", f"{name}.csv", "--state", name, "--json"]
+        summary = cli("run", source, *options)
+        alarms = read_state(Path(name))["monitor"]["alarms"]
+        findings = [(alarm["event"], alarm["feature"], alarm["shift"]) for alarm in alarms]
+        return without(summary, "state"), findings, Path(f"{name}.csv").read_bytes()
+
+    events = [without(event, "t") | {"user": event["id"]} for event in click_stream(16_000)]
+    events[6000:] = [event | {"b": -event["b"]} for event in events[6000:]]
+    events[12_000:] = [event | {"c": event["c"] + 3} for event in events[12_000:]]
+    source = write_lines("events.jsonl", events)
+    with monkeypatch.context() as patch:
+        turns, calls = itertools.cycle([False] * 6 + [True]), itertools.count()
+        write = FileSink.write
+        patch.setattr("stream_logit.service.pacer.Pacer.is_due", property(lambda _: next(turns)))
+        patch.setattr(FileSink, "write", lambda *a: 1 / 0 if next(calls) == 7 else write(*a))
+        with pytest.raises(ZeroDivisionError):
+            run("ahead", 1100)
+    assert 0 < load("ahead").n_learned <= 7 * 1100
+    in_turn = run("in_turn", 900)
+    assert run("ahead", 1100) == in_turn
+    assert len(in_turn[1]) >= 2
 
 
 @pytest.mark.parametrize(

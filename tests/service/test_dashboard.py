@@ -45,7 +45,7 @@ def learn(published, tmp_path, monkeypatch):
         with contextlib.ExitStack() as resources:
             worker = LoneWorker(settings, resources)
             while True:
-                snapshot = worker.monitor.snapshot(worker.progress())
+                snapshot = worker.snapshot()
                 published.publish(snapshot, worker.model)
                 if worker.finished or not records:
                     return worker.model

@@ -17,7 +17,6 @@ from stream_logit import BayesianLogisticRegression, BayesianSoftmaxRegression, 
 from stream_logit.errors import StreamLogitError
 from stream_logit.persistence import archive
 from stream_logit.service.join import (
-    blobs,
     buffer,
     clocks,
     decisions,
@@ -28,11 +27,12 @@ from stream_logit.service.join import (
     row_file,
     table,
 )
-from stream_logit.service.join.blobs import Blobs
 from stream_logit.service.join.row_file import RowFile
 from stream_logit.service.join.warm_up import warm_up_join
 from stream_logit.service.joining_intake import JoiningIntake
 from stream_logit.service.settings import Settings
+from stream_logit.streams import blobs
+from stream_logit.streams.blobs import Blobs
 from stream_logit.streams.contract import EventBatch
 
 WAIT, CAPACITY, REMEMBERED = 5, 4, 3
@@ -230,6 +230,27 @@ def test_rows_are_read_in_any_order(sizes, data):
     wanted = data.draw(st.lists(st.sampled_from(range(len(rows)))))
     read = file.read(starts[wanted], np.array(sizes)[wanted])
     assert read.to_list() == [rows[i] for i in wanted]
+
+
+def test_recent_rows_are_read_as_the_file_has_them(monkeypatch):
+    monkeypatch.setattr("stream_logit.service.join.row_file._RECENT_BYTES", 1000)
+    rng, file, rows, starts = np.random.default_rng(0), RowFile(None), [], []
+    for turn in range(60):
+        if turn > 2:
+            file.keep_recent()
+        new = [rng.bytes(size) for size in rng.integers(120, size=rng.choice([0, 1, 5, 30]))]
+        rows, starts = rows + new, starts + file.append(Blobs.of_bytes(new)).tolist()
+        sizes = np.array([*map(len, rows)], np.int32)
+        assert file.read(np.array(starts, np.int64), sizes).to_list() == rows
+
+
+def test_ids_that_differ_little_have_keys_that_differ_in_both_halves():
+    ids = [
+        b"%b%d%b" % (a, n, b) for n in range(5000) for a in (b"", b"x" * 7) for b in (b"", b"\0")
+    ]
+    keys = buffer.Join(1.0, False, 1).keys(Blobs.of_bytes([*ids, b"", ids[0]]))
+    assert len(np.unique(keys)) == 2 * (len(ids) + 1)
+    assert (keys[-1] == keys[0]).all()
 
 
 def test_warming_up_calls_each_kernel_as_a_run_does():

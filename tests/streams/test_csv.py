@@ -4,6 +4,7 @@ import io
 import subprocess
 import sys
 
+import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -276,3 +277,18 @@ def test_no_garbage_stops_a_file_or_hides_the_rows_after_it(write, pieces):
     content = b"a,b\nx,x\n" + b"".join(pieces) + b"\nlast,row\n"
     reading = read(write(content), Schema(categorical=("a", "b")), separator=",")
     assert reading.rows[-1][:2] == (content.count(b"\n"), {"a": "last", "b": "row"})
+
+
+@pytest.mark.parametrize("time", [None, "at"])
+def test_times_after_the_first_rows_are_read_as_in_json(tmp_path, time):
+    usual = [f"2024-01-01T10:{i % 60:02}:07.5+01:00" for i in range(1100)]
+    cells = [*usual, "2 Jan 2024", "1704067200", "2024-02-30", "2024-01-01 10:00", "", " N/A"]
+    events = pl.DataFrame({"at": cells, "x": 1.5, "label": 1})
+    events.write_csv(tmp_path / "a.csv")
+    events.write_ndjson(tmp_path / "a.jsonl")
+    table, lines = (read(tmp_path / name, Schema(time=time)) for name in ("a.csv", "a.jsonl"))
+    assert table.column("at.hour") == lines.column("at.hour")
+    assert [row.time or row.features.get("at") for row in table.rows] == [
+        row.time or row.features.get("at") for row in lines.rows
+    ]
+    assert len(table.rejects + table.odd_values) == len(lines.rejects + lines.odd_values) == 1

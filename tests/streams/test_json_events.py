@@ -198,6 +198,22 @@ def labels(values, **fields):
     return decode([{"label": value} for value in values], **fields)
 
 
+def test_half_of_an_emoji_costs_only_itself():
+    texts = ["hi \ud83d", "\ude00\U0001f600", "\\ud83d \ud83d\ud83d"]
+    read = [x["x"] for x in column(texts).features]
+    assert read == ["hi \ufffd", "\ufffd\U0001f600", "\\ud83d \ufffd\ufffd"]
+
+
+def test_whole_numbers_beside_a_word_are_categories():
+    bag, vector = (column([items]).features[0] for items in (["a", 3, 4], [0.5, "?!", 4]))
+    assert (bag, vector["x.0"]) == ({"x": ["a", "3", "4"]}, 0.5)
+
+
+def test_a_date_that_does_not_exist_is_called_no_date():
+    (odd,) = column(["2024-02-28"] * 100 + ["2024-02-30"]).odd_values
+    assert odd.detail == "'2024-02-30' is not a date"
+
+
 def test_binary_labels():
     assert labels([True, 1, 1.0, "1", "1.0", "TRUE", " Yes "]).labels == [1] * 7
     assert labels([False, 0, -1, -1.0, "-1", "False", "NO"]).labels == [0] * 7

@@ -76,6 +76,9 @@ def messy_event(chance, mess):
         born=f"{moment:%F %T}",
         stamp=int(1000 * moment.timestamp()),
         tags=chance.sample("abc", chance.randrange(3)),
+        items=[
+            some(sku=chance.choice("xy"), n=chance.random()) for _ in range(chance.randrange(4))
+        ],
         v=[value(chance.random()), 2],
         pay=some(n=chance.random(), card=some(n=1, kind="visa"), late=None),
     )
@@ -93,7 +96,8 @@ def messy_records(seed, size, root):
         record = json.dumps(event, ensure_ascii=chance.random() < 0.5).encode()
         if chance.random() < mess:
             deep = b'"pay": {"deep": ' + b'{"a": ' * 31 + b"1" + b"}" * 32
-            extra = chance.choice([b'"n": 5', b'"pay": {"other": 1}', b"", deep])
+            twice = b'"items": [{"n": 1, "n": 2, "sku": "x"}, {"n": 1e308}, {"n": 1e308}]'
+            extra = chance.choice([b'"n": 5', b'"pay": {"other": 1}', twice, b"", deep])
             record = record[:-1] + b", " + extra + b"}"
         yield record
 
@@ -142,9 +146,9 @@ def test_json_is_read_alike(seed, outcomes):
 @pytest.mark.parametrize("seed", range(6))
 def test_a_learners_events_are_read_alike(seed, outcomes):
     schema, batches = SCHEMAS[seed], []
-    records = [r for r in messy_records(seed + 1, 400, schema.root) if not r.endswith(b", }")]
+    records = [r for r in messy_records(seed + 1, 450, schema.root) if not r.endswith(b", }")]
     events = list(map(json.loads, records))
-    for size in [100, 100, 50, *[1] * 100, 20, 20]:
+    for size in [100, 100, *[5] * 20, *[1] * 100, 20, 20]:
         batches, events = [*batches, events[:size]], events[size:]
     ours, general = PackedReader.expecting_fields(schema), GeneralDecoder(schema)
     for batch, learn in itertools.product(batches, [False, True]):
@@ -196,10 +200,21 @@ def mutated(chance, text, alphabet):
     return text[:at] + new + text[at + chance.randrange(2) :]
 
 
+def test_quoted_numbers_are_read_alike(outcomes):
+    chance, starts = random.Random(0), ["-12.50", "0.1", "007", "9" * 17, "1" * 400]
+    texts = [mutated(chance, chance.choice(starts), "0123456789-+.,e x") for _ in range(3000)]
+    records = [json.dumps({"x": text}).encode() for text in ["1.5"] * 100 + texts + ["", "-", "."]]
+    for schema in (Schema(), Schema(decimal=",")):
+        expected = outcome(GeneralDecoder(schema), records, itertools.repeat(100))
+        assert outcome(EventDecoder(schema), records, itertools.repeat(100)) == expected
+    assert outcomes.count(TAKEN) > 1000
+
+
 def test_iso_times_are_read_alike():
     chance = random.Random(0)
     starts = ["2000-02-29T19:59:59.123456+10:30", "1900-02-28 23:00:00Z", "2024-12-31"]
-    texts = [mutated(chance, chance.choice(starts), "0123456789-+:.TZ ") for _ in range(3000)]
+    starts += ["2024-03-01T10:15-0130", "2024-03-01 10:15:30.5+01", "2024-03-01T10:15Z"]
+    texts = [mutated(chance, chance.choice(starts), "0123456789-+:.TZ ") for _ in range(8000)]
     texts += [str(date(1960, 1, 1) + timedelta(days)) for days in range(0, 60_000, 23)]
     texts = [text for text in texts if (found := read_date(text)) is None or len({*found}) == 1]
     assert settled("x", "2024-01-01")(texts) == [(read_date(t) or [None])[0] for t in texts]

@@ -114,6 +114,11 @@ class LearnerCore(base.Classifier, Generic[Family]):
     @abc.abstractmethod
     def _allocate(self, capacity: Capacity) -> Family: ...
 
+    @property
+    def lock(self) -> contextlib.AbstractContextManager[Any]:
+        """No batch is being learned while it is held, so the vocabulary stands still."""
+        return self._lock
+
     # The schema.
 
     @property

@@ -12,12 +12,14 @@ from stream_logit.features.rows import Rows
 from stream_logit.models.kernels import bayes, belief, observing, sgd
 from stream_logit.models.kernels.state import LOGITS, UNLABELLED, Bayes, Core, Sgd
 from stream_logit.native.compiling import batch_kernel, by_class, kernel, subroutine
+from stream_logit.native.memory import prefetch
 from stream_logit.native.objects import borrow
 from stream_logit.native.pins import Pin, pinned
 
 NOT_READY = NEEDS_ROOM - 1
 """One more reason why an event was not taken: its arguments are out of date."""
 
+_COMMON_INPUTS = 1024
 _step_for = by_class({Bayes: bayes.step, Sgd: sgd.step})
 
 
@@ -82,7 +84,21 @@ def step_many(
     for i in range(len(targets)):
         start, stop = rows.starts[i], rows.starts[i + 1]
         inputs, values = rows.inputs[start:stop], rows.values[start:stop]
+        if i + 1 < len(targets):
+            _prefetch(state.core, rows.inputs[stop : rows.starts[i + 2]])
         _step_for(state)(state, inputs, values, np.int64(targets[i]), weights[i], out[i])
+
+
+@subroutine
+def _prefetch(core: Core, inputs: Integers) -> None:
+    """The rare names of the next row, which come last in it, are in none of the caches."""
+    for j in inputs[::-1]:
+        if j < _COMMON_INPUTS:
+            return
+        prefetch(core.columns, j)
+        prefetch(core.mean[0], j)
+        prefetch(core.scaler.places, j)
+        prefetch(core.terms.watched_places, j)
 
 
 @kernel

@@ -72,9 +72,9 @@ class Exchange:
             self._shared_quality = monitor.lifetime
             for result in work.results:
                 if seen := renumbered(result, work.model, monitor.model, work.common_columns):
-                    self._alarms += monitor.detect(
+                    self._alarms += monitor.prepare(
                         seen.scores, seen.arrived, seen.served, seen.baselines
-                    )
+                    )()
         self._show_alarms(monitor)
         return work
 

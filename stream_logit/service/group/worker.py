@@ -29,7 +29,6 @@ from stream_logit.service.group.transaction import Transaction
 from stream_logit.service.identity import changed_options
 from stream_logit.service.join.entries import Changes
 from stream_logit.service.pacer import Pacer
-from stream_logit.service.pipeline import Result
 from stream_logit.service.revisions import BEFORE_AMENDMENT, BEFORE_ROLLBACK, ROLLED_BACK
 from stream_logit.service.settings import Settings
 from stream_logit.service.worker import Worker
@@ -197,7 +196,9 @@ class GroupWorker(Worker):
 
         self._assignment.limit_steps(self.intake, self._transaction.step_size)
         self._send_unusable_records()
-        self.step(self._round.model)
+        if result := self.step(self._round.model):
+            self.send(result)
+            self._round.add(result)
         if not self._has_uncommitted_work():
             self._read_log(0.0)
             if not any(source.backlog() for source in self.intake.sources):
@@ -218,9 +219,6 @@ class GroupWorker(Worker):
         work = self._round
         has_news = work.results or work.sent_positions or self._exchange.has_news(self.monitor)
         return bool(has_news or self._assignment.uncommitted_positions())
-
-    def _accept(self, result: Result) -> None:
-        self._round.add(result)
 
     def _checkpoint(self, note: str = "") -> None:
         """The folder holds only a copy of the model, so no commit waits for it."""

@@ -7,14 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from stream_logit.arrays import Record, Records
 from stream_logit.persistence.records import by_name
 from stream_logit.service.join import decisions, pages, queues
 from stream_logit.service.join import table as tables
-from stream_logit.service.join.blobs import Blobs
 from stream_logit.service.join.decisions import STEP, TALLY, Plan
 from stream_logit.service.join.entries import SAVED, Changes, Codes, Entries
 from stream_logit.service.join.queues import ITEM, NONE
@@ -29,6 +27,7 @@ from stream_logit.service.join.table import (
     WAITING,
     Table,
 )
+from stream_logit.streams.blobs import Blobs
 
 REMEMBERED_IDS = 500_000
 """How many ids are known after their wait is over, to tell a repeat or a late label."""
@@ -50,7 +49,7 @@ class Join:
         self, wait: float, silence_is_negative: bool, capacity: int, folder: Path | None = None
     ) -> None:
         self.codes, self.partitions, self.rows = Codes(), Codes(), RowFile(folder)
-        self._seeds = secrets.randbits(64), secrets.randbits(64)
+        self._secrets = np.array([secrets.randbits(64) | 1 for _ in range(2)], np.uint64)
         self._next_review = _SPARE_BYTES
         slots = [pages.zeros(0, np.int32) for _ in range(3)]
         arrays = [np.zeros(1, STATUS), pages.zeros(0, ENTRY), np.zeros(0, PARTITION), *slots]
@@ -91,9 +90,8 @@ class Join:
         last = entries["deadline"].max(initial=-math.inf, where=is_matched)
         return float(last - self.status.wait)
 
-    def keys(self, ids: pl.Series) -> NDArray[np.uint64]:
-        """Two hashes of each id. They are of different texts, so one collision brings no other."""
-        return np.column_stack([(f"{seed:x}" + ids).hash(seed).to_numpy() for seed in self._seeds])
+    def keys(self, ids: Blobs) -> NDArray[np.uint64]:
+        return ids.hashes(self._secrets)
 
     def read_events(
         self, records: Records, now: float, horizon: float, *, is_lenient: bool, has_labels: bool
@@ -176,7 +174,7 @@ class Join:
                 entries[name] = saved.records[name]
             for name, ours in self._coded().items():
                 entries[name] = ours.recode(entries[name], saved.texts)
-            entries["key"] = self.keys(saved.ids.to_texts())
+            entries["key"] = self.keys(saved.ids)
             entries["row"] = self.rows.append(saved.rows)
             entries["segment"] = segment
             gone = entries["stage"] == FORGOTTEN

@@ -21,6 +21,7 @@ from stream_logit.service.join.table import (
     Table,
     find,
     forget,
+    look_ahead,
     mark_changed,
     move,
     queue_labelled,
@@ -90,6 +91,7 @@ def read_events(
 ) -> None:
     """No wait ends after the horizon. If `is_lenient`, what that holds up may pass the capacity."""
     for place, record in enumerate(records):
+        look_ahead(table, records, place)
         is_label = record.label != NONE and (record.is_bare or _awaits_label(table, record))
         record.is_too_large &= record.has_id and not is_label
         _end_waits(table, plan, min(record.now, horizon))
@@ -110,6 +112,7 @@ def read_labels(table: Table, plan: Plan, records: Records) -> None:
     """Records of a source of labels, which is read ahead and does not move the clock."""
     _drop_oldest_labels(table, plan)
     for place, record in enumerate(records):
+        look_ahead(table, records, place)
         if not record.has_id:
             plan.outcomes[0].no_id += 1
         elif record.label == NONE:

@@ -15,9 +15,9 @@ from stream_logit.arrays import Floats, Records
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.migrations import current_version, migrated, versioned
 from stream_logit.persistence.records import by_name
-from stream_logit.service.join.blobs import Blobs, joined
 from stream_logit.service.join.queues import NONE
 from stream_logit.service.join.table import ENTRY, EXPIRED
+from stream_logit.streams.blobs import Blobs, joined
 
 DETAILS = np.dtype([("offset", "<i8"), ("weight", "<f8"), ("baseline", "<f8"), ("classes", "<i8")])
 

@@ -11,7 +11,7 @@ from stream_logit.features import messagepack
 from stream_logit.features.packed import PackedEvents
 from stream_logit.native import strings
 from stream_logit.native.compiling import batch_kernel
-from stream_logit.service.join.blobs import Blobs, Bytes, Places, joined
+from stream_logit.streams.blobs import Blobs, Bytes, Places, joined
 from stream_logit.streams.contract import EventBatch
 
 _FIELDS_KEPT, _LONGEST_FIELD = 3, 100

@@ -12,10 +12,12 @@ from stream_logit.errors import StreamLogitError
 from stream_logit.native import strings
 from stream_logit.native.compiling import batch_kernel
 from stream_logit.native.files import read_at
-from stream_logit.service.join.blobs import Blobs, Bytes, Places
+from stream_logit.service.join import pages
+from stream_logit.streams.blobs import Blobs, Bytes, Places
 
 _WIDEST_GAP, _RUN_BYTES = 2048, 128 << 10
 """Rows that are no more bytes apart are read by one call, which takes up to so many."""
+_RECENT_BYTES = 32 << 20
 
 
 class RowFile:
@@ -23,11 +25,18 @@ class RowFile:
 
     def __init__(self, folder: Path | None) -> None:
         self.folder, self.size = folder, 0
+        self._recent, self._recent_from = np.empty(0, np.uint8), 0
+        """A ring with a copy of what was written from that place on."""
         try:
             self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
         except OSError as error:
             raise self._failure(error.strerror) from None
         weakref.finalize(self, self._file.close)
+
+    def keep_recent(self) -> None:
+        """Spend some memory to spare a call of the system for each row that is read soon."""
+        if not len(self._recent):
+            self._recent, self._recent_from = pages.zeros(_RECENT_BYTES, np.uint8), self.size
 
     def append(self, rows: Blobs) -> Places:
         """Write rows that lie end to end, and return where they start."""
@@ -38,13 +47,25 @@ class RowFile:
         except OSError as error:
             raise self._failure(error.strerror) from None
         self.size += len(rows.data)
+        if len(self._recent):
+            tail = rows.data[-len(self._recent) :]
+            at = (self.size - len(tail)) % len(self._recent)
+            first, wrapped = np.split(tail, [len(self._recent) - at])
+            self._recent[at : at + len(first)], self._recent[: len(wrapped)] = first, wrapped
         return start + rows.starts
 
     def read(self, starts: NDArray[Any], sizes: NDArray[Any]) -> Blobs:
         """The rows lie end to end."""
         rows = Blobs.end_to_end(np.empty(sizes.sum(), np.uint8), sizes)
         spare = np.empty(sizes.max(initial=_RUN_BYTES), np.uint8)
-        if not _read(self._file.fileno(), starts.astype(np.int64), np.argsort(starts), spare, rows):
+        places = starts % max(len(self._recent), 1)
+        is_recent = starts >= max(self._recent_from, self.size - len(self._recent))
+        is_recent &= places + sizes <= len(self._recent)
+        recent = Blobs(self._recent, places, rows.sizes).select(is_recent)
+        recent.copy_to(rows.data, rows.starts[is_recent])
+        others = np.flatnonzero(~is_recent)
+        order = others[np.argsort(starts[others])]
+        if not _read(self._file.fileno(), starts.astype(np.int64), order, spare, rows):
             raise self._failure("they cannot be read back")
         return rows
 

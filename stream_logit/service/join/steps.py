@@ -14,11 +14,11 @@ from stream_logit.models.scores import Scores
 from stream_logit.service.earlier_schemas import EarlierSchemas
 from stream_logit.service.intake import Steps, as_record, describe_record, is_featureless
 from stream_logit.service.join import packing
-from stream_logit.service.join.blobs import Blobs, joined
 from stream_logit.service.join.buffer import Join
 from stream_logit.service.join.decisions import OUTCOMES, RECORD, Plan
 from stream_logit.service.join.entries import DETAILS, Events, texts_of
 from stream_logit.service.join.queues import NONE
+from stream_logit.streams.blobs import Blobs, joined
 from stream_logit.streams.contract import EventBatch
 
 
@@ -36,7 +36,7 @@ class Arrivals:
         details["baseline"] = math.nan if batch.baselines is None else batch.baselines
 
         self.records = records = np.zeros(size, RECORD)
-        records["key"], records["id_size"] = join.keys(ids), self.ids.sizes
+        records["key"], records["id_size"] = join.keys(self.ids), self.ids.sizes
         records["has_id"], records["is_bare"] = ids.is_not_null().to_numpy(), is_featureless(batch)
         records["event_time"] = math.nan if batch.times is None else batch.times
         partitions = [batch.partition] if isinstance(batch.partition, str) else batch.partition
@@ -108,6 +108,8 @@ def steps_of(
     planned, origins = plan.steps, ~plan.steps["row"]
     is_stored = origins < 0
     stored = planned.compress(is_stored)
+    if len(stored):
+        join.rows.keep_recent()
     recalled = Events.from_rows(join.rows.read(stored["row"], stored["size"]), stored["id_size"])
     origins[is_stored] = len(arrivals.records) + np.arange(len(stored))
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from stream_logit.arrays import Integers, Record, Records
 from stream_logit.native.compiling import batch_kernel, shared_subroutine, subroutine
+from stream_logit.native.memory import prefetch
 from stream_logit.service.join.queues import NONE, pop, push
 
 FORGOTTEN, WAITING, EARLY, LEARNED, EXPIRED = range(5)
@@ -77,12 +78,23 @@ class Table(NamedTuple):
 
 
 QUEUES = Table._fields[-5:]
+_AHEAD = 4
 
 
 @subroutine
 def find(table: Table, key: NDArray[np.uint64]) -> int:
     """The slot of an id's entry, which may be forgotten, or NONE."""
     return table.lookup[_position(table.lookup, table.entries, key)]
+
+
+@subroutine
+def look_ahead(table: Table, records: Records, place: int) -> None:
+    """Have the processor fetch what `find` will read for the records that are soon to come."""
+    if place + 2 * _AHEAD < len(records):
+        prefetch(table.lookup, _home(table.lookup, records[place + 2 * _AHEAD].key))
+        home = _home(table.lookup, records[place + _AHEAD].key)
+        for slot in table.lookup[home : home + 2]:
+            prefetch(table.entries, slot)
 
 
 @subroutine
@@ -151,10 +163,15 @@ def _queue(table: Table, slot: int) -> None:
 @subroutine
 def _position(lookup: Integers, entries: Records, key: NDArray[np.uint64]) -> int:
     """Where the hash table has this key, or else the empty place where it belongs."""
-    position = int(np.int64(key[0] % np.uint64(len(lookup))))
+    position = _home(lookup, key)
     while lookup[position] != NONE and not _has_key(entries[lookup[position]], key):
         position = position + 1 if position + 1 < len(lookup) else 0
     return position
+
+
+@subroutine
+def _home(lookup: Integers, key: NDArray[np.uint64]) -> int:
+    return int(np.int64(key[0] % np.uint64(len(lookup))))
 
 
 @subroutine

@@ -171,6 +171,6 @@ def _ids(values: list[Any], builder: BatchBuilder, name: str) -> list[str | None
         return list(map(str, values))
     if types == {str} and all(values):
         joined = "".join(values)
-        if not any(ending in joined for ending in ZERO_DECIMALS):
+        if not any(ending[0] in joined and ending in joined for ending in ZERO_DECIMALS):
             return values
     return builder.read_each(read, values, Reason.BAD_ID, name)

@@ -20,13 +20,15 @@ from stream_logit.streams.decoding.raw_records import FRAME_BYTES, is_framed, sc
 _parse_object = msgspec.json.Decoder(dict).decode
 _parse_leniently = msgspec.json.Decoder(float_hook=float).decode
 _STRING_OR_CONSTANT = re.compile(rb'"(?:[^"\\]|\\.)*+"?|NaN|Infinity')
+_ESCAPE = re.compile(rb"(?i)\\(?:\\|ud[89ab]\w\w\\ud[c-f]|(?P<lone_surrogate>ud[89a-f][\da-f]{2}))")
 _CONSTANTS = {b"NaN": b"null", b"Infinity": b"1e999"}
 
 
 def parse_json(text: bytes) -> Any:
-    """NaN and Infinity are not JSON, but Python's json module writes them."""
+    """Python writes NaN and Infinity, and JavaScript half of an emoji where it cuts a string."""
     with contextlib.suppress(msgspec.DecodeError):
         return msgspec.json.decode(text)
+    text = _ESCAPE.sub(lambda m: rb"\ufffd" if m["lone_surrogate"] else m[0], text)
     return _parse_leniently(
         _STRING_OR_CONSTANT.sub(lambda m: _CONSTANTS.get(m[0], m[0]), text).decode()
     )

@@ -12,10 +12,12 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from stream_logit.arrays import Floats
 from stream_logit.errors import StreamLogitError
 from stream_logit.features.batch_reading import about
 from stream_logit.features.field_types import ORDER_IN_DOUBT, Rows
-from stream_logit.features.frames import table_of
+from stream_logit.features.frames import Cells, Table
+from stream_logit.features.names import Name
 from stream_logit.features.schema import Role
 from stream_logit.features.spelling import (
     MISSING,
@@ -29,6 +31,7 @@ from stream_logit.features.values import as_plain
 from stream_logit.streams.contract import EventBatch, Reason
 from stream_logit.streams.decoding.batch_builder import BatchBuilder
 from stream_logit.streams.decoding.events import EventDecoder
+from stream_logit.streams.decoding.iso_times import read_iso_times
 
 PREVIEW_ROWS = 1000
 
@@ -46,18 +49,22 @@ class TableDecoder:
     def decode(self, table: list[pl.Series], record_of: Callable[[int], bytes]) -> EventBatch:
         decoder, builder = self._decoder, self._builder
         features: list[pl.Series] = []
-        for column in table:
+        are_ready = list(map(self._is_ready, table))
+        others = [column for column, is_ready in zip(table, are_ready, strict=True) if not is_ready]
+        for column in others:
             self._look_at(column)
-        if any(map(self._holds_objects, table)):
+        if any(map(self._holds_objects, others)):
             builder.has_fixed_fields = True
             return decoder.decode_objects(pl.DataFrame(table).to_dicts(), builder, record_of)
         if decoder.keep:
             kept = [self._as_written(column) for column in table if decoder.keeps(column.name)]
             decoder.set_kept(pl.DataFrame(kept).to_dicts() or [{}] * builder.size, builder)
         labels = pl.repeat(None, builder.size, dtype=pl.String, eager=True)
-        for column in table:
-            decoder.note(column.name)
-            match decoder.roles.of(column.name):
+        for column, is_ready in zip(table, are_ready, strict=True):
+            decoder.note(name := column.name)
+            match decoder.roles.of(name):
+                case None if is_ready:
+                    features.append(column)
                 case Role.LABEL:
                     labels = column
                 case Role.ID:
@@ -79,8 +86,13 @@ class TableDecoder:
         self._types.first_rows.clear()
         batch = builder.finish(self._events(features), self._labels(labels), record_of)
         if isinstance(batch.events, pl.DataFrame):
-            batch.table = table_of(batch.events)
+            batch.table = _as_table(batch.events)
         return batch
+
+    def _is_ready(self, column: pl.Series) -> bool:
+        """Whether it has finite numbers, in a field that is known to hold those."""
+        is_number = self._types.plain.get(column.name) is Kind.NUMBER
+        return is_number and isinstance(column.dtype, pl.Float64) and math.isfinite(column.sum())
 
     def _as_written(self, column: pl.Series) -> pl.Series:
         """The cells of a field of numbers are numbers in JSON, with the digits that they have."""
@@ -167,6 +179,9 @@ class TableDecoder:
         if column.dtype in (pl.Date, pl.Datetime):
             # Polars multiplies by the reciprocal, which rounds differently from a date in text.
             return pl.Series(column.name, column.dt.epoch("us").to_numpy() / 1e6, nan_to_null=True)
+        votes = self._types.votes.get(column.name, Votes())
+        if column.dtype == pl.String and votes.settled and votes.kind is Kind.DATE:
+            return read_iso_times(column)
         if column.dtype == pl.String and self._types.decimal == ",":
             column = column.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
         if column.dtype.is_numeric() or column.dtype in (pl.String, pl.Boolean):
@@ -214,6 +229,20 @@ class TableDecoder:
         if self._decoder.multiclass:
             return np.array(labels, object)[places].tolist()
         return np.array(labels, np.float64)[places]
+
+
+def _as_table(features: pl.DataFrame) -> Table:
+    numbers: dict[Name, Floats] = {}
+    others: dict[Name, Cells] = {}
+    for column in features.get_columns():
+        match column.dtype:
+            case pl.Float64():
+                numbers[column.name] = column.to_numpy()
+            case pl.String():
+                others[column.name] = Cells.of_polars_text(column)
+            case _:
+                others[column.name] = Cells.of(column.to_list())
+    return Table(features.height, [*numbers], [*numbers.values()], others)
 
 
 def _cells(column: pl.Series) -> tuple[list[int], list[Any]]:

@@ -109,7 +109,7 @@ def find_decimal(body: bytes, layout: Layout, origin: str, schema: Schema) -> st
 
 def _rows(sample: bytes, separator: str, limit: int) -> list[_Row]:
     """The first rows that are not blank."""
-    text = io.StringIO(sample.decode(errors="surrogateescape"), newline="\n")
+    text = io.TextIOWrapper(io.BytesIO(sample), "utf-8", "surrogateescape", newline="\n")
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
     rows: list[_Row] = []
     while len(rows) < limit:

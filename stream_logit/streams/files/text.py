@@ -4,7 +4,6 @@ import codecs
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import asdict
 
 import numpy as np
 
@@ -61,7 +60,7 @@ class TextReader:
             "checksum": self._input.checksum,
             "line": self._line,
             "open_line": self._open_line,
-            "layout": asdict(self._csv.layout) if self._csv else None,
+            "layout": dict(vars(self._csv.layout)) if self._csv else None,
             "cr_endings": self._input.has_cr_endings,
         }
 
