@@ -16,7 +16,7 @@ from stream_logit.models.scores import Scores
 from stream_logit.monitoring.names import printable
 from stream_logit.service.counts import Counts
 from stream_logit.service.intake import Steps
-from stream_logit.service.score_table import score_table
+from stream_logit.service.score_table import score_series
 from stream_logit.streams.contract import DELETE, EventBatch, Reason, Reject
 
 
@@ -43,13 +43,15 @@ class Result:
         steps = np.arange(len(self.scores.targets))
         steps = steps if self.arrived is None else steps[self.arrived]
         is_scored = ~np.isin(steps, list(self.scores.rejected))
-        batch, partition = self.batch, self.batch.partition
-        positions = pl.DataFrame({"offset": batch.offsets}).select(
-            id=pl.lit(None, pl.String) if batch.ids is None else batch.ids,
-            partition=pl.lit(partition) if isinstance(partition, str) else pl.Series(partition),
-            offset="offset",
+        batch, size = self.batch, len(steps)
+        partitions = pl.Series(
+            [batch.partition] if isinstance(batch.partition, str) else batch.partition
         )
-        table = positions.hstack(score_table(self.scores, steps))
+        ids = pl.Series(dtype=pl.String).clear(size) if batch.ids is None else batch.ids
+        if len(partitions) != size:
+            partitions = partitions.new_from_index(0, size)
+        positions = {"id": ids, "partition": partitions, "offset": batch.offsets}
+        table = pl.DataFrame(positions | score_series(self.scores, steps))
         if batch.kept is not None:
             table = table.hstack(batch.kept.rename(lambda n: f"event.{n}" if n in table else n))
         return table if is_scored.all() else table.filter(is_scored)

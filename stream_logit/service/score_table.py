@@ -26,7 +26,8 @@ def score_columns(scores: Scores) -> dict[str, Any]:
     return columns | {"model_version": scores.versions}
 
 
-def score_table(scores: Scores, rows: NDArray[np.intp]) -> pl.DataFrame:
+def score_series(scores: Scores, rows: NDArray[np.intp]) -> dict[str, Any]:
+    """The columns of some rows, as a frame takes them."""
     some = dataclasses.replace(
         scores,
         probabilities=scores.probabilities.take(rows, axis=0),
@@ -40,4 +41,4 @@ def score_table(scores: Scores, rows: NDArray[np.intp]) -> pl.DataFrame:
         columns["probabilities"] = (
             pl.DataFrame(by_class).to_struct() if by_class else columns["prediction"]
         )
-    return pl.DataFrame(columns)
+    return columns

@@ -4,6 +4,7 @@ A field may hold any JSON value, and another kind in each event. So its column i
 cell is the value as JSON.
 """
 
+import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,7 +30,8 @@ def kept_columns(events: list[Event], names: Sequence[str]) -> pl.DataFrame:
 def json_lines(rows: pl.DataFrame) -> bytes:
     kept = [column for column in rows if column.dtype == pl.Binary]
     if not kept:
-        return rows.write_ndjson().encode()
+        rows.write_ndjson(text := io.BytesIO())
+        return text.getvalue()
     own = pl.struct(pl.exclude(pl.Binary)).struct.json_encode().str.head(-1)
     names = (pl.lit(f",{_encode(column.name).decode()}:") for column in kept)
     pairs = (name + _as_json(column) for name, column in zip(names, kept, strict=True))

@@ -287,8 +287,6 @@ def test_times_after_the_first_rows_are_read_as_in_json(tmp_path, time):
     events.write_csv(tmp_path / "a.csv")
     events.write_ndjson(tmp_path / "a.jsonl")
     table, lines = (read(tmp_path / name, Schema(time=time)) for name in ("a.csv", "a.jsonl"))
-    assert table.column("at.hour") == lines.column("at.hour")
-    assert [row.time or row.features.get("at") for row in table.rows] == [
-        row.time or row.features.get("at") for row in lines.rows
-    ]
+    for a, b in zip(table.rows, lines.rows, strict=True):
+        assert (a.time, a.features) == (b.time, dict.fromkeys(a.features) | b.features)
     assert len(table.rejects + table.odd_values) == len(lines.rejects + lines.odd_values) == 1

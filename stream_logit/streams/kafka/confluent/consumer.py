@@ -19,7 +19,7 @@ from stream_logit.streams.kafka.protocols import (
     Partition,
 )
 
-_BATCH = 5000
+_BATCH = 10_000
 _OUTAGES = (Code.UNKNOWN_TOPIC_OR_PART, Code._UNKNOWN_PARTITION, Code._TRANSPORT)
 """What a consumer reports in an outage, and recovers from."""
 
@@ -64,7 +64,7 @@ class ConfluentConsumer:
                 raise KafkaException(error)
             # A call for many waits out its time, so wait for one and take what else has come.
             first = self.native.poll(seconds)
-            messages = [] if first is None else [first, *self.native.consume(_BATCH, 0)]
+            messages = [] if first is None else [first, *self.native.consume(_BATCH - 1, 0)]
         if any(map(kafka.Message.error, messages)):
             errors = filter(None, map(kafka.Message.error, messages))
             self._error = next(
