@@ -31,10 +31,10 @@ _ARRAY = "\0array"
 
 
 def to_bytes(state: State) -> bytes:
-    return b"".join(_pieces(state))
+    return b"".join(to_pieces(state))
 
 
-def _pieces(state: State) -> list[bytes | memoryview]:
+def to_pieces(state: State) -> list[bytes | memoryview]:
     """The file in parts, so that a large model is not copied to be written."""
     arrays: list[bytes | memoryview] = []
     offset = 0
@@ -86,9 +86,9 @@ def from_bytes(data: bytes, origin: object) -> State:
         raise StateError(f"{origin} is damaged: {error}") from error
 
 
-def write(path: Path, state: State, *, keep_old_as: Path | None = None) -> None:
+def write(path: Path, state: State) -> None:
     """Replace the file in one step: a crash or a full disk leaves what was there before."""
-    write_bytes(path, _pieces(state), keep_old_as)
+    write_bytes(path, to_pieces(state))
 
 
 def write_bytes(

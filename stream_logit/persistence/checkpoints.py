@@ -14,9 +14,11 @@ PREVIOUS_CHECKPOINT = "checkpoint.previous"
 log = logging.getLogger(__name__)
 
 
-def write_checkpoint(folder: Path, state: State) -> None:
-    saved = versioned("checkpoint", state)
-    archive.write(folder / CHECKPOINT, saved, keep_old_as=folder / PREVIOUS_CHECKPOINT)
+def write_checkpoint(folder: Path, state: State, copies: int = 1) -> None:
+    """A second copy takes the place of the previous checkpoint."""
+    pieces = archive.to_pieces(versioned("checkpoint", state))
+    for _ in range(copies):
+        archive.write_bytes(folder / CHECKPOINT, pieces, folder / PREVIOUS_CHECKPOINT)
 
 
 def read_checkpoint(folder: Path) -> State | None:

@@ -40,8 +40,7 @@ class StateFolder:
     def write(self, state: archive.State, *, is_blank: bool = False) -> None:
         # What is there before this run's first checkpoint may be blank or damaged, and is no
         # fallback. Writing twice puts a sound one in its place.
-        for _ in range(1 if self._has_fallback or is_blank else 2):
-            write_checkpoint(self.path, state)
+        write_checkpoint(self.path, state, 1 if self._has_fallback or is_blank else 2)
         self._has_fallback = not is_blank
 
     def double_next(self) -> None:

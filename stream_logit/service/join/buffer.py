@@ -36,7 +36,7 @@ PIECE_BYTES = 8 << 20
 """Entries are copied and saved in pieces of about this size."""
 _BYTES_PER_ENTRY = 200  # Besides its row, while it is copied.
 _SORTED_AT_ONCE = 1 << 17
-_SPARE_BYTES = 32 << 20
+_SPARE_BYTES = 128 << 20
 _SPARE_TEXTS = 1000
 
 Slots = NDArray[np.integer[Any]]
@@ -218,7 +218,7 @@ class Join:
         """Take back those of forgotten entries, and add more unless an eighth is then free."""
         table, needed = self._table, int(np.count_nonzero(self._is_in_use())) + count
         if 8 * needed > 7 * len(table.entries):
-            size = 5 * needed // 4
+            size = 3 * needed // 2
             entries, changed = pages.grown(table.entries, size), pages.grown(table.changed, size)
             lookup = pages.zeros(2 * size, np.int32)
             self._table = table = table._replace(entries=entries, changed=changed, lookup=lookup)

@@ -1,6 +1,7 @@
 """Waiting events on disk. A checkpoint writes only what changed since the last one."""
 
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from stream_logit.errors import StateError
@@ -39,12 +40,16 @@ class Journal:
         pieces = list(join.pieces(changes))
         if pieces and (retired := self._retire(2 * len(pieces), len(join))):
             pieces = list(join.pieces(join.saved_in(retired, along_with=changes)))
-        for slots in pieces:
-            self._latest += 1
-            archive.write(
-                self._path(self._latest), entries_to_state(join.save(slots, self._latest))
-            )
-            self._sizes[self._latest] = len(slots)
+        with ThreadPoolExecutor(1, "journal") as thread:  # It writes while the next is gathered.
+            writes: list[Future[None]] = []
+            for slots in pieces:
+                self._latest += 1
+                state = entries_to_state(join.save(slots, self._latest))
+                wait(writes[-1:])
+                writes.append(thread.submit(archive.write, self._path(self._latest), state))
+                self._sizes[self._latest] = len(slots)
+        for write in writes:
+            write.result()
         return {"segments": list(self._sizes.items()), "latest": self._latest}
 
     def sweep(self) -> None:

@@ -154,7 +154,9 @@ class EventDecoder(PackedReader):
 
     def _labels(self, values: list[Any], builder: BatchBuilder) -> list[Any]:
         with contextlib.suppress(ValueError, TypeError):
-            return list(map(self.read_label, values))
+            if self.multiclass or self._schema.positive:  # Then true is not 1, but to a dict it is.
+                return list(map(self.read_label, values))
+            return list(map({v: self.read_label(v) for v in set(values)}.__getitem__, values))
 
         def read(value: Any) -> Any:
             return self.read_label(value if value is None else as_text(value))

@@ -21,7 +21,8 @@ class LabelOrder:
     def add(self, batch: EventBatch) -> None:
         if not self._watching:
             return
-        present = (label for label in batch.labels if label is not None and label == label)
+        labels = batch.labels
+        present = filter(None, labels) if isinstance(labels, list) else labels[labels == labels]
         for label, run in groupby(present):
             if label in self._runs and label != next(reversed(self._runs)):
                 self._watching = False
