@@ -15,7 +15,7 @@ from stream_logit.service.join import decisions, pages, queues
 from stream_logit.service.join import table as tables
 from stream_logit.service.join.decisions import STEP, TALLY, Plan
 from stream_logit.service.join.entries import SAVED, Changes, Codes, Entries
-from stream_logit.service.join.queues import ITEM, NONE
+from stream_logit.service.join.queues import NONE
 from stream_logit.service.join.row_file import RowFile
 from stream_logit.service.join.table import (
     EARLY,
@@ -53,7 +53,7 @@ class Join:
         self._next_review = _SPARE_BYTES
         slots = [pages.zeros(0, np.int32) for _ in range(3)]
         arrays = [np.zeros(1, STATUS), pages.zeros(0, ENTRY), np.zeros(0, PARTITION), *slots]
-        self._table = Table._make([*arrays, *(pages.zeros(1, ITEM) for _ in QUEUES)])
+        self._table = Table._make([*arrays, *(queues.new_queue() for _ in QUEUES)])
         self.status: Record = self._table.status.view(np.recarray)[0]
         self.status.wait, self.status.silence_is_negative = wait, silence_is_negative
         self.status.capacity, self.status.remembered = capacity, REMEMBERED_IDS
@@ -209,10 +209,11 @@ class Join:
         table = self._table
         names = self.partitions.texts[len(table.partitions) :]
         news = [(partition_number(name), -math.inf) for name in names]
-        self._table = table._replace(
-            partitions=np.append(table.partitions, np.array(news, PARTITION)),
-            **{q: queues.with_room(getattr(table, q), table.entries, items) for q in QUEUES},
-        )
+        roomy: dict[str, Any] = {
+            q: queues.with_room(getattr(table, q), table.entries, items) for q in QUEUES
+        }
+        partitions = np.append(table.partitions, np.array(news, PARTITION))
+        self._table = table._replace(partitions=partitions, **roomy)
 
     def _free_slots(self, count: int) -> None:
         """Take back those of forgotten entries, and add more unless an eighth is then free."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from stream_logit.arrays import Integers, Record, Records
 from stream_logit.native.compiling import batch_kernel, shared_subroutine, subroutine
 from stream_logit.native.memory import prefetch
-from stream_logit.service.join.queues import NONE, pop, push
+from stream_logit.service.join.queues import NONE, Queue, pop, push
 
 FORGOTTEN, WAITING, EARLY, LEARNED, EXPIRED = range(5)
 """The stages of an entry. A waiting event has been scored. An early label lacks its event."""
@@ -70,11 +70,11 @@ class Table(NamedTuple):
     lookup: Integers  # a hash table of slots, at most half full
     free: Integers  # slots
     changed: Integers  # slots
-    deadlines: Records  # the queue of all that waits until some time
-    undated: Records  # of what came before any time was known, or was read ahead without one
-    labelled: Records  # of events to learn at their labels' times
-    early: Records
-    settled: Records
+    deadlines: Queue  # of all that waits until some time
+    undated: Queue  # of what came before any time was known, or was read ahead without one
+    labelled: Queue  # of events to learn at their labels' times
+    early: Queue
+    settled: Queue
 
 
 QUEUES = Table._fields[-5:]
