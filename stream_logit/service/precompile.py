@@ -29,6 +29,7 @@ from stream_logit.service.settings import Settings
 from stream_logit.service.warm_up import EVENTS, LABELS, warm_up
 from stream_logit.streams.decoding.iso_times import read_iso_times
 from stream_logit.streams.decoding.raw_records import RawRecords
+from stream_logit.streams.files.csv_numbers import take_numbers
 from stream_logit.streams.registry.avro_packing import AvroPacker
 
 
@@ -64,6 +65,7 @@ def _read_json() -> None:
 
 
 def _read_other_formats() -> None:
+    take_numbers(b"1\n", 1, ",", np.ones(1, np.bool_))
     read_iso_times(pl.Series([""]))
     AvroPacker({"type": "record", "fields": []}, {})(RawRecords.of([bytes(5)]))
 

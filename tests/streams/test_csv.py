@@ -4,6 +4,7 @@ import io
 import subprocess
 import sys
 
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -13,6 +14,7 @@ from stream_logit import Schema
 from stream_logit.errors import StreamLogitError
 from stream_logit.streams.contract import MAX_RECORD_BYTES
 from stream_logit.streams.files import text
+from stream_logit.streams.files.csv_numbers import take_numbers
 from tests.streams.reading import read
 
 CLEAN = "amount,city,label\n1.5,Oslo,1\n,NA,0\n-1200.25,Bergen,0\n"
@@ -290,3 +292,32 @@ def test_times_after_the_first_rows_are_read_as_in_json(tmp_path, time):
     for a, b in zip(table.rows, lines.rows, strict=True):
         assert (a.time, a.features) == (b.time, dict.fromkeys(a.features) | b.features)
     assert len(table.rejects + table.odd_values) == len(lines.rejects + lines.odd_values) == 1
+
+
+NUMBERS = st.one_of(
+    st.floats().map(repr),
+    st.decimals(-1e18, 1e18, places=3).map(str),
+    st.text("0123456789.-+ex ", max_size=6),
+)
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(
+    st.lists(st.tuples(NUMBERS, st.text('a;,"\n', max_size=4), NUMBERS), min_size=1, max_size=3),
+    st.sampled_from(",;\t"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_the_kernel_takes_only_numbers_that_python_reads_alike(rows, separator, quoting):
+    csv.writer(file := io.StringIO(), delimiter=separator, quoting=quoting).writerows(rows)
+    taken = take_numbers(file.getvalue().encode(), len(rows), separator, np.array([1, 0, 1], bool))
+    cells = [[row[column] for row in rows] for column in (0, 2)]
+    try:
+        expected = [[float(cell or "nan") for cell in column] for column in cells]
+    except ValueError:
+        expected = None
+    if expected is None or " " in "".join(cells[0] + cells[1]):
+        assert taken is None
+        return
+    assert repr(taken[0].tolist()) == repr(expected)
+    rest = csv.reader(io.StringIO(taken[1].decode()), delimiter=separator)
+    assert list(rest) == [[row[1], ""] for row in rows]

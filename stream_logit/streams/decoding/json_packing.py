@@ -29,7 +29,6 @@ _ESCAPES = np.zeros(256, np.uint8)
 _ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX_DIGITS = np.full(256, -(1 << 20))
 _HEX_DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
-_EXACT_POWERS = np.array([float(10**n) for n in range(23)])
 _FULL = 2**63 // 10
 """No digit can be added to an integer of this size."""
 _FAILED = -1
@@ -136,22 +135,19 @@ def _pack_number(text: Text, start: int, out: Text, end: int) -> tuple[int, int]
     digits, at = _digits(text, first, 0)
     if at == first or (at > first + 1 and _byte(text, first) == _ZERO):
         return at, _FAILED
-    whole_end, decimals, has_exponent = at, 0, False
+    whole_end = at
     if _byte(text, at) == _POINT:
-        digits, at = _digits(text, at + 1, digits)
-        decimals = at - whole_end - 1
-        if not decimals:
+        first = at + 1
+        at = _digits(text, first, 0)[1]
+        if at == first:
             return at, _FAILED
     if _byte(text, at) | 32 == _E:
         first = at + 1 + (_byte(text, at + 1) in (_PLUS, _MINUS))
-        at, has_exponent = _digits(text, first, 0)[1], True
+        at = _digits(text, first, 0)[1]
     if at in (first, len(text)) or (at == whole_end and digits == _FAILED):
         return at, _FAILED
     if at == whole_end:
         return at, messagepack.write_integer(out, end, -digits if is_negative else digits)
-    if not has_exponent and 0 <= digits < 2**53 and decimals < len(_EXACT_POWERS):
-        number = digits / _EXACT_POWERS[decimals]  # Both are exact, so this rounds once.
-        return at, messagepack.write_real(out, end, -number if is_negative else number)
     number, read_to = read_float(text, start)
     if read_to != at or math.isinf(number):
         return at, _FAILED

@@ -1,6 +1,6 @@
 """Turns a table into a batch of events.
 
-Polars reads the plain numbers. Any other cell is read by the same code as a value in JSON.
+Plain numbers and times are read by the column, and any other cell as a value in JSON is.
 """
 
 import math

@@ -15,6 +15,7 @@ from stream_logit.streams.decoding.events import EventDecoder
 from stream_logit.streams.decoding.table_decoder import TableDecoder
 from stream_logit.streams.files.columns import choose_columns
 from stream_logit.streams.files.csv_layout import Layout
+from stream_logit.streams.files.csv_numbers import take_numbers
 from stream_logit.streams.files.splitting import BAD_QUOTES, GOOD, LOOSE_QUOTES, Records
 
 
@@ -24,11 +25,8 @@ class CsvRows:
         self._origin = origin
         self._decoder = decoder
         self._names = choose_columns(layout.header, origin, decoder)
-        self._keys = [f"c{index}" for index in range(len(layout.header))]
-        # Polars guesses compression from the first bytes, so start with a harmless header.
-        self._header = f"{layout.separator.join(self._keys)}\n".encode()
-        self._plain_numbers: set[int] = set()
-        """Columns that Polars could read as numbers last time. Only the speed depends on it."""
+        self._is_number = np.zeros(len(layout.header), np.bool_)
+        """The columns that had plain numbers last time. Only the speed depends on it."""
 
     def decode(self, records: Records, *, preview: bool) -> EventBatch:
         """The good records as a batch. Those that prove unreadable get a flaw."""
@@ -37,11 +35,11 @@ class CsvRows:
         decoder = TableDecoder(
             self._decoder, BatchBuilder(self._origin, records.lines[rows]), preview=preview
         )
-        return decoder.decode(self._parse(body), lambda row: records[rows[row]])
+        return decoder.decode(self._parse(body, len(rows)), lambda row: records[rows[row]])
 
     def _good_rows(self, records: Records) -> bytes:
         data, bounds = memoryview(records.data), records.bounds
-        parts: list[bytes | memoryview] = [self._header]
+        parts: list[bytes | memoryview] = []
         start = 0
         for index in np.flatnonzero(records.flaws):
             parts.append(data[start : bounds[index]])
@@ -51,33 +49,38 @@ class CsvRows:
                 records.flaws[index] = GOOD if requoted else BAD_QUOTES
                 parts.append(requoted)
         parts.append(data[start : bounds[-1]])
-        return b"".join(parts)
+        body = b"".join(parts)
+        return body if not body or body.endswith(b"\n") else body + b"\n"
 
     def _requote(self, record: bytes) -> bytes:
         """Polars takes only strict quoting, so a row such as `5" disk, "a,b"` is written anew."""
         separator, text = self.layout.separator, io.StringIO()
         with contextlib.suppress(csv.Error):
             (cells,) = csv.reader([record.decode()], delimiter=separator, skipinitialspace=True)
-            if len(cells) == len(self._keys):
+            if len(cells) == len(self.layout.header):
                 csv.writer(text, delimiter=separator, quoting=csv.QUOTE_ALL).writerow(cells)
         return text.getvalue().encode()
 
-    def _parse(self, body: bytes) -> list[pl.Series]:
-        if self._plain_numbers:
-            with contextlib.suppress(pl.exceptions.ComputeError):
-                return self._read(body, self._plain_numbers)
-        columns = self._read(body, set())
-        pairs = zip(self._names, columns, strict=True)
-        self._plain_numbers = {index for index, column in pairs if self._is_plain(column)}
-        return columns
+    def _parse(self, body: bytes, count: int) -> list[pl.Series]:
+        separator, is_number = self.layout.separator, self._is_number
+        if taken := is_number.any() and take_numbers(body, count, separator, is_number):
+            numbers = iter(taken[0])
+            texts = iter(self._read(taken[1], len(is_number) - len(taken[0]) + 1))
+            table = [
+                pl.Series(next(numbers), nan_to_null=True) if fits else next(texts)
+                for fits in is_number
+            ]
+            return [table[index].alias(name) for index, name in self._names.items()]
+        table = self._read(body, len(is_number))
+        columns = {index: table[index].alias(name) for index, name in self._names.items()}
+        is_number[list(columns)] = list(map(self._is_plain, columns.values()))
+        return list(columns.values())
 
-    def _read(self, body: bytes, numbers: set[int]) -> list[pl.Series]:
-        schema = {
-            key: pl.Float64 if index in numbers else pl.String
-            for index, key in enumerate(self._keys)
-        }
-        table = pl.read_csv(body, separator=self.layout.separator, schema=schema).get_columns()
-        return [table[index].alias(name) for index, name in self._names.items()]
+    def _read(self, body: bytes, width: int) -> list[pl.Series]:
+        separator, schema = self.layout.separator, {f"c{i}": pl.String for i in range(width)}
+        # Polars guesses compression from the first bytes, so start with a harmless header.
+        header = f"{separator.join(schema)}\n".encode()
+        return pl.read_csv(header + body, separator=separator, schema=schema).get_columns()
 
     def _is_plain(self, column: pl.Series) -> bool:
         types, role = self._decoder.types, self._decoder.roles.of(column.name)
