@@ -39,7 +39,10 @@ def show_rollback(path: Path, seconds: float, client: ClientSettings, as_json: b
     print(f"Restored the model of {report['restored']}, now version {report['model_version']:,}.")
     if changed := report["changed_options"]:
         print(f"Its options are restored too, so start it with {plain(', '.join(changed))}.")
-    print(f"To undo this, roll back to {report['undo']}.")
+    if report["undo"]:
+        print(f"To undo this, roll back to {report['undo']}.")
+    else:
+        print("This cannot be undone, as --history-size has no room for the model before it.")
 
 
 def _row(history: History, last: HistoryEntry | None, entry: HistoryEntry) -> State:

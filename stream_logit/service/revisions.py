@@ -102,12 +102,12 @@ def rollback_note(entry: HistoryEntry) -> str:
 
 
 def rollback_report(
-    entry: HistoryEntry, model: Learner[Any], before: State, after: State, undo: HistoryEntry
+    entry: HistoryEntry, model: Learner[Any], before: State, after: State, undo: HistoryEntry | None
 ) -> State:
     return {
         "restored": entry.time,
         "restored_version": entry.model_version,
         "model_version": model.version,
         "changed_options": [*map(str, changed_options(before, after))],
-        "undo": undo.time,
+        "undo": undo and undo.time,
     }

@@ -17,7 +17,7 @@ _CLOCK_SLACK = 60.0
 
 
 def roll_back(path: Path, seconds: float, client: ClientSettings) -> State:
-    """`undo` in the result is the time that restores what was."""
+    """`undo` in the result is the time that restores what was, if its snapshot could be kept."""
     if seconds > time.time() + _CLOCK_SLACK:
         raise StateError(f"{iso_time(seconds)} has not come yet; a time without a zone is in UTC")
     if not any(path.glob(f"{CHECKPOINT}*")):  # Before a lock is put there.
@@ -42,4 +42,5 @@ def roll_back(path: Path, seconds: float, client: ClientSettings) -> State:
         undo = checkpoint.save(revisions.BEFORE_ROLLBACK)
         checkpoint.replace(model, identity)
         checkpoint.save(revisions.rollback_note(entry))
-        return revisions.rollback_report(entry, model, before, identity, undo)
+        kept = undo if undo in history.entries else None
+        return revisions.rollback_report(entry, model, before, identity, kept)

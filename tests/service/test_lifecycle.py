@@ -318,6 +318,13 @@ def test_an_amendment_offers_its_undoing_only_if_a_snapshot_is_kept(cli, run, si
     assert ("amended to" in cli.log, "roll back to" in cli.log) == (True, is_offered)
 
 
+def test_a_rollback_offers_no_undoing_that_its_history_has_no_room_for(cli, run):
+    run(click_stream(200))
+    most = 1.5 * Path("state/checkpoint").stat().st_size
+    run([], "--history-size", f"{most / 1000}kB")
+    assert cli("rollback", "state", "--to", "0s", "--json")["undo"] is None
+
+
 def test_a_month_of_snapshots_thins_to_minutes_hours_and_days():
     entries, minute = [], 60_000
     times = [*range(0, 40 * 1440, 60), *range(40 * 1440, 40 * 1440 + 200)]

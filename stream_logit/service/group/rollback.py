@@ -79,8 +79,8 @@ class GroupRollback:
                     return True
         return False
 
-    def _keep(self, checkpoint: revisions.Checkpoint, ledger: Ledger, note: str) -> HistoryEntry:
-        """A snapshot of the group as it is now."""
+    def _keep(self, checkpoint: revisions.Checkpoint, ledger: Ledger, note: str) -> HistoryEntry | None:
+        """A snapshot of the group as it is now, if there is room for one."""
         counts = {"events": ledger.counts.events, "learned": ledger.counts.learned}
         checkpoint.replace(ledger.model, ledger.identity)
         checkpoint.state |= {
@@ -89,7 +89,9 @@ class GroupRollback:
             "loss_sums": [float(ledger.quality[name]) for name in ("weight", "loss")],
         }
         entry, history = checkpoint.save(note), checkpoint.history
-        if self._listings is not None and entry in history.entries:
+        if entry not in history.entries:
+            return None
+        if self._listings is not None:
             self._topic.write(
                 self._admin, entry, history.path(entry).read_bytes(), history.most_bytes
             )
