@@ -203,7 +203,7 @@ class BayesianLearner(Learner[Bayes]):
         """`events=False` leaves out the sample of recent events that terms are found in."""
         model = self if events else self.copy()
         if not events:
-            model._state.window.search[["kept", "kept_before"]] = 0
+            model._state.window.search[["kept", "kept_before", "kept_before_drift"]] = 0
         super(BayesianLearner, model).save(path)
 
     def to_state(self) -> State:

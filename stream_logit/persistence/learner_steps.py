@@ -65,6 +65,14 @@ def pack_names(state: State) -> State:
     return state | {"vocabulary": vocabulary}
 
 
+def add_drift_mark(state: State) -> State:
+    """A search used the whole window."""
+    arrays = dict(state["arrays"])
+    if "search" in arrays:
+        arrays["search"] = records_with(arrays["search"], kept_before_drift=0)
+    return state | {"arrays": arrays}
+
+
 def _no_window() -> State:
     counts = ("kept", "searched", "kept_before", "failures", "searches", "changed")
     return {

@@ -123,6 +123,7 @@ MIGRATIONS: dict[Part, list[Callable[[State], State]]] = {
         learner_steps.separate_units,
         amendment_steps.add_inclusion,
         learner_steps.pack_names,
+        learner_steps.add_drift_mark,
     ],
     "evidence": [learner_steps.factor_curvature, amendment_steps.add_inclusion_to_sample],
     "monitor": [

@@ -97,6 +97,17 @@ def test_a_linear_stream_gets_no_term_in_nine_runs_of_ten(cell):
     assert sum(model.terms_changed_at > 0 for model in models) <= 1
 
 
+def test_a_weight_that_flips_is_not_taken_for_a_bend():
+    def terms_after_a_flip(seed):
+        rng, model = np.random.default_rng(seed), BayesianLogisticRegression()
+        X = rng.normal(size=(50_000, 4))
+        weights = np.where(np.arange(50_000)[:, None] < 12_000, [1.2, 1, 1, 0], [-1.5, 1, 1, 0])
+        model.learn_many(X, rng.logistic(size=50_000) < (X * weights).sum(axis=1) - 4.5)
+        return model.terms_changed_at > 0
+
+    assert sum(map(terms_after_a_flip, range(20))) <= 2
+
+
 @pytest.mark.parametrize(("size", "intercept"), [(20_000, 0.0), (200_000, -6.0)])
 def test_scores_are_calibrated_and_intervals_hold_the_truth(size, intercept):
     ratios, covered = [], []

@@ -17,6 +17,7 @@ PERIOD = 256
 _FASTEST = 3e-5
 _CALM = 6.0  # A drift score up to here is chance, and nothing is forgotten.
 _DOUBLINGS = 10.0  # From the slowest rate to the fastest, one for each unit of the score.
+_CHANGED = _CALM + _DOUBLINGS / 2  # Events from before this score would mislead a search for terms.
 _DECAY = 0.3  # Of the score in each period, and twice that while nothing is forgotten.
 _LARGEST_Z = 4.0
 _OVERSHOOT = -1.8  # A period's z below this counts double, so that too fast a rate ends soon.
@@ -76,6 +77,8 @@ def adapt(state: Bayes) -> None:
         z -= _DECAY
     elif z < _OVERSHOOT:
         z *= 2
+    if drift.drift_score <= _CHANGED < drift.drift_score + z:
+        state.window.search[0].kept_before_drift = state.window.search[0].kept
     drift.drift_score = min(max(drift.drift_score + z, 0.0), _CALM + _DOUBLINGS)
     is_drifting = drift.drift_score > _CALM
     drift.rate = _FASTEST * 2 ** (drift.drift_score - _CALM - _DOUBLINGS) if is_drifting else 0.0

@@ -89,6 +89,7 @@ SEARCH = np.dtype(
         ("rate", "f8"),  # the share of events that are considered for it
         ("searched", "i8"),  # events at the last search
         ("kept_before", "i8"),  # as of then
+        ("kept_before_drift", "i8"),  # as of when the weights last began to move fast
         ("failures", "i8"),  # searches in a row that found nothing
         ("searches", "i8"),
         ("information", "f8"),  # the sum of the window's curvatures, as of then

@@ -31,10 +31,10 @@ class Sample:
     is_softmax: bool
 
     @classmethod
-    def of(cls, state: Bayes) -> Self:
+    def of(cls, state: Bayes, most: int = window.ROWS) -> Self:
         core, ring = state.core, state.window
         outputs, is_softmax = core.totals["outputs"][0], bool(core.totals["softmax"][0])
-        at = window.latest(state, _MOST_LOGITS // max(outputs, 1))
+        at = window.latest(state, min(most, _MOST_LOGITS // max(outputs, 1)))
         values = ring.window_values[at, : 1 + core.terms.term_header["watched"][0]].T.copy()
         values[0] = 0.0
         classes = np.arange(outputs)[:, None] if is_softmax else np.ones((1, 1))

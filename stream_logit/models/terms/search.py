@@ -5,6 +5,7 @@ from itertools import compress
 import numpy as np
 
 from stream_logit.features.vocabulary import Vocabulary
+from stream_logit.models.kernels import window
 from stream_logit.models.kernels.state import Bayes
 from stream_logit.models.terms import candidates, selection
 from stream_logit.models.terms.block import Block, set_misfit
@@ -20,20 +21,23 @@ _MOST_WORK = 8e7  # Outputs times the cube of the block, which is what its inver
 
 def search(state: Bayes, vocabulary: Vocabulary) -> tuple[Block | None, bool]:
     """The block's new posterior if its terms change, and whether any is new."""
-    totals, terms = state.core.totals[0], state.core.terms
+    totals, terms, progress = state.core.totals[0], state.core.terms, state.window.search[0]
     largest = int((_MOST_WORK / max(totals["outputs"], 1)) ** (1 / 3))
+    # Across a change, two straight effects would look like one that bends.
+    usable = progress["kept"] - progress["kept_before_drift"]
     if (
-        state.window.search["kept"][0] < _FEWEST_EVENTS
+        usable < _FEWEST_EVENTS
         or totals["outputs"] <= totals["softmax"]
         or state.belief["members"][0] > largest
     ):
         return None, False
 
-    generator = np.random.default_rng(state.window.search["searches"][0])
+    generator = np.random.default_rng(progress["searches"])
     try:
         with np.errstate(invalid="raise", over="ignore"):
-            at = Linearisation(state, Sample.of(state))
-            state.window.search["information"] = at.h.sum()
+            at = Linearisation(state, Sample.of(state, usable))
+            is_whole = usable >= min(progress["kept"], window.ROWS)
+            progress["information"] = max(at.h.sum(), 0.0 if is_whole else progress["information"])
             set_misfit(state, len(at.block.terms))
             block, dependence = _add_best(at, candidates.propose(at, vocabulary, generator))
             room = min(len(terms.factors), largest - len(block.inputs))
