@@ -19,7 +19,7 @@ lint: .venv/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-broker: .venv/.product  ## Apache Kafka on 127.0.0.1:9092; needs Java 17 and Maven
+broker: .venv/.product  ## Apache Kafka on 127.0.0.1:9092; needs Java 25 and Maven
 	$(BIN)/python -m tests.support.broker
 
 bench: .venv/.bench  ## ONLY names some benchmarks, and DATA a folder of real streams

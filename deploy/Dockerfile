@@ -1,5 +1,5 @@
 # From the root of the checkout: docker build --file deploy/Dockerfile --tag stream-logit:0.1.0 .
-ARG PYTHON_VERSION=3.11
+ARG PYTHON_VERSION=3.14
 
 FROM python:${PYTHON_VERSION}-slim AS build
 WORKDIR /src

@@ -22,7 +22,7 @@ x-patience: &patience
 services:
   kafka:
     <<: *confined
-    image: apache/kafka:4.3.1
+    image: apache/kafka:4.4.0
     environment:
       KAFKA_NODE_ID: 1
       KAFKA_PROCESS_ROLES: broker,controller
@@ -48,7 +48,7 @@ services:
   # The learner refuses a topic that does not exist. Six partitions allow up to six workers.
   topic:
     <<: *confined
-    image: apache/kafka:4.3.1
+    image: apache/kafka:4.4.0
     restart: "no"
     command:
       - /opt/kafka/bin/kafka-topics.sh

@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 from click.core import ParameterSource
@@ -22,11 +22,12 @@ from stream_logit.streams.options import (
     SourceOptions,
 )
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 Given = dict[str, Any]
 
 MODELS = ("bayes", "bayes-softmax", "sgd", "sgd-softmax")
 _FILE = click.Path(dir_okay=False, path_type=Path)
+type Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
 _PREFIX = "STREAM_LOGIT_"
 
 log = logging.getLogger(__name__)
@@ -45,14 +46,14 @@ class HeadedCommand(click.Command):
                 formatter.write_dl(records)
 
 
-def _option(flag: str, help: str, **settings: Any) -> Callable[[Command], Command]:
+def _option(flag: str, help: str, **settings: Any) -> Decorator:
     variable = _PREFIX + flag.removeprefix("--").replace("-", "_").upper()
     return click.option(
         flag, envvar=variable, help=help, show_default="default" in settings, **settings
     )
 
 
-def _together(heading: str, *options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+def _together(heading: str, *options: Decorator) -> Decorator:
     def apply(command: Any) -> Any:
         for option in reversed(options):
             command = option(command)
@@ -62,7 +63,7 @@ def _together(heading: str, *options: Callable[[Command], Command]) -> Callable[
     return apply
 
 
-def _fields_option(flag: str, help: str) -> Callable[[Command], Command]:
+def _fields_option(flag: str, help: str) -> Decorator:
     return _option(flag, f"{help} Comma-separated.", type=Names(), multiple=True, callback=_names)
 
 

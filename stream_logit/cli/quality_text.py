@@ -90,4 +90,7 @@ def _percent(share: float) -> str:
 
 def _table(title: str, header: list[str], rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    return [title, *("  ".join(map(str.rjust, row, widths)) for row in [header, *rows])]
+    return [
+        title,
+        *("  ".join(map(str.rjust, row, widths, strict=True)) for row in [header, *rows]),
+    ]

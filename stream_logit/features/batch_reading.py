@@ -27,7 +27,7 @@ class Reading:
     has_more: Sequence[bool] = ()
     """Whether each event has features besides those that it is read with."""
 
-    def add(self, part: "Reading", rows: list[int]) -> None:
+    def add(self, part: Reading, rows: list[int]) -> None:
         """What was read of some of the rows."""
         for role, values in part.roles.items():
             self.set_aside(role, Column(values, rows, values))

@@ -79,7 +79,7 @@ class BatchEncoder:
             )
 
         def event(i: int) -> Features:
-            row = [*numbers[i].tolist(), *map(operator.getitem, others, codes[:, i])]
+            row = [*numbers[i].tolist(), *map(operator.getitem, others, codes[:, i], strict=True)]
             return dict(zip(names, row, strict=True))
 
         return self._fill(Rows.blank(size, size * len(names)), start, read, event)

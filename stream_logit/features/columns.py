@@ -16,7 +16,7 @@ class Column(NamedTuple):
     rows: Sequence[int]
     values: list[Any]
 
-    def where(self, wanted: Iterable[bool]) -> "Column":
+    def where(self, wanted: Iterable[bool]) -> Column:
         mask = list(wanted)
         return self if all(mask) else Column._make([*compress(part, mask)] for part in self)
 

@@ -133,7 +133,7 @@ class EventReader:
             self.read_times(values, reading)
             # A late label may have a time, and must stay without features.
             column = Column(events, range(len(events)), values)
-            column = column.where(map(operator.or_, map(bool, events), has_more))
+            column = column.where(map(operator.or_, map(bool, events), has_more, strict=True))
             assert reading.times is not None
             for name, categories in self.calendar(time, reading.times[column.rows]):
                 column.add(name, categories)
@@ -215,7 +215,7 @@ class EventReader:
         try:
             for name, kind in declarations.items():
                 self.types.declare(name, Kind(kind))
-        except (AttributeError, TypeError, ValueError):
+        except AttributeError, TypeError, ValueError:
             for row in rows:
                 reading.odd(DECLARATIONS, row, 'it must map names to "number", "text" or "date"')
 
@@ -300,8 +300,8 @@ class EventReader:
         inner = [dict(zip(map(full_name, o), o.values())) for o in column.values]  # noqa: B905
         if inner:
             self._read_objects(inner, column.rows, depth + 1, reading)
-        if not any(map(operator.is_, column.holders, column.holders[1:])):
-            collections.deque(map(dict.update, column.holders, inner), 0)
+        if not any(map(operator.is_, column.holders, column.holders[1:], strict=False)):
+            collections.deque(map(dict.update, column.holders, inner, strict=True), 0)
             return
         parts = collections.defaultdict(list)
         following = [*column.holders[1:], None]

@@ -148,7 +148,7 @@ class FieldTypes:
         if not {str}.issuperset(map(type, values)):
             values = [value if isinstance(value, str) else as_text(value) for value in values]
         changes = self.respelled(set(values))
-        return list(map(changes.get, values, values)) if changes else values
+        return list(map(changes.get, values, values, strict=True)) if changes else values
 
     def respelled(self, texts: Collection[str]) -> dict[str, str | None]:
         return {} if self._schema.verbatim else respelled(texts)
@@ -278,7 +278,7 @@ def has_finite_sum(values: Iterable[Any]) -> bool:
     """A quick proof that all are numbers, and none is infinite or NaN."""
     try:
         total = sum(values, 0.0)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return False
     return type(total) is float and math.isfinite(total)
 

@@ -29,11 +29,11 @@ class Cells(NamedTuple):
     codes: Integers
 
     @classmethod
-    def of(cls, cells: list[Any]) -> "Cells":
+    def of(cls, cells: list[Any]) -> Cells:
         return cls(cells, np.arange(len(cells), dtype=np.int32))
 
     @classmethod
-    def of_polars_text(cls, series: Any) -> "Cells":
+    def of_polars_text(cls, series: Any) -> Cells:
         import polars as pl
 
         if len(series) >= _FEWEST_CODED:
@@ -145,7 +145,7 @@ def _is_categorical(series: Any) -> bool:
     return series.dtype in (nw.Categorical, nw.Enum)
 
 
-def _read_frame(frame: "nw.DataFrame[Any]", is_number: Callable[[Name], bool]) -> Table:
+def _read_frame(frame: nw.DataFrame[Any], is_number: Callable[[Name], bool]) -> Table:
     import narwhals.stable.v2 as nw
 
     number_names, numbers, others = [], [], {}
@@ -176,7 +176,7 @@ def _read_cells(series: Any) -> Cells:
     return Cells.of(series.to_list())
 
 
-def _as_frame(batch: Events) -> "nw.DataFrame[Any] | None":
+def _as_frame(batch: Events) -> nw.DataFrame[Any] | None:
     if isinstance(batch, list | np.ndarray):
         return None
     import narwhals.stable.v2 as nw

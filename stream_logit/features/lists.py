@@ -41,7 +41,9 @@ def read(
         changes := types.respelled(set().union(*values_of(with_bags, name)))
     ):
         for holder in with_bags:
-            holder[name] = [*filter(None, map(changes.get, holder[name], holder[name]))]
+            holder[name] = [
+                *filter(None, map(changes.get, holder[name], holder[name], strict=True))
+            ]
     return Column(*map(list, zip(*objects, strict=True))) if objects else Column([], [], [])
 
 
@@ -53,9 +55,8 @@ def total(values: list[Any], role: Role | None) -> Any:
         bag = list(chain.from_iterable(bags))
         return sorted(set(bag)) if role is Role.TEXT else bag
     numbers = [value for value in values if value is not None]
-    return (
-        reduce(operator.add, numbers, 0.0) if numbers else None
-    )  # `sum` rounds otherwise in 3.12.
+    # In order, as the kernel adds them. `sum` would round otherwise.
+    return reduce(operator.add, numbers, 0.0) if numbers else None
 
 
 def _is_vector(items: list[Any]) -> bool:

@@ -46,7 +46,7 @@ class PackedEvents(Sequence[Event]):
         return cls(np.frombuffer(bytearray().join(maps), np.uint8), bounds[:-1], bounds[1:])
 
     @classmethod
-    def concatenate(cls, parts: Sequence["PackedEvents"]) -> Self:
+    def concatenate(cls, parts: Sequence[PackedEvents]) -> Self:
         """A copy, with the events back to back."""
         bounds = np.cumsum(np.concatenate([[0], *(part.stops - part.starts for part in parts)]))
         data, end = np.empty(bounds[-1], np.uint8), 0
@@ -70,7 +70,7 @@ class PackedEvents(Sequence[Event]):
     def n_bytes(self) -> int:
         return int((self.stops - self.starts).sum())
 
-    def updated(self, places: Places, more: "PackedEvents") -> "PackedEvents":
+    def updated(self, places: Places, more: PackedEvents) -> PackedEvents:
         """A copy in which some events, in rising order, also have the features of `more`."""
         size = self.n_bytes + more.n_bytes + messagepack.HEAD_BYTES * len(more)
         data, bounds = np.empty(size, np.uint8), np.zeros(len(self) + 1, np.int64)

@@ -157,7 +157,7 @@ def packed_exactly(record: Any) -> bytes:
     """No bytes for an object that would come back as another, such as a date without a zone."""
     try:
         return packed if _decode(packed := _encode(record)) == record else b""
-    except (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError):
+    except TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError:
         return b""
 
 

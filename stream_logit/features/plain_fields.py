@@ -48,7 +48,7 @@ class Taken(NamedTuple):
     outcomes: Text
 
     @classmethod
-    def blank(cls, size: int, n_bytes: int) -> "Taken":
+    def blank(cls, size: int, n_bytes: int) -> Taken:
         room = 3 * n_bytes + messagepack.HEAD_BYTES * size + 2 * plain_events.RESERVE
         spans = np.empty((size, FIRST_ROLE + len(ROLES_SET_ASIDE), 2), np.int64)
         return cls(np.empty(2 * room, np.uint8), spans, np.empty(size), np.empty(size, np.uint8))

@@ -67,7 +67,9 @@ def is_lost(
             return look_of(name[len(field) + 1 :]) not in (None, Look.WORD, Look.CODE)
         return change(field) in (Change.DROPPED, Change.TO_WORDS)
 
-    return np.fromiter(map(check, map(str, names), fields, is_numeric), bool, len(names))
+    return np.fromiter(
+        map(check, map(str, names), fields, is_numeric, strict=True), bool, len(names)
+    )
 
 
 def reread_types(before: Schema, after: Schema) -> Schema:

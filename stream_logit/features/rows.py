@@ -24,8 +24,8 @@ class Rows(NamedTuple):
     values: Floats
 
     @classmethod
-    def blank(cls, size: int, room: int) -> "Rows":
+    def blank(cls, size: int, room: int) -> Rows:
         return cls(np.zeros(size + 1, np.int64), np.empty(room, np.int32), np.empty(room))
 
-    def trimmed(self) -> "Rows":
+    def trimmed(self) -> Rows:
         return Rows(self.starts, self.inputs[: self.starts[-1]], self.values[: self.starts[-1]])

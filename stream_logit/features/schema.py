@@ -94,7 +94,7 @@ class Schema:
                     raise ValueError(f"{side!r} cannot be crossed, as --{role.value} names it")
 
     @property
-    def roles(self) -> "Roles":
+    def roles(self) -> Roles:
         return _roles(self)
 
     def options(self) -> dict[str, Any]:

@@ -22,7 +22,7 @@ BINARY_TARGETS = {True: 1, False: 0, -1: 0}
 def binary_target(label: object) -> int:
     try:
         return BINARY_TARGETS[label]  # type: ignore[index]
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise ValueError(f"a binary label is True/False, 1/0 or 1/-1, not {label!r}") from None
 
 

@@ -15,10 +15,10 @@ from stream_logit.features.frames import Events
 from stream_logit.features.values import Features
 from stream_logit.models import labelling, labels, storage
 from stream_logit.models.base.copying import Copying
-from stream_logit.models.base.core import Family, exclusive
+from stream_logit.models.base.core import exclusive
 from stream_logit.models.base.explaining import Explaining
 from stream_logit.models.kernels import calls
-from stream_logit.models.kernels.state import LOGITS, UNLABELLED, Bayes
+from stream_logit.models.kernels.state import LOGITS, UNLABELLED, Bayes, Sgd
 from stream_logit.models.labelling import LabelledRows
 from stream_logit.models.labels import Targets, check_weight
 from stream_logit.models.scores import Label, Scores
@@ -28,14 +28,14 @@ _NO_SCORE = np.empty(0)
 _SPARE_SCORE = np.empty(3)  # Written by every binary learner, and read by none.
 
 
-class Learner(Explaining[Family], Copying[Family]):
+class Learner[Family: (Bayes, Sgd)](Explaining[Family], Copying[Family]):
     # Single events. These are the hottest lines of the library.
 
     def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
         """Learn from an event. One that is refused leaves the model as it was."""
         try:
             target = self._targets[y]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             return self._learn_checked(x, y, w)
         if w != 1.0 and not check_weight(w):
             return self._learn_checked(x, y, w)
@@ -193,7 +193,7 @@ class Learner(Explaining[Family], Copying[Family]):
             with self._keeping_types_on_success():
                 X = self.prepare(X, learn=y is not None)
                 batch = labelling.encode(self._encoder, classes, X, y, w, strict)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             self._drop_unlearned()
             raise
         self._labels = batch.classes or self._labels

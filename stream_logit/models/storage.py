@@ -29,11 +29,11 @@ class Capacity(NamedTuple):
     terms: int = 0
     """In use. All that there may be have a column, beyond those that `columns` counts."""
 
-    def with_room(self) -> "Capacity":
+    def with_room(self) -> Capacity:
         """The next powers of two, so that growing costs constant time per column."""
         return Capacity(*(size and 1 << (size - 1).bit_length() for size in self))
 
-    def holds(self, other: "Capacity") -> bool:
+    def holds(self, other: Capacity) -> bool:
         return all(ours >= theirs for ours, theirs in zip(self, other, strict=True))
 
 
@@ -123,7 +123,7 @@ def _lasting(state: Any) -> Iterator[tuple[str, NDArray[Any]]]:
 def fill(state: Bayes | Sgd, arrays: Arrays) -> None:
     """Copy in as much of each array as fits."""
     for name, target in _lasting(state):
-        overlap = tuple(map(slice, map(min, target.shape, arrays[name].shape)))
+        overlap = tuple(map(slice, map(min, target.shape, arrays[name].shape, strict=True)))
         part, place = arrays[name][overlap], target[overlap]
         if target.dtype.names:  # NumPy would copy records field by field, which is slow.
             part = part if part.dtype == target.dtype else by_name(part, target.dtype)

@@ -70,7 +70,9 @@ class Catalogue:
             np.full(table.mean.shape, None).tolist() if part is None else part.tolist()
             for part in by_output
         )
-        scales = map(_typical_change, self.inputs.of(table.columns), table.scale.tolist())
+        scales = map(
+            _typical_change, self.inputs.of(table.columns), table.scale.tolist(), strict=True
+        )
         rows = zip(
             table.columns.tolist(),
             self._kinds(table.columns),

@@ -48,7 +48,7 @@ class Health(NamedTuple):
     labelled_at: float | None = None
     """When this process last evaluated a label."""
 
-    def not_ready(self, reason: str, since: float) -> "Health":
+    def not_ready(self, reason: str, since: float) -> Health:
         earlier = [failure for failure in self.failures if failure.check == "ready"]
         ready = Failure("ready", reason, earlier[0].since if earlier else since)
         failures = ready, *self.failures[len(earlier) :]

@@ -78,7 +78,7 @@ def to_state(history: History) -> State:
 
 def from_state(state: State) -> History:
     parts = np.split(by_name(state["bands"], BAND), np.cumsum(state["sizes"], dtype=int))[:-1]
-    return tuple(map(Point, *(state[name] for name in Point._fields[:-1]), parts))
+    return tuple(map(Point, *(state[name] for name in Point._fields[:-1]), parts, strict=True))
 
 
 def weight_key(weight: Weight) -> int:

@@ -23,7 +23,7 @@ class _Totals(NamedTuple):
     waiting: int
     labels: int
 
-    def since(self, earlier: "_Totals") -> tuple[int, int]:
+    def since(self, earlier: _Totals) -> tuple[int, int]:
         """Labels, and the events that could have had one. Those that still wait could not."""
         events = self.events - earlier.events - max(self.waiting - earlier.waiting, 0)
         return self.labels - earlier.labels, events

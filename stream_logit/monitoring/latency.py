@@ -12,7 +12,7 @@ class Latency:
     """Batches by the first of `BOUNDS` that they did not exceed. The last count is of the rest."""
     seconds: float = 0.0
 
-    def including(self, seconds: float) -> "Latency":
+    def including(self, seconds: float) -> Latency:
         counts = list(self.counts)
         counts[bisect.bisect_left(BOUNDS, seconds)] += 1
         return Latency(tuple(counts), self.seconds + seconds)

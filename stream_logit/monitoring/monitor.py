@@ -176,7 +176,7 @@ class Monitor:
         return versioned("monitor", state)
 
     @classmethod
-    def from_state(cls, model: Learner, state: State, *, is_same_model: bool = True) -> "Monitor":
+    def from_state(cls, model: Learner, state: State, *, is_same_model: bool = True) -> Monitor:
         """For another model than the one that was saved with it, only the totals go on."""
         monitor, state = cls(model), migrated("monitor", state)
         monitor.events = state["events"]

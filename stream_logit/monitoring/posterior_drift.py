@@ -73,7 +73,7 @@ class PosteriorDrift:
     def kl(self) -> float | None:
         """KL(now ‖ reference) in nats, summed over the classes that both have."""
         before = self._references[0].posteriors if self._references else []
-        terms = list(map(kl_divergence, self._now(), before))
+        terms = list(map(kl_divergence, self._now(), before, strict=False))
         return sum(terms) if terms and math.isfinite(sum(terms)) else None
 
     def uncertainty(self) -> float | None:

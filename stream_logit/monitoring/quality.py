@@ -70,11 +70,11 @@ class Quality:
     def __getitem__(self, name: str) -> Any:
         return self.sums.view(scoring.SUMS)[name][0]
 
-    def __add__(self, other: "Quality") -> "Quality":
+    def __add__(self, other: Quality) -> Quality:
         ours, theirs = grown(self.ranks, *other.ranks.shape), grown(other.ranks, *self.ranks.shape)
         return Quality(self.binary and other.binary, self.sums + other.sums, ours + theirs)
 
-    def __sub__(self, other: "Quality") -> "Quality":
+    def __sub__(self, other: Quality) -> Quality:
         return self + Quality(other.binary, -other.sums, -other.ranks)
 
     @property

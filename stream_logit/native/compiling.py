@@ -1,15 +1,13 @@
 """Kernels and subroutines: what is compiled, and with which of Numba's settings."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.extending import intrinsic
 
 from stream_logit.native.first_run import FillingCache
 from stream_logit.native.linking import KernelCompiler, Subroutine
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 OPTIONS = {
     "error_model": "numpy",
@@ -21,34 +19,34 @@ OPTIONS = {
 }
 
 
-def kernel(function: Function, *, nogil: bool = False) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function, *, nogil: bool = False) -> Function:
     """Compile a function that Python calls, and cache the machine code on disk."""
     compiled = numba.njit(function, nogil=nogil, pipeline_class=KernelCompiler, **OPTIONS)
     compiled._cache = FillingCache(function)
     return compiled
 
 
-def batch_kernel(function: Function) -> Function:
+def batch_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that runs long enough to let other threads go on meanwhile."""
     return kernel(function, nogil=True)
 
 
-def subroutine(function: Function, **options: Any) -> Function:
+def subroutine[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile a function that only kernels call."""
     return cast(Function, Subroutine(function, OPTIONS | {"forceinline": True} | options))
 
 
-def shared_subroutine(function: Function) -> Function:
+def shared_subroutine[Function: Callable[..., Any]](function: Function) -> Function:
     """A subroutine that is long and has many callers, so that copies of it would compile slowly."""
     return subroutine(function, forceinline=False)
 
 
-def view_subroutine(function: Function) -> Function:
+def view_subroutine[Function: Callable[..., Any]](function: Function) -> Function:
     """A subroutine that returns part of an array, which Numba allows only once it is inlined."""
     return subroutine(function, inline="always")
 
 
-def summing_subroutine(function: Function) -> Function:
+def summing_subroutine[Function: Callable[..., Any]](function: Function) -> Function:
     """A subroutine whose sums may be taken in any order, which lets them be vectorized."""
     return subroutine(function, fastmath={"contract", "reassoc"})
 
@@ -64,6 +62,6 @@ def by_class(choices: dict[type, Any]) -> Callable[..., Any]:
     return choose
 
 
-def in_python(compiled: Function) -> Function:
+def in_python[Function: Callable[..., Any]](compiled: Function) -> Function:
     """A subroutine as it was written, for Python to call on NumPy's values."""
     return compiled.py_func  # type: ignore[attr-defined]

@@ -7,7 +7,7 @@ An entry point checks no types: each call must have arguments of the types that 
 import functools
 import zlib
 from collections.abc import Callable
-from typing import Any, Generic, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import numba
 import numpy as np
@@ -25,8 +25,6 @@ from numba.extending import (
 )
 
 from stream_logit.native import objects
-
-Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
 
 _WORD = ir.IntType(64)
 
@@ -58,7 +56,7 @@ _types: dict[tuple[type, type], _PinType] = {}
 _entry_points: dict[tuple[Any, int], Callable[..., Any]] = {}
 
 
-class Pin(int, Generic[Arrays]):
+class Pin[Arrays: tuple[Any, ...]](int):
     """The address of a named tuple of arrays, numbers, pins and more such tuples."""
 
     arrays: Arrays
@@ -75,7 +73,7 @@ class Pin(int, Generic[Arrays]):
         return self
 
 
-def by_address(arrays: Arrays) -> Arrays:
+def by_address[Arrays: tuple[Any, ...]](arrays: Arrays) -> Arrays:
     """A pin for one call of a kernel, which takes it for the tuple."""
     return cast(Arrays, Pin(arrays))
 

@@ -39,7 +39,7 @@ class Counts:
             self.rejected[str(reject.reason)] += 1
             _count(self.rejected_fields, name, 1, reject.detail[:_LONGEST_EXAMPLE])
 
-    def add(self, other: "Counts") -> None:
+    def add(self, other: Counts) -> None:
         self.events += other.events
         self.learned += other.learned
         self.rejected.update(other.rejected)

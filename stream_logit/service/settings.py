@@ -106,7 +106,7 @@ class Settings:
         except ValueError as error:
             raise StreamLogitError(f"--initial-model cannot take these options: {error}") from None
 
-    def following(self, identity: State, model: Learner[Any]) -> "Settings":
+    def following(self, identity: State, model: Learner[Any]) -> Settings:
         """With the options that a group has changed to."""
         fields = {name: self.fields[name] for name in ("decimal",) if name in self.fields}
         unlabelled, no_learn = identity["--unlabelled"], identity["--no-learn"]

@@ -24,31 +24,31 @@ class Blobs(NamedTuple):
     sizes: Places
 
     @classmethod
-    def end_to_end(cls, data: Any, sizes: NDArray[Any]) -> "Blobs":
+    def end_to_end(cls, data: Any, sizes: NDArray[Any]) -> Blobs:
         sizes = sizes.astype(np.int64)
         # A kernel would be compiled again for an array that is read-only.
         writable = np.require(np.frombuffer(data, np.uint8), requirements="W")
         return cls(writable, np.cumsum(sizes) - sizes, sizes)
 
     @classmethod
-    def of_bytes(cls, strings: Sequence[bytes]) -> "Blobs":
+    def of_bytes(cls, strings: Sequence[bytes]) -> Blobs:
         sizes = np.fromiter(map(len, strings), np.int64, len(strings))
         return cls.end_to_end(bytearray().join(strings), sizes)
 
     @classmethod
-    def of_texts(cls, texts: pl.Series) -> "Blobs":
+    def of_texts(cls, texts: pl.Series) -> Blobs:
         """In UTF-8. A null is empty."""
         data = texts.str.join("").cast(pl.Binary).item()
         return cls.end_to_end(data, texts.str.len_bytes().fill_null(0).to_numpy())
 
     @classmethod
-    def of_rows(cls, array: NDArray[Any]) -> "Blobs":
+    def of_rows(cls, array: NDArray[Any]) -> Blobs:
         return cls.end_to_end(array.ravel(), np.full(len(array), array[:1].nbytes))
 
-    def select(self, places: NDArray[Any]) -> "Blobs":
+    def select(self, places: NDArray[Any]) -> Blobs:
         return Blobs(self.data, self.starts[places], self.sizes[places])
 
-    def split(self, sizes: NDArray[Any] | int) -> tuple["Blobs", "Blobs"]:
+    def split(self, sizes: NDArray[Any] | int) -> tuple[Blobs, Blobs]:
         """The first so many bytes of each string, and the rest."""
         heads = np.minimum(sizes, self.sizes).clip(0)
         return self._replace(sizes=heads), Blobs(self.data, self.starts + heads, self.sizes - heads)

@@ -91,7 +91,7 @@ class EventBatch:
     """A frame of `events` as a learner takes it, made by the thread that reads ahead."""
 
     @classmethod
-    def empty(cls) -> "EventBatch":
+    def empty(cls) -> EventBatch:
         return cls("", np.empty(0, np.int64), [], np.empty(0))
 
     def partition_of(self, place: int) -> str:
@@ -101,7 +101,7 @@ class EventBatch:
         is_one = isinstance(self.partition, str)
         return [str(self.partition)] * len(self.offsets) if is_one else list(self.partition)
 
-    def select(self, places: NDArray[np.intp]) -> "EventBatch":
+    def select(self, places: NDArray[np.intp]) -> EventBatch:
         """Some of the events, and all of the rejects and odd values."""
 
         def pick(values: Any) -> Any:

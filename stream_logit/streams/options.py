@@ -97,7 +97,7 @@ class SourceOptions:
         _check_choice("--decimal", self.decimal, (".", ","))
         try:
             "a".encode(self.encoding or "utf-8")
-        except (LookupError, UnicodeError):
+        except LookupError, UnicodeError:
             raise StreamLogitError(f"--encoding: there is no encoding {self.encoding!r}") from None
         if self.schema_registry and not _REGISTRY_URL.fullmatch(self.schema_registry):
             raise StreamLogitError(

@@ -28,7 +28,7 @@ def pinned_then_moved(learner, x, labels):
 def test_kl_matches_the_textbook_formula(learner):
     stream = Stream(0)
     monitor, before = pinned_then_moved(learner, 3 + 2 * stream.x, stream.labels_after_moving(3, 1))
-    expected = sum(map(explicit_kl, monitor.model.posteriors, before.posteriors))
+    expected = sum(map(explicit_kl, monitor.model.posteriors, before.posteriors, strict=True))
     assert monitor.kl_divergence == pytest.approx(expected, rel=1e-6)
 
 

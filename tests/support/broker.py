@@ -18,7 +18,7 @@ from kafka.admin import ConfigResource, ConfigResourceType
 
 HOST = "127.0.0.1"
 USERNAME, PASSWORD = "reader", "correct-horse-battery"
-PROGRAMS = {"java": "Java 17 or later (openjdk-17-jre-headless)", "mvn": "Maven (maven)"}
+PROGRAMS = {"java": "Java 25", "mvn": "Maven"}
 
 _POM = Path(__file__).with_name("pom.xml")
 _CACHE = Path(__file__).parents[2] / ".cache"

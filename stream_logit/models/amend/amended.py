@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +15,8 @@ from stream_logit.models.learner import Learner
 from stream_logit.models.terms.block import Block
 from stream_logit.models.terms.definitions import Term
 
-Model = TypeVar("Model", bound=Learner[Any])
 
-
-def amended(model: Model, options: Mapping[str, Any], schema: Schema) -> Model:
+def amended[Model: Learner[Any]](model: Model, options: Mapping[str, Any], schema: Schema) -> Model:
     """A new learner with these options and this schema. Raises ValueError with the reason."""
     blank = model.clone(dict(options))
     if model.n_learned:

@@ -34,7 +34,7 @@ class Spread(NamedTuple):
     """The mean variance that the posterior adds."""
 
     @classmethod
-    def of(cls, state: Bayes | Sgd, columns: Integers) -> "Spread":
+    def of(cls, state: Bayes | Sgd, columns: Integers) -> Spread:
         """As if they were independent."""
         share, means = _frequencies(state, columns), weights.means(state, columns)
         level = np.where(weights.units_of(state.core, columns)["origin"], 0.0, share)

@@ -1,7 +1,7 @@
 """Filling a blank learner with what another knows, under new indices."""
 
 import dataclasses
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,12 +19,12 @@ from stream_logit.models.terms.block import Block
 from stream_logit.models.terms.definitions import renumbered
 from stream_logit.models.terms.linearisation import inverse
 
-Model = TypeVar("Model", bound=Learner[Any])
-
 _LIGHTEST = 1e-12
 
 
-def rebuilt(old: Model, new: Model, marginal: Marginal, lost: Integers, members: Integers) -> Model:
+def rebuilt[Model: Learner[Any]](
+    old: Model, new: Model, marginal: Marginal, lost: Integers, members: Integers
+) -> Model:
     """`members` are the inputs of the marginal's block that keep their covariances."""
     vocabulary = old.vocabulary
     inputs = np.setdiff1d(np.arange(1 + old._max_terms, len(vocabulary)), lost).astype(np.int32)

@@ -8,13 +8,14 @@ from stream_logit.features import raw_batches
 from stream_logit.features.schema import Schema
 from stream_logit.features.vocabulary import Vocabulary
 from stream_logit.models import storage
-from stream_logit.models.base.core import Family, LearnerCore, exclusive
+from stream_logit.models.base.core import LearnerCore, exclusive
+from stream_logit.models.kernels.state import Bayes, Sgd
 from stream_logit.persistence import archive
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.migrations import migrated, versioned
 
 
-class Copying(LearnerCore[Family]):
+class Copying[Family: (Bayes, Sgd)](LearnerCore[Family]):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file, in one step. `stream_logit.load` reads it."""
         archive.write(Path(path), {"model": self.to_state()})

@@ -9,7 +9,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Generic, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from river import base
@@ -31,16 +31,13 @@ from stream_logit.models.storage import Capacity
 from stream_logit.native.pins import Pin, call
 from stream_logit.persistence.archive import State
 
-Family = TypeVar("Family", Bayes, Sgd)
-Method = TypeVar("Method", bound=Callable[..., Any])
-
 
 def _not_ready(*_: Any) -> float:
     return calls.NOT_READY
 
 
 def _step_if_plain(
-    kind: "type[LearnerCore[Any]]", reader: PackedReader, lock: Any, parts: Any, x: Any, *more: Any
+    kind: type[LearnerCore[Any]], reader: PackedReader, lock: Any, parts: Any, x: Any, *more: Any
 ) -> float:
     """`_step` for raw events. One whose values are all plain changes no type."""
     with lock:
@@ -48,11 +45,11 @@ def _step_if_plain(
         return calls.NOT_READY if features is None else kind._step(parts, features, *more)
 
 
-def exclusive(method: Method) -> Method:
+def exclusive[Method: Callable[..., Any]](method: Method) -> Method:
     """Keep other threads off the learner that is the first argument, single events included."""
 
     @functools.wraps(method)
-    def locked(self: "LearnerCore[Any]", /, *arguments: Any, **options: Any) -> Any:
+    def locked(self: LearnerCore[Any], /, *arguments: Any, **options: Any) -> Any:
         with self._lock:
             self._parts.arrays.is_ready[0] = False
             self._drop_unlearned()
@@ -61,7 +58,7 @@ def exclusive(method: Method) -> Method:
     return cast(Method, locked)
 
 
-class LearnerCore(base.Classifier, Generic[Family]):
+class LearnerCore[Family: (Bayes, Sgd)](base.Classifier):
     """A subclass supplies the arrays of its family, and says whether it is `multiclass`."""
 
     name: ClassVar[str]
@@ -244,7 +241,7 @@ class LearnerCore(base.Classifier, Generic[Family]):
         encoder, parts = self._encoder, self._parts.arrays
         needed = self._needed(encoder.vocabulary, self._labels, 0, new_inputs)
         if not self._capacity.holds(needed):
-            larger = Capacity(*map(max, needed, self._capacity))
+            larger = Capacity(*map(max, needed, self._capacity, strict=True))
             self._replace_arrays(storage.lasting_arrays(self._state), larger)
         elif parts.reader is not encoder.reader or parts.lexicon is not encoder.vocabulary.lexicon:
             self._parts = _pinned(self._state, self._capacity, encoder)

@@ -11,14 +11,15 @@ from stream_logit.features.design import DesignMatrix, design_matrix
 from stream_logit.features.names import Name
 from stream_logit.features.values import Features
 from stream_logit.models import weights
-from stream_logit.models.base.core import Family, LearnerCore, exclusive
+from stream_logit.models.base.core import LearnerCore, exclusive
 from stream_logit.models.contrasts import Contrasts, contrasts
+from stream_logit.models.kernels.state import Bayes, Sgd
 from stream_logit.models.scores import WeightTable
 
 BASELINE_NAME = "(baseline)"
 
 
-class Explaining(LearnerCore[Family]):
+class Explaining[Family: (Bayes, Sgd)](LearnerCore[Family]):
     @property
     def weights(self) -> Any:
         """Each feature's weight on the logit, per unit of its raw value."""

@@ -12,14 +12,14 @@ from stream_logit.models.kernels.state import CLASS, Bayes
 from stream_logit.models.kernels.window import ROWS
 from stream_logit.models.merge import alignment, calls
 from stream_logit.models.merge.alignment import EvidenceSchema
-from stream_logit.models.merge.evidence import Evidence, Model, Quadratic, belief, evidence_since
+from stream_logit.models.merge.evidence import Evidence, Quadratic, belief, evidence_since
 from stream_logit.models.terms import exchange
 from stream_logit.models.terms.definitions import renumbered
 from stream_logit.native import symmetric
 from stream_logit.native.pins import by_address
 
 
-def merge(parts: Iterable[Model], base: Model | None = None) -> Model:
+def merge[Model: BayesianLearner](parts: Iterable[Model], base: Model | None = None) -> Model:
     """One learner that knows what all the parts do.
 
     Each part started as a copy of `base`, or blank if there is none. Nothing given is changed.

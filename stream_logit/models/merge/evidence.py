@@ -5,7 +5,7 @@ them: a quadratic log-likelihood. Evidence adds, so what the learners share is c
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from stream_logit.models.terms.exchange import Events, latest_events
 from stream_logit.persistence.archive import State
 from stream_logit.persistence.migrations import migrated, versioned
 from stream_logit.persistence.records import by_name
-
-Model = TypeVar("Model", bound=BayesianLearner)
 
 _MOST_GAIN = 0.5  # Twice the nats that evidence may offer for each of its events.
 
@@ -100,7 +98,7 @@ def evidence_since(base: BayesianLearner, part: BayesianLearner) -> Evidence:
     return Evidence(schema, block, outside, own_score, own_information, sums, sample)
 
 
-def follower(shared: Model) -> Model:
+def follower[Model: BayesianLearner](shared: Model) -> Model:
     """A copy for a worker to learn on. It leaves the search for terms to the shared model."""
     part = shared.copy()
     part._state.core.totals["next_search"] = 0

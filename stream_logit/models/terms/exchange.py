@@ -23,7 +23,7 @@ class Events(NamedTuple):
     values: Floats
     offsets: Floats
 
-    def latest(self, count: int) -> "Events":
+    def latest(self, count: int) -> Events:
         return Events._make(array[-count:] for array in self)
 
 

@@ -45,7 +45,7 @@ def search(state: Bayes, vocabulary: Vocabulary) -> tuple[Block | None, bool]:
         if block.terms == at.block.terms or not np.isfinite(block.mean).all():
             return None, False
         np.linalg.cholesky(block.covariance)
-    except (np.linalg.LinAlgError, FloatingPointError):
+    except np.linalg.LinAlgError, FloatingPointError:
         return None, False  # Extreme sample weights can take all of a matrix's digits.
     return block, not set(block.terms) <= set(at.block.terms)
 

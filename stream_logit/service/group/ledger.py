@@ -216,7 +216,7 @@ class Ledger:
             absorb(self.model, Evidence.from_state(evidence))
             if not all(map(math.isfinite, self.model.predict_proba_one({}).values())):
                 raise ValueError("it leaves the model without a finite score")
-        except (NewerFormatError, MemoryError):
+        except NewerFormatError, MemoryError:
             raise
         except Exception as error:
             raise UnusableEvidenceError(f"{type(error).__name__}: {error}") from error

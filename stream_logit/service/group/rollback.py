@@ -79,7 +79,9 @@ class GroupRollback:
                     return True
         return False
 
-    def _keep(self, checkpoint: revisions.Checkpoint, ledger: Ledger, note: str) -> HistoryEntry | None:
+    def _keep(
+        self, checkpoint: revisions.Checkpoint, ledger: Ledger, note: str
+    ) -> HistoryEntry | None:
         """A snapshot of the group as it is now, if there is room for one."""
         counts = {"events": ledger.counts.events, "learned": ledger.counts.learned}
         checkpoint.replace(ledger.model, ledger.identity)

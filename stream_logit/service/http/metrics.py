@@ -120,7 +120,7 @@ def _recent_quality(snapshot: Snapshot) -> Iterator[Metric]:
         shares = {_decimal(row.threshold): getattr(row, part) for row in thresholds}
         yield _gauge(part, f"Recent {part} share at a threshold.", shares, "threshold")
     for part in ("predicted", "observed"):
-        means = map(share, recent[f"tenth_{part}"], recent["tenth_weight"])
+        means = map(share, recent[f"tenth_{part}"], recent["tenth_weight"], strict=True)
         rates = dict(zip(_TENTHS, means, strict=True))
         yield _gauge(f"calibration_{part}", f"Recent {part} rate, by probability.", rates, "bin")
 

@@ -81,7 +81,7 @@ class Events(NamedTuple):
     features: Blobs
 
     @classmethod
-    def from_rows(cls, rows: Blobs, id_sizes: NDArray[Any]) -> "Events":
+    def from_rows(cls, rows: Blobs, id_sizes: NDArray[Any]) -> Events:
         ids, rest = rows.split(id_sizes)
         head, rest = rest.split(DETAILS.itemsize)
         details = head.to_rows(DETAILS)
@@ -118,6 +118,7 @@ def one_by_one(entries: Entries) -> Iterator[Entry]:
         *(records[name].tolist() for name in _PLAIN),
         *(texts_of(records[name], entries.texts) for name in _CODED),
         *(part.to_list() for part in entries.rows.split(records["id_size"])),
+        strict=True,
     )
 
 

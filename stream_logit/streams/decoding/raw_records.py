@@ -40,7 +40,7 @@ class RawRecords(Sequence[Any]):
             return self._given[row]
         return self._text[self.starts[row] : self.stops[row]].rstrip(b"\r\n")
 
-    def select(self, rows: Places) -> "RawRecords":
+    def select(self, rows: Places) -> RawRecords:
         return RawRecords(self._text, self.starts[rows], self.stops[rows])
 
     @property

@@ -4,14 +4,11 @@ import contextlib
 import queue
 import threading
 from collections.abc import Iterator
-from typing import Generic, TypeVar
 
 from stream_logit.streams.contract import POLL_SECONDS
 
-Item = TypeVar("Item")
 
-
-class ReadAhead(Generic[Item]):
+class ReadAhead[Item]:
     """Each item must carry the position after it, as the reader's own is further on."""
 
     def __init__(self, items: Iterator[Item | None]) -> None:

@@ -23,7 +23,7 @@ class JsonLines:
     def columns(self, first_line: bytes) -> list[str]:
         try:
             return list(msgspec.json.decode(first_line, type=dict))
-        except (msgspec.DecodeError, ValueError, RecursionError):
+        except msgspec.DecodeError, ValueError, RecursionError:
             return []
 
 

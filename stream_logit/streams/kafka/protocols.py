@@ -43,7 +43,7 @@ class Topic:
     replicas: int = field(compare=False)
 
     @classmethod
-    def of(cls, uuid: int, replicas: Sequence[Sequence[object]]) -> "Topic":
+    def of(cls, uuid: int, replicas: Sequence[Sequence[object]]) -> Topic:
         """`replicas` has those of each partition."""
         return cls(
             f"{uuid:032x}" if uuid else None, len(replicas), min(map(len, replicas), default=0)
@@ -58,7 +58,7 @@ class Fetched(NamedTuple):
     """The leader epoch in which each was written, or -1."""
     keys: list[bytes | None]
 
-    def sliced(self, start: int, stop: int | None = None) -> "Fetched":
+    def sliced(self, start: int, stop: int | None = None) -> Fetched:
         columns: list[Any] = [column[start:stop] for column in self[1:]]
         return Fetched(self.partition, *columns)
 
@@ -71,7 +71,7 @@ class Fetched(NamedTuple):
         value: Callable[[Any], bytes | None],
         epoch: Callable[[Any], int | None],
         key: Callable[[Any], bytes | None],
-    ) -> "Fetched":
+    ) -> Fetched:
         """From a library's records, and its getters for them."""
         is_one_epoch = epoch(records[0]) == epoch(records[-1])
         known = [

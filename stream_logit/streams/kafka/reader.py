@@ -28,7 +28,7 @@ class Position(NamedTuple):
     last_epoch: int = -1
 
     @classmethod
-    def after(cls, records: Fetched) -> "Position":
+    def after(cls, records: Fetched) -> Position:
         return cls(records.offsets[-1] + 1, records.offsets[-1], records.epochs[-1])
 
 

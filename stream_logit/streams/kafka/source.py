@@ -253,7 +253,7 @@ class TopicSource:
             reader.close()
 
 
-def _open_registry(url: str) -> "Registry":
+def _open_registry(url: str) -> Registry:
     try:
         from stream_logit.streams.registry.client import Registry
     except ImportError:

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from stream_logit.streams.kafka.protocols import Admin, KafkaError, Partition, Topic
 from stream_logit.streams.options import SourceOptions
@@ -19,7 +18,6 @@ _PATIENCE_SECONDS = 20.0
 _PATIENCE_SECONDS_IF_DENIED = 3.0
 """A new ACL takes a moment to reach every broker."""
 
-Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +55,7 @@ def first_offsets(admin: Admin, found: Survey, options: SourceOptions) -> dict[P
     return offsets
 
 
-def patiently(request: Callable[[], Result]) -> Result:
+def patiently[Result](request: Callable[[], Result]) -> Result:
     """Retry for a while: a topic may be new, or a broker may just have died."""
     start = time.monotonic()
     while True:

@@ -6,7 +6,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from typing import TypeVar
 
 import confluent_kafka as kafka
 from confluent_kafka import KafkaError as Code
@@ -29,8 +28,6 @@ from stream_logit.streams.kafka.protocols import (
     Partition,
     Topic,
 )
-
-Answer = TypeVar("Answer")
 
 
 class ConfluentAdmin:
@@ -137,7 +134,7 @@ class ConfluentAdmin:
         causes = self._causes
         return self._connection.build(AdminClient, {"error_cb": note})
 
-    def _ask_leaders(self, ask: Callable[[], Answer]) -> Answer:
+    def _ask_leaders[Answer](self, ask: Callable[[], Answer]) -> Answer:
         """The first request after a change of leaders is refused at once, so ask a new client."""
         start = time.monotonic()
         try:
@@ -162,7 +159,7 @@ class ConfluentAdmin:
             raise
 
 
-def _await(answer: Future[Answer], seconds: float = REQUEST_SECONDS) -> Answer:
+def _await[Answer](answer: Future[Answer], seconds: float = REQUEST_SECONDS) -> Answer:
     """The library never answers a request for offsets that it began while no broker was up."""
     try:
         return answer.result(seconds + 1)
