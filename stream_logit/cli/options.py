@@ -23,11 +23,10 @@ from stream_logit.streams.options import (
 )
 
 Given = dict[str, Any]
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 MODELS = ("bayes", "bayes-softmax", "sgd", "sgd-softmax")
 _FILE = click.Path(dir_okay=False, path_type=Path)
-type Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-
 _PREFIX = "STREAM_LOGIT_"
 
 log = logging.getLogger(__name__)

@@ -40,13 +40,13 @@ def effects(
         inputs = vocabulary.find_numbers([feature])
         grid, usual = _number_values(state, inputs)
         values = grid if values is None else np.asarray(values, float).ravel()
-        usual, shares, varied = usual[:, None], None, values[:, None]
+        usual, shares, varied = usual[:, None], np.ones(len(usual)), values[:, None]
     else:
         inputs, values, usual, varied = _categories(state, vocabulary, feature, values)
         shares = usual @ state.core.columns["count"][inputs]
 
     columns, z = _design(state, inputs, np.vstack([usual, varied]))
-    z = z[len(usual) :] - np.average(z[: len(usual)], axis=0, weights=shares)
+    z = z[len(usual) :] - shares @ z[: len(usual)] / max(shares.sum(), 1)
     means = z @ weights.means(state, columns)
     variances = ((z @ weights.covariances(state, columns[None])[:, 0]) * z).sum(axis=2)
     terms = weights.term_columns(state.core)

@@ -94,7 +94,7 @@ def test_softmax_is_stable_far_from_zero():
 def test_fit_reaches_scikit_learns_optimum(solver, standardize):
     X, y = logistic_stream(1000, [1.0, -2.0, 0.5], 0.5)
     X, weights = np.c_[X[:, :2] * [100, 0.01] + [1000, 0], np.exp(X[:, 2])], 1 + np.arange(1000) % 3
-    oracle = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(X, y, weights)
+    oracle = LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-12).fit(X, y, weights)
     model = SGDLogisticRegression(standardize=standardize).fit(X, y, weights, solver=solver)
     expected = np.r_[oracle.intercept_, oracle.coef_[0]]
     np.testing.assert_allclose(theta_of(model)[:, 0], expected, rtol=1e-5)
@@ -107,7 +107,7 @@ def test_fit_reaches_scikit_learns_optimum(solver, standardize):
 )
 def test_fit_with_l2_matches_scikit_learn_on_real_data(learner, load, solver):
     X, y = load(return_X_y=True)
-    oracle = LogisticRegression(C=1 / (0.05 * len(y)), solver="newton-cholesky", tol=1e-12)
+    oracle = LogisticRegression(alpha=0.05 * len(y), solver="newton-cholesky", tol=1e-12)
     model = learner(l2=0.05, standardize=False).fit(X, y, solver=solver)
     np.testing.assert_allclose(
         model.predict_proba_many(X), oracle.fit(X, y).predict_proba(X), atol=2e-3
