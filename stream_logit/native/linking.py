@@ -4,6 +4,7 @@ Numba by itself optimizes every function and makes machine code of it, and does 
 each of its callers. Here a subroutine stays as LLVM's plain code until a kernel links it in.
 """
 
+import functools
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -36,6 +37,12 @@ class _KernelLibrary(_SubroutineLibrary):
         builder.getModulePassManager().run(module, builder)
         self._finalize_final_module()
 
+    def _get_module_for_linking(self) -> Any:
+        """Only its names, which are quick to load from the cache. No kernel calls another."""
+        parts = _definitions(self._final_module)
+        names = (part.name for part in parts if part.linkage != llvm.Linkage.private)
+        return llvm.parse_assembly("\n".join(f'@"{name}" = global i8 0' for name in names))
+
 
 def _definitions(module: Any) -> list[Any]:
     return [x for x in (*module.functions, *module.global_variables) if not x.is_declaration]
@@ -55,12 +62,8 @@ class _SubroutineCompiler(Compiler):
         return super().define_pipelines()
 
 
-class Subroutine(CPUDispatcher):
+class _Dispatcher(CPUDispatcher):
     """A function that has no machine code of its own, and so no entry point."""
-
-    def __init__(self, function: Any, options: dict[str, Any]) -> None:
-        alone = {"nopython": True, "no_cpython_wrapper": True}
-        super().__init__(function, {}, options | alone, _SubroutineCompiler)
 
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
         """One version serves for all constant arguments."""
@@ -70,5 +73,18 @@ class Subroutine(CPUDispatcher):
         self.targetctx.insert_user_function(result.fndesc, result.fndesc, [result.library])
         self.overloads[tuple(result.signature.args)] = result._replace(entry_point=result.fndesc)
 
+
+class Subroutine:
+    """Numba takes it for a dispatcher. That is slow to make, and only compiling needs it."""
+
+    def __init__(self, function: Any, options: dict[str, Any]) -> None:
+        self.py_func = function
+        self.targetoptions = options | {"nopython": True, "no_cpython_wrapper": True}
+
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        self._dispatcher = _Dispatcher(self.py_func, {}, self.targetoptions, _SubroutineCompiler)
+        return types.Dispatcher(self._dispatcher)
+
     def __call__(self, *_: Any) -> Any:
-        raise TypeError(f"only a kernel can call {self.__name__}; see in_python")
+        raise TypeError(f"only a kernel can call {self.py_func.__name__}; see in_python")
