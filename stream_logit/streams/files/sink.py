@@ -22,6 +22,7 @@ from stream_logit.streams.files.formats import STANDARD_STREAM, is_gzipped
 from stream_logit.streams.files.writing import encoding_for
 
 _FINGERPRINT_BYTES = 64 << 10
+_SYNC_BYTES = 16 << 20
 
 log = logging.getLogger(__name__)
 
@@ -93,6 +94,7 @@ class FileSink(StreamSink):
     def __init__(self, path: Path, resume: State | None, partitions: Collection[str]) -> None:
         """`partitions` are those that the state has read."""
         super().__init__(path, "a+b")
+        self._synced = 0
         self._all_uncommitted = False
         """The file was empty at the last commit. It is emptied once its rows prove to be ours."""
         try:
@@ -166,6 +168,12 @@ class FileSink(StreamSink):
             self._take_over(records)
         self._all_uncommitted = False
         super()._write(records)
+        if self._size() > self._synced + _SYNC_BYTES:  # The model need not wait for these later.
+            self._sync()
+
+    def _sync(self) -> None:
+        os.fsync(self._file.fileno())
+        self._synced = self._size()
 
     def _take_over(self, records: pl.DataFrame) -> None:
         """Prepare to write to a file that has rows already."""
@@ -190,7 +198,7 @@ class FileSink(StreamSink):
         return self._encoding.encode(records.head(1), first=True).startswith(start)
 
     def _commit(self) -> State:
-        os.fsync(self._file.fileno())
+        self._sync()
         length = 0 if self._all_uncommitted else self._size()
         return {
             "path": str(self._path.resolve()),

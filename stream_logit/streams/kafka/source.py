@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from stream_logit.streams.registry.client import Registry
 
 KIND = "Kafka topic"
+_FIRST_BATCH = 1000
+"""Python reads it, as no field is known yet."""
 _AFRESH = "start afresh with another --state folder"
 
 log = logging.getLogger(__name__)
@@ -166,7 +168,8 @@ class TopicSource:
         ends, stalled = self._watcher.latest.ends, self._stalls.stalled
         offsets = self._reader.next_offsets.items()
         unfetched = [p for p, offset in offsets if offset < ends.get(p, 0) and p not in stalled]
-        return self._fetched.take(self.batch_limit, unfetched + [f.partition for f in self._held])
+        limit = self.batch_limit if self.decoder.names_seen else min(self.batch_limit, _FIRST_BATCH)
+        return self._fetched.take(limit, unfetched + [f.partition for f in self._held])
 
     def _fetch(self, seconds: float) -> None:
         latest, lost_at = self._watcher.latest, self._out_of_range_at

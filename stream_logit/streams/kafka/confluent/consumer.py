@@ -19,7 +19,8 @@ from stream_logit.streams.kafka.protocols import (
     Partition,
 )
 
-_BATCH = 10_000
+_BATCH, _PIECE = 10_000, 500
+"""A call holds up the other threads while it makes its messages, so each takes a piece."""
 _OUTAGES = (Code.UNKNOWN_TOPIC_OR_PART, Code._UNKNOWN_PARTITION, Code._TRANSPORT)
 """What a consumer reports in an outage, and recovers from."""
 
@@ -64,7 +65,9 @@ class ConfluentConsumer:
                 raise KafkaException(error)
             # A call for many waits out its time, so wait for one and take what else has come.
             first = self.native.poll(seconds)
-            messages = [] if first is None else [first, *self.native.consume(_BATCH - 1, 0)]
+            messages = [] if first is None else [first]
+            while 0 < len(messages) <= _BATCH - _PIECE and (more := self.native.consume(_PIECE, 0)):
+                messages += more
         if any(map(kafka.Message.error, messages)):
             errors = filter(None, map(kafka.Message.error, messages))
             self._error = next(
