@@ -20,7 +20,7 @@ from stream_logit.native.strings import Text
 
 
 @subroutine
-def _room(grow: bool) -> int:
+def room_for_batch(grow: bool) -> int:
     """Only the lexicon limits a batch, as a learner makes room for its inputs afterwards."""
     return MOST_FEATURES if grow else NO_GROWTH
 
@@ -38,7 +38,7 @@ def read_dicts(
     reader, lexicon = pinned(reader_at), pinned(lexicon_at)
     starts, inputs, values = rows
     for i in range(first, len(grow)):
-        x, start, room = list_item(borrow(events), i), starts[i], _room(grow[i])
+        x, start, room = list_item(borrow(events), i), starts[i], room_for_batch(grow[i])
         size = reading.read_event(reader, lexicon, x, room, inputs[start:], values[start:])
         if size < 0:
             return i, size
@@ -87,7 +87,7 @@ def read_table(
                 value = list_item(list_item(borrow(others), other), codes[other, i])
                 index = reading.read_value(reader, lexicon, end, value, kind_of(reader, value))
                 known[other, codes[other, i]] = index
-        start, room = starts[i], _room(grow[i])
+        start, room = starts[i], room_for_batch(grow[i])
         size = entries.finish(reader.entries, lexicon, room, inputs[start:], values[start:])
         if size < 0:
             return i, size

@@ -4,7 +4,8 @@ import math
 
 from stream_logit.arrays import Mask
 from stream_logit.features import entries, messagepack, reading
-from stream_logit.features.entries import MOST_FEATURES, NO_GROWTH, UNUSUAL
+from stream_logit.features.calls import room_for_batch
+from stream_logit.features.entries import UNUSUAL
 from stream_logit.features.lexicon import Lexicon
 from stream_logit.features.messagepack import ARRAY, MAP, NULL, STRING, token
 from stream_logit.features.packed import Places
@@ -34,7 +35,7 @@ def read_packed(
         entries.begin(reader.entries, lexicon)
         if not _read_map(reader, lexicon, data[starts[i] : stops[i]]):
             return i, UNUSUAL
-        start, room = ends[i], MOST_FEATURES if grow[i] else NO_GROWTH
+        start, room = ends[i], room_for_batch(grow[i])
         size = entries.finish(reader.entries, lexicon, room, inputs[start:], values[start:])
         if size < 0:
             return i, size

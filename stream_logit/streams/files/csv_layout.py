@@ -89,6 +89,7 @@ def find_decimal(body: bytes, layout: Layout, origin: str, schema: Schema) -> st
     doubtful = None
     # A point in a file separated by commas or tabs needs no evidence.
     suspect = ",." if layout.separator == ";" else ","
+    has_commas = (b'"' if layout.separator == "," else b",") in body  # within cells, perhaps
     for index in (index for index, name in enumerate(layout.header) if name and numeric[index]):
         cells = [row.cells[index] for row in rows if len(row.cells) == len(numeric)]
         readings = {cell: decimal_marks(cell) for cell in cells if cell}
@@ -97,6 +98,8 @@ def find_decimal(body: bytes, layout: Layout, origin: str, schema: Schema) -> st
             for cell, found in readings.items():
                 if len(found) == 2 and any(mark in cell for mark in suspect):
                     doubtful = doubtful or (cell, layout.header[index])
+        if marks and not has_commas:
+            break
     if marks:
         return "," if marks[","] > marks["."] else "."
     if doubtful and not schema.decimal:
