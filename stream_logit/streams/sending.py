@@ -64,22 +64,30 @@ def send(
         stack.callback(source.close)
         sink = TopicSink(address, client or ClientSettings(), partitions)
         stack.callback(sink.close)
-        while not source.finished:
-            if batch := source.poll():
-                for message in encoder.messages(batch, source.schema, sink.max_row_bytes):
-                    pace.wait()
-                    sink.send([message])
-                    events += 1
-                for odd in batch.odd_values:
-                    where = odd.partition, odd.offset, odd.field
-                    log.warning("%s:%d has %.80r sent as null: %s", *where, odd.detail)
-                for reject in batch.rejects:
-                    log.warning(
-                        "%s:%d not sent: %s", reject.partition, reject.offset, reject.detail
-                    )
-                rejected += sum(reject.reason != DELETE for reject in batch.rejects)
+        try:
+            while not source.finished:
+                if batch := source.poll():
+                    for message in encoder.messages(batch, source.schema, sink.max_row_bytes):
+                        pace.wait()
+                        sink.send([message])
+                        events += 1
+                    _log_faults(batch)
+                    rejected += sum(reject.reason != DELETE for reject in batch.rejects)
+        except KeyboardInterrupt:
+            sink.commit()
+            raise StreamLogitError(
+                f"interrupted; the topic has the first {events:,} events"
+            ) from None
         sink.commit()
     return Sent(events, rejected)
+
+
+def _log_faults(batch: EventBatch) -> None:
+    for odd in batch.odd_values:
+        where = odd.partition, odd.offset, odd.field
+        log.warning("%s:%d has %.80r sent as null: %s", *where, odd.detail)
+    for reject in batch.rejects:
+        log.warning("%s:%d not sent: %s", reject.partition, reject.offset, reject.detail)
 
 
 class _Pace:

@@ -1,4 +1,5 @@
 import json
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -247,6 +248,14 @@ def test_send_writes_plain_json_at_its_pace(broker, write):
         (b"7", {"id": "7", "label": 1}),
         (b"8", {"id": "8", "x": 1e-7, "city": "Rome", "label": "spam"}),
     ]
+
+
+def test_an_interrupted_send_says_how_far_it_got(broker, write, monkeypatch):
+    turns = iter([lambda: None] * 7 + [lambda: signal.default_int_handler(signal.SIGINT, None)])
+    monkeypatch.setattr("stream_logit.streams.sending._Pace.wait", lambda _: next(turns)())
+    with pytest.raises(StreamLogitError, match="the first 7 events"):
+        send(str(write("id,x\n" + "a,1\n" * 20)), broker.url("cut"), Schema())
+    assert len(consume(broker, "cut", 7)) == 7
 
 
 def test_both_libraries_put_a_key_in_the_same_partition(broker, write):
