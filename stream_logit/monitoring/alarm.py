@@ -56,7 +56,7 @@ class Alarm:
     others: tuple[Name, ...] = ()
     """The other fields that changed along with an input."""
     other_changes: tuple[str, ...] = field(default=(), repr=False)
-    """A sentence on each of the first few `others`, as far as their changes have been measured."""
+    """A sentence on each of the first few `others` that has been measured, or on the base rate."""
     column: int = field(default=0, repr=False)
     """The feature's place in the vocabulary, or that of one of the field's categories."""
     time: float = field(default_factory=time.time, compare=False, repr=False)

@@ -14,7 +14,6 @@ from stream_logit.persistence.archive import State
 from stream_logit.persistence.records import by_name
 
 _ROWS = scoring.CLOSED + 1
-_GUESS_RARE_EVENTS = 20
 _NO_INCUMBENT = np.empty(0)
 
 
@@ -48,14 +47,12 @@ class Scorecard:
         )  # fmt: skip
 
     def start_window(self) -> None:
-        """The base rates stay only as a first guess, as labels may have been bad."""
+        """The base rates start afresh too, as labels may have been bad."""
         for table in (self._flat_blocks, self._ranks):
             table[scoring.CLOSED] += table[self._clock["open_block"][0]]
             table[: scoring.CLOSED] = 0.0
-        weights, lifetime = self._base_rates["weight"], self.lifetime()
-        guess = _GUESS_RARE_EVENTS * lifetime["weight"] / max(lifetime.events, 1)
-        if (rare := weights.sum() - weights.max(initial=0)) > guess:
-            weights *= guess / rare
+        self._base_rates["weight"] = 0.0
+        self._base_rates["loss"] = math.log(max(self._clock["classes"][0], 1))
 
     def lifetime(self) -> Quality:
         return self._sum([scoring.CLOSED, self._clock["open_block"][0]])

@@ -18,8 +18,8 @@ from stream_logit.persistence.records import by_name
 
 _QUIET = 512
 """Labelled events for the baselines to form, at the start and after each change."""
-_AFTERMATH = 3000
-"""Labelled events for which a change in an input may still explain the model's errors."""
+_AFTERMATH, _AFTERMATH_INFORMATION, _MAX_AFTERMATH = 3000, 150.0, 50_000
+"""The labels, and their sum of p(1 - p), for which a changed input explains the model's errors."""
 _MIN_WAIT, _MAX_WAIT = 128, 8192
 _CLEAR_LEAD = 4.0
 _RECOVERY = 600.0
@@ -77,6 +77,8 @@ class WeightDrift:
         if not self._is_settled(support.max(axis=0), self._tests[output, slot], base_rate_moved):
             return []
         alarm = self._alarm(event, version, output, slot)
+        if slot and evidence[output, 0] > max(evidence[output, slot], clock["threshold"]):
+            alarm = alarm.along_with([], [self._alarm(event, version, output, 0)])
         is_repeat = self._note_finding([alarm.column, output, alarm.direction])
         self._restart()
         self._forget_old_disturbances()
@@ -94,8 +96,9 @@ class WeightDrift:
         fields, model = {*map(str, changed)}, self._model
         terms = model.term_fields_at(version) if isinstance(model, BayesianLearner) else []
         partners = {str(name) for term in terms if fields & {*map(str, term)} for name in term}
+        aftermath = min(max(self._events_for(_AFTERMATH_INFORMATION), _AFTERMATH), _MAX_AFTERMATH)
         for name in sorted(fields | partners):
-            self._disturbed[name] = int(self._clock["events"][0]) + _AFTERMATH
+            self._disturbed[name] = int(self._clock["events"][0] + aftermath)
 
     def to_state(self) -> State:
         return {

@@ -190,3 +190,13 @@ def test_tied_scores_count_half_in_the_auc():
 def test_unlabelled_and_refused_events_are_not_judged():
     monitor = watch([{"a": 1.0}, {"a": float("inf")}], [None, True])
     assert (monitor.lifetime.log_loss, monitor.lifetime.gain, monitor.events) == (None, None, 1)
+
+
+def test_a_new_window_forgets_the_base_rate_of_bad_labels():
+    y, p, _ = draw(8000, -4)
+    card = scored(1 - y, p)
+    card.start_window()
+    recent = scored(y, p, card=card).recent()
+    assert recent.events == len(y)
+    best = metrics.log_loss(y, np.full(len(y), y.mean()))
+    assert recent.baseline_log_loss == pytest.approx(best, rel=0.02)

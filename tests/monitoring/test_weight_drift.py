@@ -267,3 +267,10 @@ def test_rows_that_are_equal_by_chance_all_count(strength):
     (alarm,) = watch(x, stream.random.logistic(size=stream.length) < logit).alarms
     assert (alarm.feature, alarm.direction) == (0, "down")
     assert alarm.event < CHANGE + 300
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_inverted_labels_are_reported_as_a_base_rate_that_rose(seed):
+    stream = Stream(seed, length=32_000, change=30_000)
+    alarm = watch(stream.x, stream.labels(-5.5) ^ stream.after).alarms[0]
+    assert "The base rate rose" in alarm.message

@@ -55,7 +55,7 @@ SUMS = record(
 CLOCK = record(integers="scored rare_events classes commonest open_block")
 BASE_RATE = record(floats="weight loss")
 
-_FLOOR = 1e-15
+_FLOOR, _BLANK = 1e-15, 1e-4
 _REFRESH_EVENTS = 64
 _BASE_RATE_EVENTS, _BASE_RATE_RARE_EVENTS = 4000.0, 400.0
 """The base rate's memory holds both. A noisier one would lose to a model that knows nothing."""
@@ -86,7 +86,9 @@ def add_scores(
             sums, histograms = blocks[clock.open_block], ranks[clock.open_block]
             loss = _loss(row[target])
             _count(sums, clock, target, weight, loss)
-            _compare(sums.baseline_sums, sums.baseline_products, weight, loss, base_rate.loss)
+            # Until the first late label a model can only say a half, and so could a base rate.
+            theirs = loss if binary and abs(row[1] - 0.5) < _BLANK else base_rate.loss
+            _compare(sums.baseline_sums, sums.baseline_products, weight, loss, theirs)
             if binary:
                 incumbent = incumbents[event] if len(incumbents) else math.nan
                 _add_binary(sums, histograms, row[1], incumbent, target, weight, loss)
@@ -98,8 +100,7 @@ def add_scores(
                 _close(flat_ranks, clock.open_block, following)
                 clock.open_block = following
         base_rate.weight += weight
-        is_due = clock.scored < _REFRESH_EVENTS or clock.scored % _REFRESH_EVENTS == 0
-        if is_due or target >= clock.classes:
+        if base_rate.weight < _REFRESH_EVENTS * weight or clock.scored % _REFRESH_EVENTS == 0:
             clock.classes = max(clock.classes, target + 1)
             _refresh(base_rates, clock, blocks[CLOSED].weight + blocks[clock.open_block].weight)
 
@@ -211,7 +212,8 @@ def _refresh(base_rates: NDArray, clock: Record, total_weight: float) -> None:
     """Set the loss of a model that knows only how common each class has lately been."""
     events_per_rare = (clock.scored + 1) / (clock.rare_events + 1)
     memory = max(_BASE_RATE_EVENTS, _BASE_RATE_RARE_EVENTS * events_per_rare)
-    keep = fading(_REFRESH_EVENTS, clock.scored, memory) if clock.scored > _REFRESH_EVENTS else 1.0
+    fades = clock.scored > _REFRESH_EVENTS and clock.scored % _REFRESH_EVENTS == 0
+    keep = fading(_REFRESH_EVENTS, clock.scored, memory) if fades else 1.0
     prior = 0.5 * total_weight / clock.scored if clock.scored else 0.5
     total = 0.0
     for k in range(clock.classes):
