@@ -82,7 +82,7 @@ class InputDiagnostics:
         has_waited = at_end or time.monotonic() - self._first_record_at > _PATIENCE_SECONDS
         if self._sample and (has_waited or len(self._sample) >= _SAMPLE_EVENTS):
             self._describe_fields(self._sample, at_end)
-        if not (has_waited or self._check.records >= _PATIENCE_RECORDS):
+        if not (has_waited or self._seen.events + self._seen.rejected.total() >= _PATIENCE_RECORDS):
             return
         if not self._has_judged:
             self._judge()
@@ -90,7 +90,7 @@ class InputDiagnostics:
         is_open = not self._is_file or self._settings.label_wait is not None
         if is_open and (at_end or self._reviews.is_due):
             with self._reviews.doing():
-                self.doubt = self._check.problem(is_final=False)
+                self.doubt = self._unmatched_ids() or self._check.problem(is_final=False)
             self._warn_once(self.doubt)
 
     def verdict(self) -> str | None:
@@ -130,8 +130,18 @@ class InputDiagnostics:
                 "with --id%s",
                 *(schema.id, clues(schema.id, names, self._source.decoder.root_seen)),
             )
-        elif self._check.only_scores:
+        elif self._check.only_scores and not self._settings.no_learn:
             self._warn_once(self._check.no_label(is_final=False))
+
+    def _unmatched_ids(self) -> str | None:
+        outcomes = self._seen.label_outcomes
+        has_met = any(outcomes[name] for name in ("joined", "early", "duplicate", "late"))
+        if has_met or outcomes["unmatched"] < _PATIENCE_RECORDS:
+            return None
+        return (
+            f"none of {outcomes['unmatched']:,} labels has met an event; check that both spell "
+            f"their {self._settings.schema.id!r} alike, letter case included"
+        )
 
     def _warn_once(self, doubt: str | None) -> None:
         if (

@@ -12,7 +12,7 @@ from stream_logit.arrays import Floats
 from stream_logit.errors import StreamLogitError
 from stream_logit.features.events import EventReader
 from stream_logit.features.schema import Role, folded, lineage
-from stream_logit.service.intake import with_default
+from stream_logit.service.intake import LABEL_WITHOUT_EVENT, with_default
 from stream_logit.service.settings import Settings
 from stream_logit.streams.contract import EventBatch, Reason
 from stream_logit.streams.decoding.missing_fields import never_seen, no_label, suggestion
@@ -35,17 +35,17 @@ class InputCheck:
             for option, name in settings.named_fields
             if option != "label" and Role.IGNORE not in map(reader.roles.of, lineage(name)[1:])
         ]
-        self.records = self._events = self._labels = self._bad_labels = 0
+        self._events = self._labels = self._bad_labels = self._late_labels = 0
         self._label_fault = ""
         self._classes: set[Any] = set()
 
     def note(self, batch: EventBatch, labels: Floats | list[Any]) -> None:
         """`labels` are those that get learned, which with a wait are not the batch's."""
         self._events += len(batch.offsets)
-        self.records += len(batch.offsets) + len(batch.rejects)
         if faults := [r.detail for r in batch.rejects if r.reason == Reason.BAD_LABEL]:
             self._bad_labels += len(faults)
             self._label_fault = self._label_fault or faults[0]
+        self._late_labels += sum(r.reason == LABEL_WITHOUT_EVENT for r in batch.rejects)
         if len(self._classes) < 2:
             given = labels if isinstance(labels, list) else labels[~np.isnan(labels)].tolist()
             self._classes |= set(given) - {None}
@@ -107,6 +107,12 @@ class InputCheck:
 
     def _lack_of_labels(self, is_final: bool) -> str | None:
         settings = self._settings
+        fewest_late = _FEWEST_LABELS if self._classes else 1
+        if self._needs_label and self._late_labels >= fewest_late and len(self._classes) < 2:
+            return (
+                f"records with an id and a label but no features ({self._late_labels:,}) look "
+                "like late labels; to join them to their events, pass --label-wait"
+            )
         if self._needs_label and (self.only_scores or self._waits_in_vain):
             return self.no_label(is_final)
         fewest_bad = 1 if is_final and not self._events else _FEWEST_LABELS

@@ -71,8 +71,7 @@ class Intake:
         batch = self.source.poll(POLL_SECONDS)
         if batch is None:
             return None
-        if batch.ids is not None:
-            batch = self._without_late_labels(batch, batch.ids)
+        batch = self.without_late_labels(batch)
         labels = with_default(batch.labels, self._unlabelled)
         events = batch.table or batch.events
         return Steps(batch, events, labels, batch.weights, baselines=batch.baselines)
@@ -84,10 +83,12 @@ class Intake:
         """What has changed among the waiting events since the last call."""
         return np.empty(0, np.int32)
 
-    def _without_late_labels(self, batch: EventBatch, ids: pl.Series) -> EventBatch:
+    def without_late_labels(self, batch: EventBatch) -> EventBatch:
         """Learning a label that came without its event would drag the intercept towards it."""
+        if batch.ids is None:
+            return batch
         labelled = is_labelled(batch)
-        is_late = labelled & is_featureless(batch) & ids.is_not_null().to_numpy()
+        is_late = labelled & is_featureless(batch) & batch.ids.is_not_null().to_numpy()
         if isinstance(batch.events, pl.DataFrame):
             # A row may just have nothing filled in, unless some event has been left unlabelled.
             is_late &= np.logical_or.accumulate(~labelled) | self.has_seen_unlabelled
@@ -95,10 +96,12 @@ class Intake:
         if not is_late.any():
             return batch
         detail = "it has an id and a label but no features; to join late labels, pass --label-wait"
+        rest = batch.select(np.flatnonzero(~is_late))
+        rest.rejects = [*batch.rejects]
         for i in np.flatnonzero(is_late).tolist():
             partition, offset, record = describe_record(batch, i)
-            batch.rejects.append(Reject(partition, offset, LABEL_WITHOUT_EVENT, detail, record))
-        return batch.select(np.flatnonzero(~is_late))
+            rest.rejects.append(Reject(partition, offset, LABEL_WITHOUT_EVENT, detail, record))
+        return rest
 
 
 def describe_record(batch: EventBatch, place: int, label: Any = None) -> tuple[str, int, bytes]:

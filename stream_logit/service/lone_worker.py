@@ -47,7 +47,10 @@ class LoneWorker(Worker):
         is_new = not (self.counts.events or self._continues_file)
         if isinstance(source := self._sources["source"], FileSource) and is_new:
             check = InputCheck(settings, source.decoder, self.model.n_learned > 0)
-            check.look_ahead(source.look_ahead())
+            batches = source.look_ahead()
+            if settings.label_wait is None:
+                batches = map(Intake(source).without_late_labels, batches)
+            check.look_ahead(batches)
         saved = saved or self._take_over()
         self.earlier_schemas = saved.get("earlier_schemas", [])
         self._journal = self.folder and Journal(self.folder.path, saved.get("journal"))

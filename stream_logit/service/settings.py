@@ -153,7 +153,7 @@ class Settings:
         schema = Schema(**{name: getattr(self.schema, name) for name in kept})
         if saved:
             schema = schema.merged(Schema.from_state(saved))
-        required = [pair for pair in self.named_fields if pair[0] in ("label", "id", "time")]
+        required = [pair for pair in self.named_fields if pair[0] in ("label", "id")]
         return EventDecoder(schema, multiclass=self.model.multiclass, required=required)
 
     def resume(self, model: Learner[Any]) -> None:

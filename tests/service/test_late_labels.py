@@ -252,3 +252,36 @@ def test_a_replay_over_several_partitions_matches_the_live_order(broker, cli, li
     model, served = by_hand()
     assert load("state").weights == model.weights
     assert [score["probability"] for score in read_lines("scores.jsonl")] == pytest.approx(served)
+
+
+def test_scores_from_before_the_first_label_count_neither_for_nor_against_the_model(cli):
+    stream = click_stream(4000, intercept=-4)
+    events = write_lines("events.jsonl", [without(event, "label") for event in stream])
+    clicks = [{"id": e["id"], "t": e["t"] + 1, "label": 1} for e in stream if e["label"]]
+    options = ["--labels", write_lines("clicks.jsonl", clicks), "--unlabelled", "negative"]
+    summary = cli("run", events, *WAIT, *options)
+    assert summary["log_loss"] > 600 * np.log(2) / summary["learned"]
+    assert (
+        0.02
+        < summary["gain"]
+        == pytest.approx(1 - summary["log_loss"] / summary["baseline_log_loss"])
+    )
+
+
+def test_a_file_of_late_labels_is_not_used_up_without_a_wait(cli):
+    source = write_lines("late.jsonl", INTERLEAVED)
+    cli("run", source, "--time", "t", "--state", "state", status=1)
+    assert "(4,000) look like late labels" in cli.log
+    assert cli("run", source, *WAIT)["learned"] == 4000
+
+
+def test_a_table_of_labels_needs_no_times(cli):
+    pl.DataFrame(LABELS).drop("t").write_csv("labels.csv")
+    events = write_lines("events.jsonl", EVENTS)
+    assert cli("run", events, "--labels", "labels.csv", *WAIT)["learned"] == 4000
+
+
+def test_labels_that_never_meet_an_event_are_pointed_out(cli):
+    labels = write_lines("labels.jsonl", [label | {"id": label["id"].upper()} for label in LABELS])
+    cli("run", write_lines("events.jsonl", EVENTS), "--labels", labels, *WAIT)
+    assert "labels has met an event; check that both spell their 'id' alike" in cli.log
