@@ -55,13 +55,19 @@ class History:
             except (FileNotFoundError, StateError) as error:
                 log.warning("leaving out a snapshot: %s", error)
         self._last = self.entries[-1] if self.entries else None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def path(self, entry: HistoryEntry) -> Path:
         return self._folder / f"{entry.time.replace(':', '')}{_SNAPSHOT}"
 
     def sizes(self) -> dict[HistoryEntry, int]:
-        return {e: self.path(e).stat().st_size for e in self.entries if self.path(e).exists()}
+        with self._lock:
+            return {e: self.path(e).stat().st_size for e in self.entries if self.path(e).exists()}
+
+    def read(self, entry: HistoryEntry) -> bytes | None:
+        """None if it was not kept, or has been dropped since."""
+        with self._lock:
+            return self.path(entry).read_bytes() if entry in self.entries else None
 
     def at(self, seconds: float) -> HistoryEntry:
         """The latest that is no later."""

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from stream_logit import load
 from stream_logit.persistence import archive
 from stream_logit.persistence.folder import StateFolder
-from stream_logit.persistence.history import HistoryEntry, thinned
+from stream_logit.persistence.history import History, HistoryEntry, thinned
 from tests.support.service import click_stream, consume, produce, read_lines, without, write_lines
 
 LATE = ["--label-wait", "100s", "--time", "t"]
@@ -355,6 +355,15 @@ def test_thinning_keeps_the_latest_and_the_marked_as_long_as_they_fit(rows):
     assert kept[-1] == latest
     assert sum(map(sizes.get, kept)) <= 100
     assert all(e.note for e in kept[:-1]) or all(e in kept for e in sizes if e.note)
+
+
+def test_a_snapshot_that_a_later_one_has_displaced_reads_as_none(tmp_path):
+    history = History(tmp_path, most_bytes=5)
+    own, fetched = (HistoryEntry(time, 0, 0, 0, 0, 0, "") for time in (1000, 2000))
+    history.insert(own, b"own")
+    assert history.read(own) == b"own"
+    history.insert(fetched, b"peer")
+    assert (history.read(own), history.read(fetched)) == (None, b"peer")
 
 
 @pytest.mark.parametrize("start", [[], ["--start", "latest"]])

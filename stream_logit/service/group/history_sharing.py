@@ -30,8 +30,8 @@ class HistorySharing:
     def publish(self, entry: HistoryEntry) -> None:
         """In an outage, only the snapshots with a note pile up."""
         is_wanted = entry.note or self._queue.qsize() < 2
-        if is_wanted and self._thread.is_alive() and entry in self._history.entries:
-            self._queue.put((entry, self._history.path(entry).read_bytes()))
+        if is_wanted and self._thread.is_alive() and (checkpoint := self._history.read(entry)):
+            self._queue.put((entry, checkpoint))
 
     def close(self) -> None:
         self._queue.put(None)

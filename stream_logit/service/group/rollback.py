@@ -91,10 +91,8 @@ class GroupRollback:
             "loss_sums": [float(ledger.quality[name]) for name in ("weight", "loss")],
         }
         entry, history = checkpoint.save(note), checkpoint.history
-        if entry not in history.entries:
+        if not (snapshot := history.read(entry)):
             return None
         if self._listings is not None:
-            self._topic.write(
-                self._admin, entry, history.path(entry).read_bytes(), history.most_bytes
-            )
+            self._topic.write(self._admin, entry, snapshot, history.most_bytes)
         return entry
