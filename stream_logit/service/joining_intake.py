@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from stream_logit.features.schema import Schema
 from stream_logit.persistence.archive import State
 from stream_logit.service.earlier_schemas import EarlierSchemas
 from stream_logit.service.intake import Intake, Steps, describe_record
@@ -61,6 +62,7 @@ class JoiningIntake(Intake):
         self._labels_to_read: float | None = None
         """Before the events' next turn. None when the labels' turn has not begun."""
         self._is_drained = self._has_warned = False
+        self._doubts_label_times = bool(settings.schema.time)
 
     @property
     def waiting(self) -> int:
@@ -92,6 +94,7 @@ class JoiningIntake(Intake):
         if (labels := self._labels) and self._is_labels_turn(labels):
             must_lead = bool(self._labels_to_read)
             if batch := labels.poll(POLL_SECONDS * must_lead):
+                self._look_for_other_times(labels.schema, batch)
                 return self._read_labels(batch)
             if must_lead:
                 return None
@@ -140,6 +143,18 @@ class JoiningIntake(Intake):
         reached = self.join.labels_reached()
         times = (max(reached.get(name, -math.inf), self._reached_before) for name in behind)
         return min(times, default=math.inf)
+
+    def _look_for_other_times(self, schema: Schema, batch: EventBatch) -> None:
+        if not (self._doubts_label_times and len(batch.offsets)):
+            return
+        self._doubts_label_times = False
+        dates = [name for name, votes in schema.types.items() if votes.takes_dates]
+        if dates and (batch.times is None or np.isnan(batch.times).all()):
+            log.warning(
+                "the labels have no time in %r, so each counts as on time, and a replay learns it "
+                "straight after its event; if %.80r is their time, rename it",
+                *(schema.time, dates[0]),
+            )
 
     def _read_labels(self, batch: EventBatch) -> Steps:
         batch.odd_values = []  # Only the ids and labels are of use.

@@ -279,6 +279,16 @@ def test_a_table_of_labels_needs_no_times(cli):
     pl.DataFrame(LABELS).drop("t").write_csv("labels.csv")
     events = write_lines("events.jsonl", EVENTS)
     assert cli("run", events, "--labels", "labels.csv", *WAIT)["learned"] == 4000
+    assert "is their time" not in cli.log
+
+
+@pytest.mark.parametrize("write", [pl.DataFrame.write_csv, pl.DataFrame.write_ndjson])
+def test_a_time_of_labels_under_another_name_is_pointed_out(cli, write):
+    name = "labels.csv" if write is pl.DataFrame.write_csv else "labels.jsonl"
+    write(pl.DataFrame(LABELS).select("id", "label", clicked=pl.lit("2024-01-31T10:00:00Z")), name)
+    cli("run", write_lines("events.jsonl", EVENTS), "--labels", name, *WAIT)
+    assert "the labels have no time in 't'" in cli.log
+    assert "if 'clicked' is their time" in cli.log
 
 
 def test_labels_that_never_meet_an_event_are_pointed_out(cli):
