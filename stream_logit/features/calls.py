@@ -85,8 +85,10 @@ def read_table(
                 reading.read_number(reader, lexicon, end, amount)
             else:
                 value = list_item(list_item(borrow(others), other), codes[other, i])
-                index = reading.read_value(reader, lexicon, end, value, kind_of(reader, value))
-                known[other, codes[other, i]] = index
+                end = reading.read_value(reader, lexicon, end, value, kind_of(reader, value))
+                if end:
+                    index = strings.find(lexicon.features, reader.path[:end])
+                    known[other, codes[other, i]] = index
         start, room = starts[i], room_for_batch(grow[i])
         size = entries.finish(reader.entries, lexicon, room, inputs[start:], values[start:])
         if size < 0:

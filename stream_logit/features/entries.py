@@ -37,7 +37,16 @@ PROGRESS = np.dtype(
         ("size", "i8"),  # of the finished row
     ]
 )
-UNKNOWN_NAME = np.dtype([("start", "i8"), ("stop", "i8"), ("field_size", "i8"), ("amount", "f8")])
+UNKNOWN_NAME = np.dtype(
+    [
+        ("start", "i8"),
+        ("stop", "i8"),
+        ("field_size", "i8"),
+        ("amount", "f8"),
+        ("code", "u8"),  # its hash
+        ("turn", "u8"),  # its place among the guesses
+    ]
+)
 
 
 class Entries(NamedTuple):
@@ -48,7 +57,7 @@ class Entries(NamedTuple):
     amounts: Floats  # by index
     marks: NDArray[np.uint64]  # a bit for each index that has an amount
     marked_words: NDArray[np.uint64]  # a bit for each word of `marks` that has any
-    unknown_names: Records  # names that have no index of their own
+    unknown_names: Records  # yet to be looked up, and then those with no index of their own
     unknown_text: Text
     order: NDArray[np.int64]  # of the unknown names
 
@@ -66,28 +75,48 @@ def begin(entries: Entries, lexicon: Lexicon) -> None:
 
 
 @subroutine
-def add(entries: Entries, lexicon: Lexicon, name: Text, field_size: int, amount: float) -> int:
-    """Return the name's own index, or 0 if it has none yet."""
+def add(entries: Entries, lexicon: Lexicon, name: Text, field_size: int, amount: float) -> None:
+    """A name that is not the one guessed waits among the unknown ones for `finish`."""
     progress = entries.progress[0]
     # Events repeat their keys, and one is learned right after it is scored.
     turn, features = np.uint64(progress.turn & (len(entries.guesses) - 1)), lexicon.features
     progress.turn += 1
     index = entries.guesses[turn]
-    if not (0 < index < features.header[0].size and strings.is_at(features, index, name)):
-        index = entries.guesses[turn] = np.uint32(strings.find(features, name))
-    if index:
+    if 0 < index < features.header[0].size and strings.is_at(features, index, name):
         add_known(entries, index, amount)
-        return index
+        return
     start, stop = progress.unknown_bytes, progress.unknown_bytes + len(name)
     if progress.n_unknown == len(entries.unknown_names) or stop + SLACK > len(entries.unknown_text):
         progress.problem = NEEDS_SCRATCH
-        return 0
+        return
     strings.copy(name, entries.unknown_text, start)
     unknown = entries.unknown_names[progress.n_unknown]
     unknown.start, unknown.stop = start, stop
     unknown.field_size, unknown.amount = field_size, amount
+    unknown.code, unknown.turn = strings.hash_of(name, features.header[0].secret), turn
+    strings.prefetch_slot(features, unknown.code)
     progress.n_unknown, progress.unknown_bytes = progress.n_unknown + 1, stop
-    return 0
+
+
+@subroutine
+def _look_up(entries: Entries, lexicon: Lexicon) -> None:
+    """Find the names that were not guessed. Their waits for memory overlap when done together."""
+    progress, names = entries.progress[0], entries.unknown_names[: entries.progress[0].n_unknown]
+    for unknown in names:
+        strings.prefetch_ends(lexicon.features, unknown.code)
+    for unknown in names:
+        strings.prefetch_text(lexicon.features, unknown.code)
+    progress.n_unknown = progress.unknown_bytes = 0
+    for unknown in names:
+        name = entries.unknown_text[unknown.start : unknown.stop]
+        index = strings.find_hashed(lexicon.features, name, unknown.code)
+        entries.guesses[unknown.turn] = index
+        if index:
+            add_known(entries, index, unknown.amount)
+        else:
+            names[progress.n_unknown] = unknown
+            progress.n_unknown += 1
+            progress.unknown_bytes += len(name)
 
 
 @subroutine
@@ -117,6 +146,7 @@ def finish(entries: Entries, lexicon: Lexicon, room: int, inputs: Integers, valu
     progress = entries.progress[0]
     if progress.problem:
         return progress.problem
+    _look_up(entries, lexicon)
     count, grow = _sort_unknown(entries), room != NO_GROWTH
     if progress.known + count > MOST_FEATURES:
         return TOO_MANY

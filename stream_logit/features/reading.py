@@ -79,14 +79,17 @@ def _read_dict(reader: Reader, lexicon: Lexicon, x: Object) -> None:
 
 @subroutine
 def read_value(reader: Reader, lexicon: Lexicon, end: int, value: Object, kind: int) -> int:
-    """A value of the field whose name is the path up to `end`. A known category gives its index."""
+    """A value of the field whose name is the path up to `end`.
+
+    A single category is left spelled in the path. Return where it ends, or 0 for anything else.
+    """
     progress = reader.entries.progress[0]
     if kind in (REAL, INTEGER, NONE):
         number = math.nan if kind == NONE else objects.as_float(value)
         is_too_large = number == -1 and objects.has_failed()
         read_number(reader, lexicon, end, math.inf if is_too_large else number)
         return 0
-    field_size, index = _as_text(reader, end), 0
+    field_size = _as_text(reader, end)
     reader.path[field_size] = ord("=")
     for i in range(objects.list_size(value) if kind == LIST else 1):
         item = objects.list_item(value, i) if kind == LIST else value
@@ -94,8 +97,8 @@ def read_value(reader: Reader, lexicon: Lexicon, end: int, value: Object, kind: 
         end = spell(reader, item, OTHER if item_kind == INTEGER else item_kind, field_size + 1)
         if progress.problem:
             return 0
-        index = entries.add(reader.entries, lexicon, reader.path[:end], field_size, 1.0)
-    return 0 if kind == LIST else index
+        entries.add(reader.entries, lexicon, reader.path[:end], field_size, 1.0)
+    return 0 if kind == LIST else end
 
 
 @subroutine

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from stream_logit.arrays import Records
 from stream_logit.native.compiling import subroutine
-from stream_logit.native.memory import address_of, copy_bytes, word_at
+from stream_logit.native.memory import address_of, copy_bytes, prefetch, word_at
 
 Text = NDArray[np.uint8]
 """Read eight bytes at a time, so it lies in an array that goes on for `SLACK` more."""
@@ -44,8 +44,29 @@ def copy(text: Text, out: Text, start: int) -> int:
 @subroutine
 def find(table: StringTable, name: Text) -> int:
     """The name's number, or 0."""
-    code = hash_of(name, table.header[0].secret)
+    return find_hashed(table, name, hash_of(name, table.header[0].secret))
+
+
+@subroutine
+def find_hashed(table: StringTable, name: Text, code: np.uint64) -> int:
     return int(np.int64(table.slots[_slot(table, name, code)] & _LOW_HALF))
+
+
+@subroutine
+def prefetch_slot(table: StringTable, code: np.uint64) -> None:
+    """Finding a name reads its slot, its ends and its text. Each tells where the next is."""
+    prefetch(table.slots, _home(table, code))
+
+
+@subroutine
+def prefetch_ends(table: StringTable, code: np.uint64) -> None:
+    prefetch(table.ends, table.slots[_home(table, code)] & _LOW_HALF)
+
+
+@subroutine
+def prefetch_text(table: StringTable, code: np.uint64) -> None:
+    number = int(np.int64(table.slots[_home(table, code)] & _LOW_HALF))
+    prefetch(table.text, table.ends[max(number - 1, 0)])
 
 
 @subroutine
@@ -89,14 +110,18 @@ def index(table: StringTable) -> None:
 @subroutine
 def _slot(table: StringTable, name: Text, code: np.uint64) -> np.uint64:
     """The slot that holds the name, or else the empty one where it belongs."""
-    last = np.uint64(len(table.slots) - 1)
-    slot = code & last
+    slot = _home(table, code)
     while table.slots[slot]:
         found = table.slots[slot]
         if found >> _HALF == code >> _HALF and is_at(table, found & _LOW_HALF, name):
             break
-        slot = (slot + np.uint64(1)) & last
+        slot = _home(table, slot + np.uint64(1))
     return slot
+
+
+@subroutine
+def _home(table: StringTable, code: np.uint64) -> np.uint64:
+    return code & np.uint64(len(table.slots) - 1)
 
 
 @subroutine
