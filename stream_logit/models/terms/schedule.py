@@ -5,7 +5,9 @@ from stream_logit.models.kernels.state import Bayes
 
 _FIRST = 256
 _GROWTH = 0.3
-_LONGEST_GAP = 32_768
+_USUAL_GAP, _LONGEST_GAP = 32_768, 163_840
+_NEW_SHARE = 0.5
+"""Of the window, between searches. Searching the same rare positives again finds only chance."""
 _BACK_OFF, _LINEAR_BACK_OFF, _MOST_BACK_OFF = 1.25, 2.5, 5.0
 _MOST_FAILURES = 8
 
@@ -13,7 +15,7 @@ _MOST_FAILURES = 8
 def start(state: Bayes) -> None:
     totals, search = state.core.totals[0], state.window.search[0]
     totals["next_search"] = totals["learned"] + max(
-        _GROWTH * min(totals["learned"], _LONGEST_GAP), _FIRST
+        _GROWTH * min(totals["learned"], _USUAL_GAP), _FIRST
     )
     search["rate"], search["searched"], search["kept_before"] = (
         1.0,
@@ -28,9 +30,10 @@ def advance(state: Bayes, has_found: bool) -> None:
     search["searches"] += 1
     search["failures"] = 0 if has_found else min(search["failures"] + 1, _MOST_FAILURES)
     back_off = _BACK_OFF if state.core.terms.term_header["used"][0] else _LINEAR_BACK_OFF
-    gap = min(_GROWTH * learned, _LONGEST_GAP) * min(back_off ** search["failures"], _MOST_BACK_OFF)
-    # Consider no more events than will renew the window by then.
     kept = (search["kept"] - search["kept_before"] + 1) / max(learned - search["searched"], 1)
-    search["rate"] = min(search["rate"] * window.ROWS / (kept * gap), 1.0)
+    renewal = window.ROWS * search["rate"] / kept  # Events, if all were considered.
+    gap = min(_GROWTH * learned, max(_USUAL_GAP, _NEW_SHARE * renewal))
+    gap = min(gap * min(back_off ** search["failures"], _MOST_BACK_OFF), _LONGEST_GAP)
+    search["rate"] = min(renewal / gap, 1.0)  # Consider no more than will renew it by then.
     search["searched"], search["kept_before"] = learned, search["kept"]
     state.core.totals["next_search"] = learned + gap
