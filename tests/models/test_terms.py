@@ -67,6 +67,16 @@ def test_terms_take_away_most_of_a_linear_models_error(classes, way):
     assert regret(way(learner_for(classes), stream), fresh) < regret(linear, fresh) / 4
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_chance_terms_do_not_pile_up_on_a_long_stream_with_rare_positives(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(800_000, 12))
+    logits = -7 + 1.5 * (X[:, :3] > 0.5).sum(axis=1) + 0.3 * X[:, 3:].sum(axis=1)
+    model = BayesianLogisticRegression()
+    model.learn_many(X, rng.random(len(X)) < expit(logits))
+    assert 3 <= len(model.terms) <= 12
+
+
 def test_a_name_says_all_that_a_term_is(taught):
     def height(name, x):
         if ramp := re.fullmatch(r"(\w+) (\S+)\.\.(\S+)", name):

@@ -8,6 +8,7 @@ import numpy as np
 from stream_logit.arrays import Floats, Integers
 from stream_logit.models import weights
 from stream_logit.models.kernels.state import COLUMN, Bayes
+from stream_logit.models.terms import schedule
 from stream_logit.models.terms.definitions import Term, as_factors
 from stream_logit.native import symmetric
 
@@ -15,9 +16,12 @@ _SHAPE_PARAMETERS = 3.0
 
 
 def set_misfit(state: Bayes, terms: int) -> None:
-    """A term's knots and factors are parameters too, and only the window has informed them."""
-    search = state.window.search
-    search["misfit"] = _SHAPE_PARAMETERS * terms / max(search["information"][0], 1.0)
+    """A term's knots and factors are parameters too, and only the window has informed them.
+
+    The penalty stands for the refinements that it keeps out.
+    """
+    search, each = state.window.search, _SHAPE_PARAMETERS + schedule.penalty(state)
+    search["misfit"] = each * terms / max(search["information"][0], 1.0)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """When to search for terms, so that searches take a bounded share of a stream's time."""
 
+import math
+
 from stream_logit.models.kernels import window
 from stream_logit.models.kernels.state import Bayes
 
@@ -10,6 +12,7 @@ _NEW_SHARE = 0.5
 """Of the window, between searches. Searching the same rare positives again finds only chance."""
 _BACK_OFF, _LINEAR_BACK_OFF, _MOST_BACK_OFF = 1.25, 2.5, 5.0
 _MOST_FAILURES = 8
+_MOST_PENALTY = 3.0
 
 
 def start(state: Bayes) -> None:
@@ -37,3 +40,9 @@ def advance(state: Bayes, has_found: bool) -> None:
     search["rate"] = min(renewal / gap, 1.0)  # Consider no more than will renew it by then.
     search["searched"], search["kept_before"] = learned, search["kept"]
     state.core.totals["next_search"] = learned + gap
+
+
+def penalty(state: Bayes) -> float:
+    """In nats, what a term must also gain on a long stream, as each search is one more chance."""
+    gaps = state.core.totals["learned"][0] / _USUAL_GAP
+    return min(math.log(max(gaps, 1.0)), _MOST_PENALTY)

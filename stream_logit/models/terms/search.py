@@ -7,7 +7,7 @@ import numpy as np
 from stream_logit.features.vocabulary import Vocabulary
 from stream_logit.models.kernels import window
 from stream_logit.models.kernels.state import Bayes
-from stream_logit.models.terms import candidates, selection
+from stream_logit.models.terms import candidates, schedule, selection
 from stream_logit.models.terms.block import Block, set_misfit
 from stream_logit.models.terms.definitions import Term, as_factors
 from stream_logit.models.terms.linearisation import Linearisation
@@ -39,7 +39,8 @@ def search(state: Bayes, vocabulary: Vocabulary) -> tuple[Block | None, bool]:
             is_whole = usable >= min(progress["kept"], window.ROWS)
             progress["information"] = max(at.h.sum(), 0.0 if is_whole else progress["information"])
             set_misfit(state, len(at.block.terms))
-            block, dependence = _add_best(at, candidates.propose(at, vocabulary, generator))
+            proposed = candidates.propose(at, vocabulary, generator)
+            block, dependence = _add_best(at, proposed, schedule.penalty(state))
             room = min(len(terms.factors), largest - len(block.inputs))
             block = selection.prune(block, dependence, room)
         if block.terms == at.block.terms or not np.isfinite(block.mean).all():
@@ -50,7 +51,7 @@ def search(state: Bayes, vocabulary: Vocabulary) -> tuple[Block | None, bool]:
     return block, not set(block.terms) <= set(at.block.terms)
 
 
-def _add_best(at: Linearisation, proposed: list[Term]) -> tuple[Block, float]:
+def _add_best(at: Linearisation, proposed: list[Term], penalty: float) -> tuple[Block, float]:
     """Judge each by what is left of it once the block's columns are taken out."""
     F = at.sample.heights(as_factors(proposed))
     on = F.sum(axis=1)
@@ -63,7 +64,8 @@ def _add_best(at: Linearisation, proposed: list[Term]) -> tuple[Block, float]:
     dependence, noise = selection.noise(left, at.residuals, at.h)
     gram, factors = grams(F, F, at.h), np.array([*map(len, proposed)])
     information = gram - cross.mT @ A
-    picked = selection.pick(at.residuals @ F.T, information, noise, factors, len(at.block.terms))
+    scores, held = at.residuals @ F.T, len(at.block.terms)
+    picked = selection.pick(scores, information, noise, factors, held, penalty)
     if not picked:
         return at.block, dependence
     sums = (matrix[..., picked] for matrix in (A, cross, gram[:, picked]))

@@ -44,7 +44,7 @@ def noise(G: Floats, r: Floats, h: Floats) -> tuple[float, Floats]:
 
 
 def pick(
-    scores: Floats, information: Floats, noise: Floats, factors: Floats, held: int
+    scores: Floats, information: Floats, noise: Floats, factors: Floats, held: int, penalty: float
 ) -> list[int]:
     """Greedily, each candidate given those before it."""
     picked: list[int] = []
@@ -55,13 +55,17 @@ def pick(
         gains -= _PER_FACTOR * (factors - 2)
         gains[picked] = -math.inf
         best = int(gains.argmax())
-        if gains[best] < max(_FIRST_BAR - _BAR_FALL * math.log1p(held + len(picked)), _LAST_BAR):
+        if gains[best] < _bar(held + len(picked), penalty):
             break
         picked.append(best)
         slopes = precision[:, :, best] / own[:, best, None]
         scores = scores - slopes * scores[:, best, None]
         precision = precision - slopes[:, :, None] * precision[:, None, best]
     return picked
+
+
+def _bar(held: int, penalty: float) -> float:
+    return max(_FIRST_BAR - _BAR_FALL * math.log1p(held), _LAST_BAR + penalty)
 
 
 def prune(block: Block, noise: float, most: int) -> Block:
