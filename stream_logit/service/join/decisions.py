@@ -222,22 +222,34 @@ def _drop_oldest_labels(table: Table, plan: Plan) -> None:
 
 @shared_subroutine
 def _end_waits(table: Table, plan: Plan, now: float) -> None:
-    status, outcomes = table.status[0], plan.outcomes[0]
-    status.now = max(status.now, now)
+    table.status[0].now, before = max(table.status[0].now, now), np.nextafter(now, -math.inf)
     _learn_labelled(table, plan, now)
+    _expire_events(table, plan, before)
+    _expire_labels(table, plan, before)
+
+
+@subroutine
+def _expire_events(table: Table, plan: Plan, until: float) -> None:
+    status, outcomes = table.status[0], plan.outcomes[0]
     while status.allowance > 0:
-        slot = pop(table.deadlines, table.entries, np.nextafter(now, -math.inf))
+        slot = pop(table.deadlines, table.entries, until)
         if slot == NONE:
             return
-        entry = table.entries[slot]
-        if entry.stage == EARLY:
-            outcomes.unmatched += 1
-            status.allowance -= 1
-            forget(table, slot)
-        else:
-            outcomes.negative += entry.label == NONE and status.silence_is_negative
-            outcomes.expired += entry.label == NONE and not status.silence_is_negative
-            _settle(table, plan, slot)
+        is_silent = table.entries[slot].label == NONE
+        outcomes.negative += is_silent and status.silence_is_negative
+        outcomes.expired += is_silent and not status.silence_is_negative
+        _settle(table, plan, slot)
+
+
+@subroutine
+def _expire_labels(table: Table, plan: Plan, until: float) -> None:
+    while table.status[0].allowance > 0:
+        slot = pop(table.early_deadlines, table.entries, until)
+        if slot == NONE:
+            return
+        plan.outcomes[0].unmatched += 1
+        table.status[0].allowance -= 1
+        forget(table, slot)
 
 
 @subroutine

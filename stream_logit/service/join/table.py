@@ -70,14 +70,15 @@ class Table(NamedTuple):
     lookup: Integers  # a hash table of slots, at most half full
     free: Integers  # slots
     changed: Integers  # slots
-    deadlines: Queue  # of all that waits until some time
+    deadlines: Queue  # of events that wait until some time
+    early_deadlines: Queue  # apart, as labels that are read ahead would put those out of order
     undated: Queue  # of what came before any time was known, or was read ahead without one
     labelled: Queue  # of events to learn at their labels' times
     early: Queue
     settled: Queue
 
 
-QUEUES = Table._fields[-5:]
+QUEUES = Table._fields[-6:]
 _AHEAD = 4
 
 
@@ -152,8 +153,8 @@ def _queue(table: Table, slot: int) -> None:
     if entry.stage >= LEARNED:
         push(table.settled, 0.0, entry.turn, slot)
         return
-    is_dated = entry.deadline < math.inf
-    push(table.deadlines if is_dated else table.undated, entry.deadline, entry.turn, slot)
+    dated = table.early_deadlines if entry.stage == EARLY else table.deadlines
+    push(dated if entry.deadline < math.inf else table.undated, entry.deadline, entry.turn, slot)
     if entry.stage == EARLY:
         push(table.early, 0.0, entry.turn, slot)
     else:
