@@ -88,6 +88,8 @@ def _print(report: State, top: int) -> None:
         print(f"Alarm     at event {alarm['event']:,}: {plain(alarm['message'])}")
     for term in report["terms"]:
         print(f"Term      {plain(term)}")
+    if report["terms"]:
+        print("          x 77..24 is a ramp from 0 at x = 77 to 1 at x = 24, and level beyond")
     for lines in quality_tables(report):
         print("", *lines, sep="\n")
     if report["fields"]:

@@ -10,6 +10,7 @@ import polars as pl
 from stream_logit.features.schema import Role, folded
 from stream_logit.features.spelling import NOT_A_NUMBER
 from stream_logit.persistence.archive import State
+from stream_logit.service import label_check
 from stream_logit.service.counts import Counts
 from stream_logit.service.field_table import (
     describe_fields,
@@ -17,11 +18,11 @@ from stream_logit.service.field_table import (
     table_lines,
 )
 from stream_logit.service.input_check import InputCheck
-from stream_logit.service.intake import Steps
+from stream_logit.service.intake import Intake, Steps
 from stream_logit.service.pacer import Pacer
 from stream_logit.service.pipeline import Result
 from stream_logit.service.settings import Settings
-from stream_logit.streams.contract import OddValue, Reject, Source
+from stream_logit.streams.contract import OddValue, Reject
 from stream_logit.streams.decoding.missing_fields import clues
 
 _BURST = 200
@@ -37,14 +38,14 @@ log = logging.getLogger(__name__)
 
 class InputDiagnostics:
     def __init__(
-        self, settings: Settings, source: Source, is_trained: bool, fields: list[State]
+        self, settings: Settings, intake: Intake, is_trained: bool, fields: list[State]
     ) -> None:
         self.fields = fields
         """How each field is read, as of the start of the latest run."""
         self.doubt: str | None = None
         """Why the stream so far cannot be what the user meant."""
-        self._settings, self._source = settings, source
-        self._check = InputCheck(settings, source.decoder, is_trained)
+        self._settings, self._source, self._labels = settings, intake.source, intake.labels
+        self._check = InputCheck(settings, intake.source.decoder, is_trained)
         self._allowance, self._checked_at = float(_BURST), time.monotonic()
         self._is_file, self._reviews = settings.is_file, Pacer(_REVIEW_SECONDS, share=0.01)
         self._unlogged = 0
@@ -90,8 +91,10 @@ class InputDiagnostics:
         is_open = not self._is_file or self._settings.label_wait is not None
         if is_open and (at_end or self._reviews.is_due):
             with self._reviews.doing():
-                self.doubt = self._unmatched_ids() or self._check.problem(is_final=False)
-            self._warn_once(self.doubt)
+                self.doubt = self._find_doubt()
+            outcomes = self._seen.label_outcomes
+            self._warn_once(self.doubt or label_check.absent_labels(outcomes))
+            self._warn_once(label_check.short_wait(self._settings, outcomes))
 
     def verdict(self) -> str | None:
         """The same as `doubt`, for a source that has ended."""
@@ -124,7 +127,7 @@ class InputDiagnostics:
         if not seen.events and self._first_reject:
             cause = self._first_reject.detail
             log.error("every record so far was rejected: %s%s", cause, clues("", names))
-        elif seen.events and seen.label_outcomes["no_id"] >= seen.events:
+        elif 0 < seen.events <= seen.label_outcomes["no_id"] and not self._fault_of_labels():
             log.warning(
                 "no event so far has the id field %r, so no label can be joined; name the field "
                 "with --id%s",
@@ -133,14 +136,14 @@ class InputDiagnostics:
         elif self._check.only_scores and not self._settings.no_learn:
             self._warn_once(self._check.no_label(is_final=False))
 
-    def _unmatched_ids(self) -> str | None:
-        outcomes = self._seen.label_outcomes
-        has_met = any(outcomes[name] for name in ("joined", "early", "duplicate", "late"))
-        if has_met or outcomes["unmatched"] < _PATIENCE_RECORDS:
-            return None
+    def _fault_of_labels(self) -> str | None:
+        return label_check.missing_field(self._labels.decoder) if self._labels else None
+
+    def _find_doubt(self) -> str | None:
         return (
-            f"none of {outcomes['unmatched']:,} labels has met an event; check that both spell "
-            f"their {self._settings.schema.id!r} alike, letter case included"
+            self._fault_of_labels()
+            or label_check.unmatched_ids(self._settings, self._seen.label_outcomes)
+            or self._check.problem(is_final=False)
         )
 
     def _warn_once(self, doubt: str | None) -> None:

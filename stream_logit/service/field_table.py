@@ -58,7 +58,7 @@ def describe_fields(
         if readings[name] == "date":
             readings[name] += _calendar(schema, name)
         elif not role:
-            hints[name] = _hint(name, samples[name])
+            hints[name] = _hint(name, samples[name], has_ids)
     rows = {}
     for name, reading in (readings | dict.fromkeys(schema.cross, "cross")).items():
         is_position = reading == "number" and _POSITION.search(name)
@@ -90,9 +90,11 @@ def _calendar(schema: Schema, name: str) -> str:
     return "".join(f", {part}" for part in parts) if schema.calendar else ""
 
 
-def _hint(name: str, values: list[Any]) -> str | None:
+def _hint(name: str, values: list[Any], has_ids: bool) -> str | None:
     if len(values) < _FEWEST_VALUES:
         return None
+    advice = "if it never repeats, pass" if has_ids else "pass --id or"
+    as_id = f"looks like an id; {advice} --ignore {name}"
     if all(isinstance(value, str) for value in values):
         distinct = set(values)
         if sum(bool(_ENCODED.fullmatch(value)) for value in distinct) > len(distinct) / 2:
@@ -101,13 +103,13 @@ def _hint(name: str, values: list[Any]) -> str | None:
         if is_varied and sum(len(value.split()) >= 3 for value in distinct) > len(distinct) / 2:
             return f"looks like free text; pass --text {name}"
         is_unique = len(distinct) > 0.95 * len(values)
-        return f"looks like an id; pass --id or --ignore {name}" if is_unique else None
+        return as_id if is_unique else None
     if not all(isinstance(value, int | float) and value % 1 == 0 for value in values):
         return None
     numbers, is_named = sorted(set(values)), bool(_CODE_NAME.search(name))
     span = numbers[-1] - numbers[0]
     if len(numbers) == len(values) and (is_named or span < 1.5 * len(values)):
-        return f"looks like an id; pass --id or --ignore {name}"
+        return as_id
     # Codes have four digits or more, and repeat although most numbers in their range never occur.
     is_spread = numbers[0] >= 1000 and len(numbers) < min(len(values) / 2, span / 10)
     if len(numbers) > 2 and (is_named or (is_spread and any(n % 10 for n in numbers))):

@@ -51,6 +51,7 @@ class Intake:
     ) -> None:
         self._unlabelled = unlabelled
         self.source = source
+        self.labels: Source | None = None
         self.sources = [source]
         self.has_seen_unlabelled = has_seen_unlabelled
 

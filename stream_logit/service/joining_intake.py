@@ -54,7 +54,7 @@ class JoiningIntake(Intake):
             clock = {"now": join.oldest_wait()}
         self.clock = EventClock(wait, clock) if settings.schema.time else WallClock(clock)
         self.waits_per_step = WAITS_PER_STEP
-        self._labels, self._max_entry_bytes = labels, max_entry_bytes
+        self.labels, self._max_entry_bytes = labels, max_entry_bytes
         self._earlier = EarlierSchemas(earlier_schemas, lambda: source.schema)
         self._is_multiclass = settings.model.multiclass
         self.sources += [labels] if labels else []
@@ -91,7 +91,7 @@ class JoiningIntake(Intake):
             if status.allowance < self.waits_per_step:
                 return self._steps(plan)
 
-        if (labels := self._labels) and self._is_labels_turn(labels):
+        if (labels := self.labels) and self._is_labels_turn(labels):
             must_lead = bool(self._labels_to_read)
             if batch := labels.poll(POLL_SECONDS * must_lead):
                 self._look_for_other_times(labels.schema, batch)
@@ -132,7 +132,7 @@ class JoiningIntake(Intake):
 
     def _label_horizon(self) -> float:
         """No wait may end after this time, as its label may be among those that are unread."""
-        labels = self._labels
+        labels = self.labels
         if (labels or self.source).problem():
             return -math.inf
         if not labels or labels.finished:
@@ -176,7 +176,7 @@ class JoiningIntake(Intake):
         # Events that stay only because there is no room to read their labels may pass the capacity.
         is_lenient = bool(self._is_full_of_labels() and join.waiting < 2 * join.status.capacity)
         plan = join.read_events(
-            records, self.clock.now, horizon, is_lenient=is_lenient, has_labels=not self._labels
+            records, self.clock.now, horizon, is_lenient=is_lenient, has_labels=not self.labels
         )
         for place in np.flatnonzero(records["is_too_large"]).tolist():
             partition, offset, record = describe_record(batch, place)

@@ -12,6 +12,7 @@ from stream_logit.models.learner import Learner
 from stream_logit.monitoring.alarm import Alarm
 from stream_logit.monitoring.quality import Quality
 from stream_logit.persistence.archive import State
+from stream_logit.service import label_check
 from stream_logit.service.counts import Counts
 from stream_logit.service.input_check import InputCheck
 from stream_logit.service.intake import Intake
@@ -51,6 +52,8 @@ class LoneWorker(Worker):
             if settings.label_wait is None:
                 batches = map(Intake(source).without_late_labels, batches)
             check.look_ahead(batches)
+        if isinstance(labels := self._sources.get("labels"), FileSource) and is_new:
+            label_check.check_file(labels)
         saved = saved or self._take_over()
         self.earlier_schemas = saved.get("earlier_schemas", [])
         self._journal = self.folder and Journal(self.folder.path, saved.get("journal"))

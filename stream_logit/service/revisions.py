@@ -75,12 +75,12 @@ def resumed(checkpoint: Checkpoint, settings: Settings) -> Checkpoint | None:
         log.info("%s learned nothing under other options; starting it afresh", name)
         return None
     if change:
-        model = change.applied(model)
+        amended = change.applied(model)
         undo = checkpoint.save(BEFORE_AMENDMENT)
-        checkpoint.replace(model, change.identity)
+        checkpoint.replace(amended, change.identity)
         checkpoint.save(f"amended to {change.note}")
-        is_kept = undo in checkpoint.history.entries
-        way_back = f"; to undo that, roll back to {undo.time}" if is_kept else ""
+        can_undo = amended is not model and undo in checkpoint.history.entries
+        way_back = f"; to undo that, roll back to {undo.time}" if can_undo else ""
         log.warning("amended to %s%s", change.note, way_back)
     return checkpoint
 

@@ -190,7 +190,7 @@ class Worker(abc.ABC):
 
     def _diagnose(self, saved: State | None) -> InputDiagnostics:
         fields = saved["fields"] if saved else []
-        return InputDiagnostics(self.settings, self.intake.source, self.model.n_learned > 0, fields)
+        return InputDiagnostics(self.settings, self.intake, self.model.n_learned > 0, fields)
 
     def _save(self, rest: State, note: str = "") -> HistoryEntry | None:
         """Returns its entry if it has joined the history, as one with a note always does."""

@@ -291,6 +291,31 @@ def test_a_time_of_labels_under_another_name_is_pointed_out(cli, write):
     assert "if 'clicked' is their time" in cli.log
 
 
+@pytest.mark.parametrize("name", ["labels.csv", "labels.jsonl"])
+@pytest.mark.parametrize("field", ["label", "id"])
+def test_a_file_of_labels_that_lacks_a_field_stops_the_run_before_it_starts(cli, name, field):
+    labels, events = pl.DataFrame(LABELS).rename({field: "other"}), write_lines("e.jsonl", EVENTS)
+    labels.write_csv(name) if name.endswith("csv") else labels.write_ndjson(name)
+    cli("run", events, "--labels", name, *WAIT, status=1)
+    assert f"no record of --labels has the {field} field '{field}'" in cli.log
+    assert (
+        cli("run", events, "--labels", write_lines("right.jsonl", LABELS), *WAIT)["learned"] == 4000
+    )
+
+
+@pytest.mark.parametrize(("wait", "is_short"), [("20s", True), ("48s", False)])
+def test_a_wait_that_many_labels_miss_is_pointed_out(cli, wait, is_short):
+    source = write_lines("late.jsonl", INTERLEAVED)
+    cli("run", source, "--time", "t", "--label-wait", wait, "--unlabelled", "negative")
+    assert ("makes scores too low; lengthen --label-wait" in cli.log) == is_short
+
+
+def test_waits_that_all_end_without_a_label_are_pointed_out(cli):
+    events = [without(event, "label") for event in click_stream(6000)]
+    cli("run", write_lines("events.jsonl", events), *WAIT)
+    assert "events has met a label within its wait; check --labels" in cli.log
+
+
 def test_labels_that_never_meet_an_event_are_pointed_out(cli):
     labels = write_lines("labels.jsonl", [label | {"id": label["id"].upper()} for label in LABELS])
     cli("run", write_lines("events.jsonl", EVENTS), "--labels", labels, *WAIT)

@@ -311,6 +311,12 @@ def test_history_stays_within_its_size(cli, run):
     assert 0 < sum(path.stat().st_size for path in Path("state/history").iterdir()) <= most
 
 
+def test_a_freeze_offers_no_rollback_as_that_would_not_undo_it(cli, run):
+    run(click_stream(100))
+    run([], "--no-learn")
+    assert ("amended to" in cli.log, "roll back to" in cli.log) == (True, False)
+
+
 @pytest.mark.parametrize(("size", "is_offered"), [("1GB", True), ("0", False)])
 def test_an_amendment_offers_its_undoing_only_if_a_snapshot_is_kept(cli, run, size, is_offered):
     run(click_stream(100), "--history-size", size)

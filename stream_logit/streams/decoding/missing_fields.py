@@ -30,7 +30,7 @@ def suggestion(name: str, names: Collection[str], root: str = "") -> str:
         # Of the two rows in a change event, the new one is what happened.
         found = min(inner, key=lambda own: ("before" in own.split("."), len(own)))
         path = ".".join(filter(None, (root, found[: -len(ending)])))
-        return f"; there is {found!r}, so pass --root {path} if that is the event"
+        return f"; there is {found!r}, so name that, or pass --root {path} if that is the event"
     spellings = {folded(own): own for own in names}
     close = difflib.get_close_matches(folded(name), spellings, n=1, cutoff=0.7)
     return f"; the nearest is {spellings[close[0]]!r}" if close else ""
