@@ -49,7 +49,7 @@ export function line(x, y, color, style = {}) {
   return { x, y, mode, line: { color, width: 2, ...style }, marker: { color }, cliponaxis: false };
 }
 
-/** The area within each margin of each value, where there is one. */
+/** The area within each margin of each value, where there is one. At one place, it is a bar. */
 export function band(x, y, margins, color) {
   const known = x.map((_, i) => i).filter((i) => y[i] !== null && margins[i] !== null);
   const edge = (side) => known.map((i) => [x[i], y[i] + side * margins[i]]);
@@ -57,7 +57,8 @@ export function band(x, y, margins, color) {
   return {
     x: outline.map(([x]) => x),
     y: outline.map(([, y]) => y),
-    mode: "none",
+    mode: new Set(known.map((i) => x[i])).size === 1 ? "lines" : "none",
+    line: { color: `${color}2e`, width: 12 },
     fill: "toself",
     fillcolor: `${color}2e`,
     hoverinfo: "skip",
