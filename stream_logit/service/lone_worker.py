@@ -108,14 +108,17 @@ class LoneWorker(Worker):
 
     def stop(self) -> None:
         super().stop()
+        if not (self.finished and 0 < self._events_before == self.counts.events):
+            return
         output = self.settings.output
-        is_new_output = output and self._last_output.get("path") != str(Path(output).resolve())
-        if is_new_output and self.finished and 0 < self._events_before == self.counts.events:
+        if output and self._last_output.get("path") != str(Path(output).resolve()):
             log.warning(
                 "%s got no score, as the state in %s had read all of the source already; to score "
                 "it again, pass that as --initial-model, with --no-learn and --no-state",
                 *(output, self.settings.state),
             )
+        else:
+            log.info("no event is new to the state in %s; its totals follow", self.settings.state)
 
     @property
     def _lifetime(self) -> Quality:

@@ -315,6 +315,7 @@ def test_a_freeze_offers_no_rollback_as_that_would_not_undo_it(cli, run):
     run(click_stream(100))
     run([], "--no-learn")
     assert ("amended to" in cli.log, "roll back to" in cli.log) == (True, False)
+    assert "no event is new to the state" in cli.log
 
 
 @pytest.mark.parametrize(("size", "is_offered"), [("1GB", True), ("0", False)])
