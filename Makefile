@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BOUNDED := $(patsubst %,tests/models/test_%.py,reading raw_features sampling sgd terms)
-LONG := million or nine_runs or calibrated or alarm or partner or as_its_log or without_their
+LONG := million or pile_up or nine_runs or calibrated or alarm or partner or as_its_log or without_their
+
+# The tests start hundreds of processes, which would each compile the sources.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test bounds lint broker bench
 

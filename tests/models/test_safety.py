@@ -50,14 +50,14 @@ def is_stopped(action, calls, error):
 
 
 def places(action):
-    """The first and the last time that `is_stopped` would meet each stack of calls."""
+    """The first and the last time that `is_stopped` would meet each line, from each caller's line."""
     times = collections.defaultdict(list)
     counter = itertools.count()
 
     def note(frame, event, _):
         if "stream_logit" in frame.f_globals.get("__name__", "") and event in ("call", "return"):
             stack = ((f.f_code, line) for f, line in traceback.walk_stack(frame))
-            times[event, *stack].append(next(counter))
+            times[event, *itertools.islice(stack, 2)].append(next(counter))
 
     sys.setprofile(note)
     action()
