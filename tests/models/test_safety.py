@@ -50,7 +50,7 @@ def is_stopped(action, calls, error):
 
 
 def places(action):
-    """The first and the last time that `is_stopped` would meet each line, from each caller's line."""
+    """The first and the last time that `is_stopped` would meet each line, from each caller."""
     times = collections.defaultdict(list)
     counter = itertools.count()
 
