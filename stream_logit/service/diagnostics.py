@@ -137,7 +137,8 @@ class InputDiagnostics:
             self._warn_once(self._check.no_label(is_final=False))
 
     def _fault_of_labels(self) -> str | None:
-        return label_check.missing_field(self._labels.decoder) if self._labels else None
+        labels = self._labels
+        return label_check.missing_field(self._settings, labels.decoder) if labels else None
 
     def _find_doubt(self) -> str | None:
         return (

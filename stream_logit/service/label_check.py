@@ -15,10 +15,10 @@ _FEWEST_SILENT = 5000
 _FEWEST_LATE, _LATE_SHARE = 20, 0.1
 
 
-def missing_field(labels: EventReader) -> str | None:
+def missing_field(settings: Settings, labels: EventReader) -> str | None:
     """What all the records so far lack, on a source of labels."""
     names = labels.fields_seen
-    for option, name in [("label", labels.schema.label), ("id", labels.schema.id)]:
+    for option, name in [("label", settings.schema.label), ("id", settings.schema.id)]:
         if names and folded(name) not in labels.named_seen:
             return (
                 f"no record of --labels has the {option} field {name!r}; rename theirs, or pass "
@@ -27,18 +27,18 @@ def missing_field(labels: EventReader) -> str | None:
     return None
 
 
-def check_file(labels: FileSource) -> None:
+def check_file(settings: Settings, labels: FileSource) -> None:
     """Read as far as it takes to be sure, and raise if no label of it could be joined."""
     problem = None
     for _ in labels.look_ahead():
-        if not (problem := missing_field(labels.decoder)):
+        if not (problem := missing_field(settings, labels.decoder)):
             return
     if problem:
         raise StreamLogitError(problem)
 
 
 def unmatched_ids(settings: Settings, outcomes: Counter[str]) -> str | None:
-    if _matched(outcomes) or outcomes["unmatched"] < _FEWEST_UNMATCHED:
+    if _matched(outcomes) or outcomes["duplicate"] or outcomes["unmatched"] < _FEWEST_UNMATCHED:
         return None
     return (
         f"none of {outcomes['unmatched']:,} labels has met an event; check that both spell "

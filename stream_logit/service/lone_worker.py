@@ -53,7 +53,7 @@ class LoneWorker(Worker):
                 batches = map(Intake(source).without_late_labels, batches)
             check.look_ahead(batches)
         if isinstance(labels := self._sources.get("labels"), FileSource) and is_new:
-            label_check.check_file(labels)
+            label_check.check_file(settings, labels)
         saved = saved or self._take_over()
         self.earlier_schemas = saved.get("earlier_schemas", [])
         self._journal = self.folder and Journal(self.folder.path, saved.get("journal"))

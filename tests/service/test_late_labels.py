@@ -316,6 +316,16 @@ def test_waits_that_all_end_without_a_label_are_pointed_out(cli):
     assert "events has met a label within its wait; check --labels" in cli.log
 
 
+def test_labels_that_are_sent_again_after_a_restart_show_that_ids_match(cli):
+    cli("run", write_lines("late.jsonl", INTERLEAVED), *WAIT)
+    end = INTERLEAVED[-1]["t"]
+    strays = [{"id": f"stray-{n}", "t": end + n, "label": n % 2} for n in range(400)]
+    more = [EVENTS[-1] | {"id": "new", "t": end}, LABELS[-1], *strays]
+    summary = cli("run", write_lines("late.jsonl", more, "ab"), *WAIT)
+    assert summary["label_outcomes"]["unmatched"] > 100
+    assert "has met an event" not in cli.log
+
+
 def test_labels_that_never_meet_an_event_are_pointed_out(cli):
     labels = write_lines("labels.jsonl", [label | {"id": label["id"].upper()} for label in LABELS])
     cli("run", write_lines("events.jsonl", EVENTS), "--labels", labels, *WAIT)
